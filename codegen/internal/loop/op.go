@@ -1,0 +1,80 @@
+package loop
+
+// An Op is what an instruction does. Below, a, b and c are its Args. Unless
+// stated, they and Dst have one kind, and the op works lane by lane. Integers
+// wrap. Floats round to nearest, and may flush denormals to zero.
+type Op uint8
+
+const (
+	// Const gives every lane the bits Imm. For a mask, the first Imm lanes are true.
+	Const Op = iota + 1
+	Iota     // I32: each lane's index
+	Move     // a, of any kind
+
+	// Arithmetic on Int, I32 and floats. Add and Sub also take I64.
+	Add
+	Sub
+	Mul
+	Max // a > b ? a : b, so b if either is NaN
+	Min // a < b ? a : b, so b if either is NaN
+
+	// Div takes floats and Int; Rem takes Int. Integers truncate, and never trap:
+	// a/0 and a%0 are 0, and the lowest integer over -1 wraps.
+	Div
+	Rem
+
+	// Arithmetic on floats.
+	FMA // a*b + c; rounded once where the processor can
+	Sqrt
+	Floor
+	Trunc
+	Round // to the nearest integer, halves to even
+
+	// Bitwise ops on any kind, floats and masks too.
+	And
+	Or
+	Xor
+	AndNot // a &^ b
+
+	// Shifts of Int, I32 and I64 by Imm, which is less than the lane's bits.
+	Shl
+	Shr // shifts zeros in
+	Sar // copies the sign; not for I64
+
+	// Comparisons of any kind but a mask. Dst has the kind a.Kind.Mask().
+	// Integers are signed. Only Ne is true of a NaN.
+	Eq
+	Ne
+	Lt
+	Le
+
+	// Select is a ? b : c, where a has the kind b.Kind.Mask(). b is not a mask.
+	Select
+
+	// Convert changes a number to Dst's kind, truncating floats; the result is
+	// unspecified if it does not fit. Between F32 and I32 it works lane by lane.
+	// Between any two of Int, F32 and F64 it reads the first lane and writes all.
+	Convert
+	Bitcast // between F32 and I32, or F64 and I64
+	Splat   // the Int a in every lane of an I32 or I64
+	First   // the first lane of an I32 or I64, as an Int
+
+	// Shuffles of F32, F64, I32 and I64, on targets with vectors.
+	Swap  // lane i is a[i^Imm]; Imm is a power of two below the lane count
+	ZipLo // a[0], b[0], a[1], b[1], ...: the first halves, interleaved
+	ZipHi // the second halves, interleaved
+
+	// Memory ops touch only the bytes of the lanes that they name. Elem is the
+	// lane's own type, or U8 for an integer kind, or I32 for an Int. U8 loads
+	// fill with zeros, I32 loads with the sign, and stores keep the low bits.
+	Load      // Lanes elements from Addr; the other lanes are 0
+	Broadcast // the one element at Addr in every lane of a vector; Elem is not U8
+	Gather    // F32 or I32: lane i, below Lanes, is the element at Addr + 4*a[i]; the others are 0
+	Store     // the first Lanes lanes of a to Addr
+	Prefetch  // a hint that Addr, which need not be valid, will be read
+
+	// Control flow.
+	For  // runs Body with the Int Dst counting up from 0: a times if a is given, else Imm times
+	If   // runs Body if the Int a is not 0
+	Fail // ends the kernel with the status Imm if the Int a is not 0, or any lane of the mask a is true
+)

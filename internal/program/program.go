@@ -1,0 +1,179 @@
+// Package program describes a compiled model as plain data. The compiler
+// writes it and the runtime reads it; it is all that the two know of each other.
+package program
+
+import (
+	"unsafe"
+
+	"github.com/gradc/gradc/internal/dtype"
+)
+
+// Align is the alignment in bytes of arenas, caches, scratch and variables.
+const Align = 64
+
+// A Program is a model's variables and its functions at their declared sizes.
+type Program struct {
+	Variables []Variable
+	Funcs     []*Func
+}
+
+// A Variable is a tensor that outlives calls.
+type Variable struct {
+	Name      string
+	DType     dtype.DType
+	Shape     []int
+	Init      Init
+	Optimizer bool // an optimizer's state, as opposed to the model's weights
+}
+
+// An Init says what a variable holds at first.
+type Init struct {
+	Kind InitKind
+	A, B float64
+	Data []byte
+}
+
+// An InitKind says how to read an [Init].
+type InitKind uint8
+
+const (
+	Fill    InitKind = iota // A everywhere
+	Normal                  // mean A, standard deviation B
+	Uniform                 // between A and B
+	Data                    // the elements in Data, little-endian
+)
+
+// A Port is an input or an output of a function.
+type Port struct {
+	Name    string
+	DType   dtype.DType
+	Shape   []int
+	Varying []Axis // the axes of an input that may take other sizes
+
+	// An output lies at Offset in the arena. One with a Bound is stored at its
+	// full Shape, of which only the first part along one axis is meaningful.
+	Offset int
+	Bound  *Bound
+}
+
+// An Axis is an input axis whose size is chosen by the call.
+type Axis struct {
+	Index int
+	Name  string // axes of one name have one size
+	Max   int    // 0 for no limit
+}
+
+// A Bound gives the run-time length of an output's axis.
+type Bound struct {
+	Axis   int
+	Offset int // of the length in the arena, an int32
+}
+
+// A Func is one function, compiled for one choice of its varying sizes.
+type Func struct {
+	Name    string
+	Inputs  []Port
+	Outputs []Port
+	Reads   []int // the variables that any step reads, in ascending order
+	Writes  []int // the variables that Commit writes, in ascending order
+	Cached  []int // the variables that Prepare reads, in ascending order
+	Draws   bool  // whether any step reads the Key
+
+	// The sizes, in bytes, of the memory that the runtime provides. None of it
+	// needs to be zeroed.
+	Arena   int // for each call in progress
+	Cache   int // shared by all calls
+	Scratch int // for each thread of a call
+
+	Constants [][]byte
+
+	// Prepare fills the cache, and may use the arena to do so. It runs before
+	// Compute unless it has run since the last change to a Cached variable.
+	Prepare []Step
+	// Compute writes only the arena. It may fail.
+	Compute []Step
+	// Commit writes the Writes in place. It cannot fail, reads no variable but
+	// those, does not read the cache, and leaves the outputs as they are.
+	Commit []Step
+
+	Kernels  []Kernel
+	Failures []Failure // a kernel's status s stands for Failures[step.Failures[s-1]]
+}
+
+// A Kernel is code that computes the tiles from first up to, and excluding,
+// last. operands[0] is the calling thread's scratch, and the step's operands
+// follow. The result is 0, or the status of a check that failed.
+//
+// Tiles write disjoint memory, so the result does not depend on which thread
+// runs which. Generated packages rely on this signature: it never changes.
+type Kernel = func(operands *unsafe.Pointer, first, last int) int
+
+// A Failure is a run-time check that did not hold.
+type Failure struct {
+	Code    string // a diag.Code
+	Pos     string // the user's line, as "file.go:12"; may be empty
+	Message string
+}
+
+// A Step is one unit of a function's work.
+type Step struct {
+	Kind     StepKind
+	Operands []Operand
+	Pos      string // the user's line, for profiles
+
+	// For Run.
+	Kernel   int
+	Tiles    int
+	Nanos    int // a rough time for all tiles on one thread
+	Failures []int
+
+	// For Copy, Repeat, Branch and While.
+	Count      int
+	Body, Else []Step
+
+	// For Start and Wait.
+	Host *Host
+}
+
+// A StepKind says what a [Step] does.
+type StepKind uint8
+
+const (
+	Run    StepKind = iota // runs all tiles of a kernel
+	Copy                   // copies Count bytes from Operands[1] to Operands[0]
+	Repeat                 // runs Body Count times
+	Branch                 // runs Body if the bool at Operands[0] is true, and Else if not
+	While                  // runs Body for as long as the bool at Operands[0] is true
+	Start                  // begins a host call, which may read and write its operands until the Wait
+	Wait                   // waits for the host call with the same ID
+)
+
+// A Host is a call out of the program, resolved by name when it is loaded.
+type Host struct {
+	ID    int // pairs a Start with its Wait; counts from 0 in each function
+	Name  string
+	Label string
+	Types []Port // of the operands
+}
+
+// An Operand is an address.
+type Operand struct {
+	Space  Space
+	Index  int // which input, variable or constant
+	Offset int // in bytes
+	// Strides[d] bytes are added for each finished turn of the enclosing Repeat
+	// or While at depth d, the outermost being 0. Missing strides are 0.
+	Strides []int
+}
+
+// A Space is a kind of memory.
+type Space uint8
+
+const (
+	InArena Space = iota
+	InInput
+	InVariable
+	InConstant
+	InCache
+	InKey // two int64s: the seed, and how many calls of this function have succeeded
+)
