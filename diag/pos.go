@@ -1,0 +1,66 @@
+package diag
+
+import (
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"unique"
+)
+
+// A Pos is a place in the user's program: a call stack that is interned when
+// it is taken and resolved only when it is shown. The zero Pos is unknown.
+// Positions are comparable.
+type Pos struct{ stack unique.Handle[stack] }
+
+type stack [32]uintptr
+
+// Here returns the position of its caller.
+func Here() Pos {
+	var s stack
+	runtime.Callers(2, s[:])
+	return Pos{unique.Make(s)}
+}
+
+// A Frame is one line of a call stack.
+type Frame struct {
+	File string
+	Line int
+}
+
+// String returns the frame as "file.go:12".
+func (f Frame) String() string { return filepath.Base(f.File) + ":" + strconv.Itoa(f.Line) }
+
+// Frames returns the first frame outside gradc, and then its callers.
+func (p Pos) Frames() []Frame {
+	if p == (Pos{}) {
+		return nil
+	}
+	s := p.stack.Value()
+	var user []Frame
+	for frames, more := runtime.CallersFrames(s[:]), true; more; {
+		var f runtime.Frame
+		if f, more = frames.Next(); f.File != "" && !isLibrary(f) {
+			user = append(user, Frame{f.File, f.Line})
+		}
+	}
+	return user
+}
+
+// String returns the user's line as "file.go:12", or "" if it is unknown.
+func (p Pos) String() string {
+	if frames := p.Frames(); len(frames) > 0 {
+		return frames[0].String()
+	}
+	return ""
+}
+
+// isLibrary reports whether f is in gradc itself or in what calls every Go
+// program. gradc's examples and tests count as its users.
+func isLibrary(f runtime.Frame) bool {
+	if strings.HasPrefix(f.Function, "runtime.") || strings.HasPrefix(f.Function, "testing.") {
+		return true
+	}
+	rest, inModule := strings.CutPrefix(f.Function, "github.com/gradc/gradc")
+	return inModule && !strings.HasPrefix(rest, "/examples/") && !strings.HasSuffix(f.File, "_test.go")
+}

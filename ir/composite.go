@@ -1,0 +1,44 @@
+package ir
+
+// The composites. They keep their names until the decompose pass, so that
+// gradient IR reads well, their derivatives are the stable ones, and the checks
+// see what the user meant.
+const (
+	ReLU    Op = "relu"
+	Sigmoid Op = "sigmoid"
+	Sign    Op = "sign"
+
+	Softmax    Op = "softmax"     // along Axis
+	LogSoftmax Op = "log_softmax" // along Axis
+
+	Mean      Op = "mean"
+	LogSumExp Op = "logsumexp"
+	ArgMax    Op = "argmax" // the i32 index of the first greatest element along Axis, NaN being the greatest
+	ArgMin    Op = "argmin" // the same for the least element, NaN being the least
+
+	// Unwindow is the adjoint of Window: it adds each window back to its place
+	// in a tensor of To's shape.
+	Unwindow Op = "unwindow"
+
+	// Random (key, turns...) is floats of the type To, uniform in [0, 1). They are
+	// a function of the key, of Count (the draw's ordinal in its function), of the
+	// i32 scalars turns (the enclosing loops' counters), and of the element's place.
+	Random Op = "random"
+)
+
+var composites = map[Op]row{
+	ReLU:    {1, same(numbers), Composite | Elementwise | Saves},
+	Sigmoid: {1, same(floats), Composite | Elementwise | Saves},
+	Sign:    {1, same(numbers), Composite | Elementwise | Flat},
+
+	Softmax:    {1, along(floats), Composite | Saves},
+	LogSoftmax: {1, along(floats), Composite | Saves},
+
+	Mean:      {1, reduce(floats), Composite | Reduction},
+	LogSumExp: {1, reduce(floats), Composite | Reduction | Saves},
+	ArgMax:    {1, inferArgMax, Composite},
+	ArgMin:    {1, inferArgMax, Composite},
+
+	Unwindow: {1, inferUnwindow, Composite},
+	Random:   {atLeast(1), inferRandom, Composite},
+}

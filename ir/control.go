@@ -1,0 +1,113 @@
+package ir
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// The ops that hold regions.
+const (
+	// Scan runs its region Count times, from the last turn if Reverse. Its
+	// operands are Carries first values, Scanned tensors with a leading axis of
+	// Count, and captures. The region takes the carries, one row of each scanned
+	// tensor, and the captures; it returns the next carries and any rows. The
+	// results are the last carries and the rows, stacked.
+	Scan Op = "scan"
+	// Cond (pred, captures...) runs its first region if the bool scalar pred is
+	// true, and its second if not.
+	Cond Op = "cond"
+	// While takes Carries first values, and captures. The first carry is a bool
+	// scalar; for as long as it is true, the region turns the carries and
+	// captures into the next carries. The results are the last ones.
+	While Op = "while"
+
+	// Once is a region whose results are kept between calls, until a variable
+	// among its operands changes.
+	Once Op = "once"
+	// Kernel is a region that runs as one piece of generated code.
+	Kernel Op = "kernel"
+)
+
+var control = map[Op]row{
+	Scan:   {atLeast(0), inferScan, Saves},
+	Cond:   {atLeast(1), inferCond, Saves},
+	While:  {atLeast(1), inferWhile, 0},
+	Once:   {atLeast(0), inferCall, 0},
+	Kernel: {atLeast(0), inferCall, 0},
+}
+
+// regionResults checks that n has count regions, which all take params and
+// return the same types, and returns those.
+func regionResults(n *Node, count int, params []Type) ([]Type, error) {
+	if len(n.Regions) != count {
+		return nil, fmt.Errorf("takes %d regions, not %d", count, len(n.Regions))
+	}
+	results := typeOf(n.Regions[0].Results...)
+	for _, r := range n.Regions {
+		if got := typeOf(r.Params...); !equalTypes(got, params) {
+			return nil, fmt.Errorf("a region takes %v, but is given %v", got, params)
+		}
+		if got := typeOf(r.Results...); !equalTypes(got, results) {
+			return nil, fmt.Errorf("one region returns %v and another %v", results, got)
+		}
+	}
+	return results, nil
+}
+
+func equalTypes(a, b []Type) bool { return slices.EqualFunc(a, b, Type.Equal) }
+
+func inferCall(n *Node) ([]Type, error) { return regionResults(n, 1, typeOf(n.Args...)) }
+
+func inferCond(n *Node) ([]Type, error) {
+	if err := requireFlag(n.Args[0], "condition"); err != nil {
+		return nil, err
+	}
+	return regionResults(n, 2, typeOf(n.Args[1:]...))
+}
+
+func inferWhile(n *Node) ([]Type, error) {
+	if err := requireFlag(n.Args[0], "first carry"); err != nil {
+		return nil, err
+	}
+	results, err := loopResults(n, typeOf(n.Args...))
+	if err == nil && (n.Attrs.Carries == 0 || len(results) != n.Attrs.Carries) {
+		return nil, errors.New("the region must return the carries, and nothing else")
+	}
+	return results, err
+}
+
+func inferScan(n *Node) ([]Type, error) {
+	a, params := &n.Attrs, typeOf(n.Args...)
+	if a.Count < 0 || a.Carries < 0 || a.Scanned < 0 || a.Scanned > len(params)-a.Carries {
+		return nil, fmt.Errorf("%d turns, %d carries and %d scanned tensors do not fit %d operands",
+			a.Count, a.Carries, a.Scanned, len(params))
+	}
+	for i := a.Carries; i < a.Carries+a.Scanned; i++ {
+		if params[i].Rank() == 0 || params[i].Shape[0] != a.Count {
+			return nil, fmt.Errorf("%v does not have one row for each of %d turns", params[i], a.Count)
+		}
+		params[i].Shape = params[i].Shape[1:]
+	}
+	results, err := loopResults(n, params)
+	for i := a.Carries; i < len(results); i++ {
+		results[i].Shape = append([]int{a.Count}, results[i].Shape...)
+	}
+	return results, err
+}
+
+// loopResults checks that a loop's region returns carries of the types that it takes.
+func loopResults(n *Node, params []Type) ([]Type, error) {
+	results, err := regionResults(n, 1, params)
+	if err != nil {
+		return nil, err
+	}
+	carries := n.Attrs.Carries
+	if carries < 0 || carries > min(len(params), len(results)) {
+		return nil, fmt.Errorf("the region does not take and return %d carries", carries)
+	}
+	if !equalTypes(params[:carries], results[:carries]) {
+		return nil, fmt.Errorf("the carries start as %v, but a turn makes them %v", params[:carries], results[:carries])
+	}
+	return results, nil
+}

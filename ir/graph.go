@@ -1,0 +1,148 @@
+// Package ir defines the graphs that gradc compiles: their types, their ops,
+// their text form, and [Verify], which says whether one is well formed.
+//
+// A graph is in pure SSA form. Variables enter a function as parameters and
+// leave it as results. Sizes are concrete, and there are no strides, aliases or
+// implicit broadcasts. Regions are closed: what one needs from outside is an
+// operand of the node that holds it.
+package ir
+
+import (
+	"iter"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/program"
+)
+
+// A Module is a model: its variables, and the functions that use them.
+type Module struct {
+	Variables []*Variable
+	Funcs     []*Func
+}
+
+// A Variable is a tensor that outlives calls.
+type Variable struct {
+	Name string
+	Type Type
+	Kind VariableKind
+	Init Init
+	Pos  diag.Pos
+}
+
+// A VariableKind says how a variable changes.
+type VariableKind uint8
+
+// The kinds of variable.
+const (
+	Param          VariableKind = iota // trained
+	FrozenParam                        // a parameter that no function trains
+	State                              // assigned by the model itself
+	OptimizerState                     // a state that is not part of the model's weights
+)
+
+// An Init says what a variable holds at first.
+type Init = program.Init
+
+// An Axis is an input axis whose size is chosen by the call.
+type Axis = program.Axis
+
+// A Func is an entry point of a model.
+type Func struct {
+	Name    string
+	Train   bool // whether its layers are in training mode by default
+	Params  []Port
+	Results []Port
+	Body    *Region // has a parameter for each of Params, and a result for each of Results
+	Pos     diag.Pos
+}
+
+// A Port says where a function's parameter comes from, or where a result goes.
+type Port struct {
+	Role    Role
+	Name    string    // of the input, output or variable
+	Var     *Variable // for RoleVariable
+	Varying []Axis    // for an input
+	Axis    int       // for RoleLength
+	Pos     diag.Pos
+}
+
+// A Role is the part that a [Port] plays.
+type Role uint8
+
+// The roles.
+const (
+	RoleArgument Role = iota // an input or an output of the call
+	RoleVariable             // a variable's value when the call starts, or when it ends
+	RoleKey                  // an i64[2] parameter: the seed, and the count of successful calls
+	RoleLength               // an i32 result: the run-time length of an axis of the output Name
+)
+
+// A Region is a list of nodes in which each value is defined before it is used.
+type Region struct {
+	Params  []*Value
+	Nodes   []*Node
+	Results []*Value
+}
+
+// All yields the nodes of r and of the regions inside it, each before those that it holds.
+func (r *Region) All() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) { r.walk(yield) }
+}
+
+func (r *Region) walk(yield func(*Node) bool) bool {
+	for _, n := range r.Nodes {
+		if !yield(n) {
+			return false
+		}
+		for _, inner := range n.Regions {
+			if !inner.walk(yield) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// A Node applies an op to values.
+type Node struct {
+	Op      Op
+	Args    []*Value
+	Attrs   Attrs
+	Regions []*Region
+	Results []*Value
+	Origin
+}
+
+// An Origin says where a node came from. Every rewrite keeps it.
+type Origin struct {
+	Pos      diag.Pos
+	Scope    string // such as "encoder.fc1"; may be empty
+	Gradient bool   // whether the node is part of a derivative of the op at Pos
+}
+
+// HasEffect reports whether n must run even if nothing uses its results.
+func (n *Node) HasEffect() bool {
+	for _, r := range n.Regions {
+		for inner := range r.All() {
+			if inner.Op.Is(Effect) {
+				return true
+			}
+		}
+	}
+	return n.Op.Is(Effect)
+}
+
+// A Value is a result of a node or a parameter of a region.
+type Value struct {
+	Type
+	Def   *Node // nil for a parameter
+	Index int   // among Def's results
+}
+
+// Op returns the op that made v, or "" for a parameter.
+func (v *Value) Op() Op {
+	if v.Def == nil {
+		return ""
+	}
+	return v.Def.Op
+}

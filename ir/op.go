@@ -1,0 +1,114 @@
+package ir
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// An Op is what a node computes. Its value is its name in the text form.
+type Op string
+
+// A Trait is a fact about an op that passes rely on.
+type Trait uint16
+
+// The traits.
+const (
+	// Elementwise ops have operands and a result of one shape, and compute each
+	// element from the operands' elements at the same place.
+	Elementwise Trait = 1 << iota
+	// View ops only choose and arrange the elements of their one operand.
+	View
+	// Reduction ops combine elements along Axes, which the result lacks.
+	Reduction
+	// Composite ops are defined by others, into which they decompose.
+	Composite
+	// Marker ops return their first operand. They mean something only to the
+	// passes up to autodiff.
+	Marker
+	// Saves is for ops whose derivative needs an operand or the result.
+	Saves
+	// Flat is for ops whose derivative is zero wherever it exists.
+	Flat
+	// Effect is for ops that must run even if nothing uses their results.
+	Effect
+)
+
+// A row is an op's entry in the table.
+type row struct {
+	args   int // how many operands, or -n for at least n-1
+	infer  func(n *Node) ([]Type, error)
+	traits Trait
+}
+
+// atLeast is the operand count of an op that takes n or more.
+func atLeast(n int) int { return -n - 1 }
+
+var table = merge(primitives, composites, markers, control)
+
+func merge(parts ...map[Op]row) map[Op]row {
+	all := map[Op]row{}
+	for _, part := range parts {
+		maps.Copy(all, part)
+	}
+	return all
+}
+
+// Ops returns all ops, sorted by name.
+func Ops() []Op { return slices.Sorted(maps.Keys(table)) }
+
+// Is reports whether op has any of the traits in t.
+func (op Op) Is(t Trait) bool { return table[op].traits&t != 0 }
+
+// Infer returns the types that n's results must have, given its op, operands,
+// attributes and regions, or says why these do not fit together.
+func Infer(n *Node) ([]Type, error) {
+	r, ok := table[n.Op]
+	switch {
+	case !ok:
+		return nil, fmt.Errorf("unknown op %q", n.Op)
+	case r.args >= 0 && len(n.Args) != r.args:
+		return nil, fmt.Errorf("takes %d operands, not %d", r.args, len(n.Args))
+	case r.args < 0 && len(n.Args) < atLeast(r.args):
+		return nil, fmt.Errorf("takes at least %d operands, not %d", atLeast(r.args), len(n.Args))
+	}
+	types, err := r.infer(n)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range types {
+		if err := t.Validate(); err != nil {
+			return nil, err
+		}
+	}
+	return types, nil
+}
+
+// The limits on a type. They keep every size in bytes far from overflow, and
+// let one axis be indexed by an i32.
+const (
+	MaxRank     = 16
+	MaxSize     = 1<<31 - 1
+	MaxElements = 1 << 40
+)
+
+// Validate reports whether t is a type that a value can have.
+func (t Type) Validate() error {
+	if !t.DType.IsValid() {
+		return fmt.Errorf("%v is not an element type", t.DType)
+	}
+	if t.Rank() > MaxRank {
+		return fmt.Errorf("%d axes are more than the limit of %d", t.Rank(), MaxRank)
+	}
+	elements := 1.0
+	for _, size := range t.Shape {
+		if size < 0 || size > MaxSize {
+			return fmt.Errorf("%v has a size outside 0 to %d", t, MaxSize)
+		}
+		elements *= float64(max(size, 1))
+	}
+	if elements > MaxElements {
+		return fmt.Errorf("%v has more than the limit of 2^40 elements", t)
+	}
+	return nil
+}

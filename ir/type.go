@@ -1,0 +1,67 @@
+package ir
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gradc/gradc/internal/dtype"
+)
+
+// A DType is the type of a tensor's elements.
+type DType = dtype.DType
+
+// The element types. None converts to another silently.
+const (
+	F32  = dtype.F32
+	F64  = dtype.F64
+	I32  = dtype.I32
+	I64  = dtype.I64
+	U8   = dtype.U8
+	Bool = dtype.Bool
+)
+
+// A Type is an element type and a shape. Elements lie in row-major order.
+// Types share their Shape, which must not be changed.
+type Type struct {
+	DType DType
+	Shape []int
+	Bound *Bound // nil unless an axis has a length known only at run time
+}
+
+// A Bound says that an axis has room for its size in the Shape, but holds only
+// Len elements. The rest is padding, with no meaning.
+type Bound struct {
+	Axis int
+	Len  *Value // an i32 scalar
+}
+
+// Rank returns the number of axes.
+func (t Type) Rank() int { return len(t.Shape) }
+
+// Elements returns the number of elements, padding included.
+func (t Type) Elements() int {
+	n := 1
+	for _, size := range t.Shape {
+		n *= size
+	}
+	return n
+}
+
+// Bytes returns the memory that a value of this type takes.
+func (t Type) Bytes() int { return t.Elements() * t.DType.Size() }
+
+// Equal reports whether t and u have the same element type and shape.
+func (t Type) Equal(u Type) bool { return t.DType == u.DType && slices.Equal(t.Shape, u.Shape) }
+
+// String returns the type as "f32[64,10]", or "f32[≤64,10]" with a bound.
+func (t Type) String() string {
+	sizes := make([]string, len(t.Shape))
+	for axis, size := range t.Shape {
+		sizes[axis] = strconv.Itoa(size)
+		if t.Bound != nil && t.Bound.Axis == axis {
+			sizes[axis] = "≤" + sizes[axis]
+		}
+	}
+	return t.DType.String() + "[" + strings.Join(sizes, ",") + "]"
+}
