@@ -54,6 +54,8 @@ const (
 	// Check (x, ok) returns x, and fails the call with Code and Message unless
 	// every element of ok, which has x's shape, is true.
 	Check Op = "check"
+	// CheckFinite is a Check that no element of its one operand is NaN or infinite.
+	CheckFinite Op = "check_finite"
 
 	Reshape   Op = "reshape"   // to To's shape
 	Broadcast Op = "broadcast" // to To's shape; x's axis i becomes Axes[i], of the same size
@@ -153,7 +155,9 @@ var primitives = map[Op]row{
 
 	Select:  {3, inferSelect, Elementwise | Saves},
 	Convert: {1, inferConvert, Elementwise},
-	Check:   {2, inferCheck, Elementwise | Effect},
+
+	Check:       {2, inferCheck, Elementwise | Effect},
+	CheckFinite: {1, same(floats), Elementwise | Effect},
 
 	Reshape:   {1, inferReshape, View},
 	Broadcast: {1, inferBroadcast, View},

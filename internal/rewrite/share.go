@@ -14,7 +14,7 @@ const smallConst = 256
 // canShare reports whether two equal nodes like n may become one. Equal checks
 // may: they fail together.
 func canShare(n *ir.Node) bool {
-	return len(n.Regions) == 0 && n.Op != ir.Barrier && (n.Op == ir.Check || !n.Op.Is(ir.Effect))
+	return len(n.Regions) == 0 && n.Op != ir.Barrier && n.Op != ir.HostStart && n.Op != ir.HostWait
 }
 
 // keyOf returns a string that only nodes which compute the same have in common.
