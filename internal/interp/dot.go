@@ -1,0 +1,112 @@
+package interp
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/gonum"
+
+	"github.com/gradc/gradc/ir"
+)
+
+// A matrix is row-major elements, to be used as they are or transposed.
+type matrix[T float] struct {
+	elems      []T
+	rows, cols int // after any transposition
+	transposed bool
+}
+
+// nth returns the i-th matrix of a size in a stack of them.
+func nth[T float](stack []T, i, rows, cols int) matrix[T] {
+	return matrix[T]{elems: stack[i*rows*cols:][:rows*cols], rows: rows, cols: cols}
+}
+
+func (m matrix[T]) transpose() matrix[T] { return matrix[T]{m.elems, m.cols, m.rows, !m.transposed} }
+
+func (m matrix[T]) at(i, j int) T {
+	if m.transposed {
+		return m.elems[j*m.rows+i]
+	}
+	return m.elems[i*m.cols+j]
+}
+
+func (m matrix[T]) layout() (t blas.Transpose, stride int) {
+	if m.transposed {
+		return blas.Trans, m.rows
+	}
+	return blas.NoTrans, m.cols
+}
+
+// addProduct adds the product of a and b to c, which is not transposed.
+func (c matrix[T]) addProduct(a, b matrix[T]) {
+	if len(a.elems) == 0 || len(b.elems) == 0 {
+		return
+	}
+	gemm, ok := any(gonum.Implementation{}.Sgemm).(gemmFunc[T])
+	if !ok {
+		gemm = any(gonum.Implementation{}.Dgemm).(gemmFunc[T])
+	}
+	ta, lda := a.layout()
+	tb, ldb := b.layout()
+	gemm(ta, tb, c.rows, c.cols, a.cols, 1, a.elems, lda, b.elems, ldb, 1, c.elems, c.cols)
+
+	// gonum skips the zeros in a, but zero times a NaN or an infinity is NaN.
+	if !slices.ContainsFunc(b.elems, notFinite) {
+		return
+	}
+	for k := range b.rows {
+		for i := range a.rows {
+			for j := 0; j < b.cols && a.at(i, k) == 0; j++ {
+				if notFinite(b.at(k, j)) {
+					c.elems[i*c.cols+j] = T(math.NaN())
+				}
+			}
+		}
+	}
+}
+
+type gemmFunc[T float] = func(ta, tb blas.Transpose, m, n, k int, alpha T, a []T, lda int, b []T, ldb int, beta T, c []T, ldc int)
+
+func notFinite[T float](x T) bool { return x*0 != 0 }
+
+// dot arranges its operands as stacks of matrices, and multiplies these.
+func dot[T float](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	f, x, y := a.Formula, args[0], args[1]
+	var batch, rows, cols, inner string
+	count, m, n, k := 1, 1, 1, 1
+	for axis, letter := range strings.Split(f.Out, "") {
+		switch size := t.Shape[axis]; {
+		case !strings.Contains(f.Y, letter):
+			rows, m = rows+letter, m*size
+		case !strings.Contains(f.X, letter):
+			cols, n = cols+letter, n*size
+		default:
+			batch, count = batch+letter, count*size
+		}
+	}
+	for axis, letter := range strings.Split(f.X, "") {
+		if !strings.Contains(f.Out, letter) {
+			inner, k = inner+letter, k*x.Shape[axis]
+		}
+	}
+
+	left, right := permuted[T](x, axesOf(f.X, batch+rows+inner)), permuted[T](y, axesOf(f.Y, batch+inner+cols))
+	products := make([]T, t.Elements())
+	for i := range count {
+		nth(products, i, m, n).addProduct(nth(left, i, m, k), nth(right, i, k, n))
+	}
+	result := ir.NewArray(t)
+	write(ir.Elems[T](result), products, dense(t.Shape).permute(axesOf(f.Out, batch+rows+cols)))
+	return result
+}
+
+// axesOf returns the place of each of the letters in a formula's term.
+func axesOf(term, letters string) []int {
+	axes := make([]int, len(letters))
+	for i, letter := range letters {
+		axes[i] = strings.IndexRune(term, letter)
+	}
+	return axes
+}

@@ -1,0 +1,83 @@
+package interp
+
+import (
+	"golang.org/x/exp/constraints"
+
+	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/ir"
+)
+
+// A kernel computes a primitive's result, of the type t, which is not empty.
+type kernel func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array
+
+// The Go types of elements. Kernels treat a bool as a uint8.
+type (
+	float interface {
+		dtype.Elem
+		constraints.Float
+	}
+	integer interface {
+		dtype.Elem
+		constraints.Integer
+	}
+	number interface{ float | integer }
+)
+
+// kernels has the kernel of each primitive that computes one new value.
+var kernels = byOp(map[ir.DType]map[ir.Op]kernel{
+	ir.F32:  floatKernels[float32](),
+	ir.F64:  floatKernels[float64](),
+	ir.I32:  integerKernels[int32](),
+	ir.I64:  integerKernels[int64](),
+	ir.U8:   integerKernels[uint8](),
+	ir.Bool: boolKernels(),
+})
+
+// byOp returns kernels that choose among the typed ones by their operands.
+func byOp(typed map[ir.DType]map[ir.Op]kernel) map[ir.Op]kernel {
+	all := map[ir.Op]kernel{ir.Const: constant, ir.Iota: indices, ir.Reshape: reshape, ir.Concat: concat, ir.Gather: gather}
+	for _, ops := range typed {
+		for op := range ops {
+			all[op] = func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+				return typed[args[len(args)-1].DType][op](t, a, args)
+			}
+		}
+	}
+	return all
+}
+
+// numberKernels returns the kernels that every element type has.
+func numberKernels[T number]() map[ir.Op]kernel {
+	return map[ir.Op]kernel{
+		ir.Neg: unary(func(x T) T { return -x }),
+		ir.Abs: unary(func(x T) T {
+			if x <= 0 {
+				return 0 - x
+			}
+			return x
+		}),
+		ir.Add: binary(func(x, y T) T { return x + y }),
+		ir.Sub: binary(func(x, y T) T { return x - y }),
+		ir.Mul: binary(func(x, y T) T { return x * y }),
+		ir.Max: binary(func(x, y T) T { return max(x, y) }),
+		ir.Min: binary(func(x, y T) T { return min(x, y) }),
+
+		ir.Eq: binary(func(x, y T) bool { return x == y }),
+		ir.Ne: binary(func(x, y T) bool { return x != y }),
+		ir.Lt: binary(func(x, y T) bool { return x < y }),
+		ir.Le: binary(func(x, y T) bool { return x <= y }),
+
+		ir.Select:  choose[T],
+		ir.Convert: convert[T],
+
+		ir.Broadcast:  viewing[T](broadcast),
+		ir.Transpose:  viewing[T](transpose),
+		ir.Slice:      viewing[T](slice),
+		ir.Window:     viewing[T](window),
+		ir.Pad:        pad[T],
+		ir.ScatterAdd: scatter(addTo[T]),
+		ir.ScatterSet: scatter(func(dst, src []T) { copy(dst, src) }),
+
+		ir.ArgSort: argSort[T],
+	}
+}

@@ -1,0 +1,112 @@
+package interp
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/ir"
+)
+
+// This file has the kernels that move elements about.
+
+func constant(_ ir.Type, a *ir.Attrs, _ []*ir.Array) *ir.Array { return a.Data }
+
+func indices(t ir.Type, a *ir.Attrs, _ []*ir.Array) *ir.Array {
+	result := ir.NewArray(t)
+	out, inner := ir.Elems[int32](result), product(t.Shape[a.Axis+1:])
+	for i := range out {
+		out[i] = int32(i / inner % t.Shape[a.Axis])
+	}
+	return result
+}
+
+func reshape(t ir.Type, _ *ir.Attrs, args []*ir.Array) *ir.Array {
+	return &ir.Array{Type: t, Data: args[0].Data}
+}
+
+// viewing returns the kernel of a view op, given how it finds a result of some
+// shape in its operand x.
+func viewing[T number](find func(x view, shape []int, a *ir.Attrs) view) kernel {
+	return func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+		result := ir.NewArray(t)
+		read(ir.Elems[T](result), ir.Elems[T](args[0]), find(dense(args[0].Shape), t.Shape, a))
+		return result
+	}
+}
+
+func broadcast(x view, shape []int, a *ir.Attrs) view {
+	strides := make([]int, len(shape))
+	for i, axis := range a.Axes {
+		strides[axis] = x.strides[i]
+	}
+	return view{x.offset, shape, strides}
+}
+
+func transpose(x view, _ []int, a *ir.Attrs) view { return x.permute(a.Axes) }
+
+func slice(x view, shape []int, a *ir.Attrs) view { return x.slice(a.Start, shape, a.Step) }
+
+func window(x view, shape []int, a *ir.Attrs) view {
+	strides := slices.Clone(x.strides)
+	for i, axis := range a.Axes {
+		strides[axis] *= a.Step[i]
+		strides = append(strides, x.strides[axis]*a.Dilate[i])
+	}
+	return view{x.offset, shape, strides}
+}
+
+func pad[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	result := ir.NewArray(t)
+	out, fill := ir.Elems[T](result), ir.Elems[T](args[1])[0]
+	for i := range out {
+		out[i] = fill
+	}
+	write(out, ir.Elems[T](args[0]), dense(t.Shape).slice(a.Low, args[0].Shape, a.Step))
+	return result
+}
+
+func concat(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	result := ir.NewArray(t)
+	out, outer := result.Data[:0], product(t.Shape[:a.Axis])
+	for i := range outer {
+		for _, x := range args {
+			n := len(x.Data) / outer
+			out = append(out, x.Data[i*n:][:n]...)
+		}
+	}
+	return result
+}
+
+// picks calls f for each block of a gather's result, in order, with its number
+// and that of the block of x which it comes from. A block is what follows Axis.
+func picks(x, index *ir.Array, a *ir.Attrs, f func(block, source int)) {
+	batches, between, size := product(x.Shape[:a.Batch]), product(x.Shape[a.Batch:a.Axis]), x.Shape[a.Axis]
+	all, each, block := ir.Elems[int32](index), product(index.Shape[a.Batch:]), 0
+	for outer := range batches * between {
+		for _, i := range all[outer/between*each:][:each] {
+			f(block, outer*size+min(max(int(i), 0), size-1))
+			block++
+		}
+	}
+}
+
+func gather(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	x, result := args[0], ir.NewArray(t)
+	n := product(x.Shape[a.Axis+1:]) * t.DType.Size()
+	picks(x, args[1], a, func(block, source int) { copy(result.Data[block*n:][:n], x.Data[source*n:]) })
+	return result
+}
+
+func scatter[T number](combine func(dst, src []T)) kernel {
+	return func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+		result := clone(args[0])
+		out, update, n := ir.Elems[T](result), ir.Elems[T](args[2]), product(t.Shape[a.Axis+1:])
+		picks(result, args[1], a, func(block, target int) { combine(out[target*n:][:n], update[block*n:][:n]) })
+		return result
+	}
+}
+
+func addTo[T number](dst, src []T) {
+	for i, x := range src {
+		dst[i] += x
+	}
+}

@@ -1,0 +1,94 @@
+package interp
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/gradc/gradc/ir"
+)
+
+// reductions returns the kernels that combine elements of the type T, which
+// lie between lowest and highest, in the wide type W.
+func reductions[T, W number](lowest, highest W) map[ir.Op]kernel {
+	return map[ir.Op]kernel{
+		ir.Sum:    reduce[T](0, func(x, y W) W { return x + y }),
+		ir.Prod:   reduce[T](1, func(x, y W) W { return x * y }),
+		ir.Amax:   reduce[T](lowest, func(x, y W) W { return max(x, y) }),
+		ir.Amin:   reduce[T](highest, func(x, y W) W { return min(x, y) }),
+		ir.CumSum: cumSum[T, W],
+	}
+}
+
+func reduce[T, W number](identity W, combine func(x, y W) W) kernel {
+	return func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+		var kept []int
+		for axis := range args[0].Shape {
+			if !slices.Contains(a.Axes, axis) {
+				kept = append(kept, axis)
+			}
+		}
+		result := ir.NewArray(t)
+		out, in := ir.Elems[T](result), permuted[T](args[0], append(kept, a.Axes...))
+		n := len(in) / len(out)
+		for i := range out {
+			total := identity
+			for _, x := range in[i*n:][:n] {
+				total = combine(total, W(x))
+			}
+			out[i] = T(total)
+		}
+		return result
+	}
+}
+
+// lines yields the offset at which each line along an axis starts, and the
+// distance between its elements.
+func lines(shape []int, axis int) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		inner := product(shape[axis+1:])
+		for i := range product(shape[:axis]) * inner {
+			if !yield(i/inner*inner*shape[axis]+i%inner, inner) {
+				return
+			}
+		}
+	}
+}
+
+func cumSum[T, W number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	result := ir.NewArray(t)
+	out, in, n := ir.Elems[T](result), ir.Elems[T](args[0]), t.Shape[a.Axis]
+	for at, step := range lines(t.Shape, a.Axis) {
+		if a.Reverse {
+			at, step = at+(n-1)*step, -step
+		}
+		var total W
+		for i := range n {
+			total += W(in[at+i*step])
+			out[at+i*step] = T(total)
+		}
+	}
+	return result
+}
+
+func argSort[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	result := ir.NewArray(t)
+	in, order := ir.Elems[T](args[0]), make([]int32, t.Shape[a.Axis])
+	for at, step := range lines(t.Shape, a.Axis) {
+		for i := range order {
+			order[i] = int32(i)
+		}
+		slices.SortStableFunc(order, func(i, j int32) int {
+			if a.Reverse {
+				i, j = j, i
+			}
+			x, y := in[at+int(i)*step], in[at+int(j)*step]
+			if x != x || y != y {
+				return cmp.Compare(y, x) // which takes NaN to be the least
+			}
+			return cmp.Compare(x, y)
+		})
+		write(ir.Elems[int32](result), order, view{at, []int{len(order)}, []int{step}})
+	}
+	return result
+}
