@@ -152,22 +152,26 @@ func (t *tracer) explain(n *ir.Node, args []value, result *ir.Array, apply func(
 	return blame
 }
 
-// charge blames a new cause for the NaNs and infinities in x that have none.
-// describe is given the flat index of the first.
+// charge blames new causes for the NaNs and infinities in x that have none: one
+// for each of the three values. describe is given the flat index of its first.
 func (t *tracer) charge(x, blame *ir.Array, describe func(i int) Cause) {
-	var id int32
+	var causes [3]int32 // of -Inf, NaN and +Inf
 	ids := ir.Elems[int32](blame)
 	for i := range ids {
 		if ids[i] != 0 || !notFinite(x.At(i)) {
 			continue
 		}
-		if id == 0 {
+		id := &causes[1]
+		if !math.IsNaN(x.At(i)) {
+			id = &causes[1+cmp.Compare(x.At(i), 0)]
+		}
+		if *id == 0 {
 			c := describe(i)
 			c.Index, c.Value = unflatten(i, x.Shape), x.At(i)
 			t.causes = append(t.causes, &c)
-			id = int32(len(t.causes))
+			*id = int32(len(t.causes))
 		}
-		ids[i] = id
+		ids[i] = *id
 	}
 }
 

@@ -1,0 +1,229 @@
+package interp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+)
+
+var inf, nan = math.Inf(1), math.NaN()
+
+func vector[T float32 | float64 | int32 | int64 | uint8 | bool](elems ...T) *ir.Array {
+	return ir.ArrayOf(elems, len(elems))
+}
+
+func show(x *ir.Array) string {
+	var elems []string
+	for i := range x.Elements() {
+		elems = append(elems, element(x, i))
+	}
+	return fmt.Sprint(x.Type, " ", strings.Join(elems, " "))
+}
+
+func eval(t *testing.T, op ir.Op, a ir.Attrs, args ...*ir.Array) *ir.Array {
+	t.Helper()
+	n := &ir.Node{Op: op, Attrs: a}
+	for _, x := range args {
+		n.Args = append(n.Args, &ir.Value{Type: x.Type})
+	}
+	if err := rewrite.Define(n); err != nil {
+		t.Fatal(op, err)
+	}
+	results, err := Eval(n, args...)
+	if err != nil {
+		t.Fatal(op, err)
+	}
+	return results[0]
+}
+
+func TestEdges(t *testing.T) {
+	type args = []*ir.Array
+	grid := ir.ArrayOf([]int32{1, 2, 3, 4, 5, 6}, 2, 3)
+	tests := []struct {
+		op   ir.Op
+		a    ir.Attrs
+		args args
+		want string
+	}{
+		{ir.Div, ir.Attrs{}, args{vector[int32](-7, 1, math.MinInt32), vector[int32](2, 0, -1)}, "i32[3] -3 0 -2147483648"},
+		{ir.Rem, ir.Attrs{}, args{vector[int64](-7, 1), vector[int64](2, 0)}, "i64[2] -1 0"},
+		{ir.Shr, ir.Attrs{Count: 28}, args{vector[int32](-1)}, "i32[1] 15"},
+		{ir.Shr, ir.Attrs{Count: 60}, args{vector[int64](-1)}, "i64[1] 15"},
+		{ir.Not, ir.Attrs{}, args{vector(true, false)}, "bool[2] false true"},
+		{ir.Not, ir.Attrs{}, args{vector[uint8](1)}, "u8[1] 254"},
+		{ir.Abs, ir.Attrs{}, args{vector(math.Copysign(0, -1), -2, nan)}, "f64[3] 0 2 NaN"},
+		{ir.Max, ir.Attrs{}, args{vector(nan, 1), vector(1, nan)}, "f64[2] NaN NaN"},
+		{ir.Floor, ir.Attrs{}, args{eval(t, ir.Log, ir.Attrs{}, vector(5e-324, 0, -1))}, "f64[3] -745 -Inf NaN"},
+		{ir.Lt, ir.Attrs{}, args{eval(t, ir.Exp, ir.Attrs{}, vector(709.7, 710)), vector(inf, inf)}, "bool[2] true false"},
+		{ir.Convert, ir.Attrs{To: ir.Type{DType: ir.Bool}}, args{vector(0, nan, 0.5)}, "bool[3] false true true"},
+		{ir.Convert, ir.Attrs{To: ir.Type{DType: ir.I32}}, args{vector[int64](1<<32 + 5)}, "i32[1] 5"},
+		{ir.Amax, ir.Attrs{Axes: []int{0}}, args{vector[int32]()}, "i32[] -2147483648"},
+		{ir.Amin, ir.Attrs{Axes: []int{0}}, args{vector[uint8]()}, "u8[] 255"},
+		{ir.Sum, ir.Attrs{Axes: []int{0}}, args{grid}, "i32[3] 5 7 9"},
+		{ir.CumSum, ir.Attrs{Axis: 1, Reverse: true}, args{grid}, "i32[2,3] 6 5 3 15 11 6"},
+		{ir.ArgSort, ir.Attrs{Reverse: true}, args{vector(1, nan, 2, 1)}, "i32[4] 1 2 0 3"},
+		{ir.Slice, ir.Attrs{Start: []int{1, 2}, Size: []int{2, 2}, Step: []int{-1, -2}}, args{grid}, "i32[2,2] 6 4 3 1"},
+		{
+			ir.Window, ir.Attrs{Axes: []int{0}, Size: []int{2}, Step: []int{2}, Dilate: []int{2}},
+			args{vector[uint8](0, 1, 2, 3, 4)}, "u8[2,2] 0 2 2 4",
+		},
+		{
+			ir.Pad, ir.Attrs{Low: []int{1}, High: []int{2}, Step: []int{2}},
+			args{vector[int32](1, 2), ir.Scalar(ir.I32, 9)}, "i32[6] 9 1 9 2 9 9",
+		},
+		{ir.Gather, ir.Attrs{Axis: 1, Batch: 1}, args{grid, vector[int32](-4, 7)}, "i32[2] 1 6"},
+		{ir.ScatterSet, ir.Attrs{}, args{vector(0., 0), vector[int32](1, 1), vector(3., 4)}, "f64[2] 0 4"},
+		{
+			ir.Dot, ir.Attrs{Formula: ir.Formula{X: "k", Y: "kn", Out: "n"}},
+			args{vector(0., 1), ir.ArrayOf([]float64{inf, 1, 2, 3}, 2, 2)}, "f64[2] NaN 3",
+		},
+	}
+	for _, tt := range tests {
+		if got := show(eval(t, tt.op, tt.a, tt.args...)); got != tt.want {
+			t.Errorf("%s = %s, want %s", tt.op, got, tt.want)
+		}
+	}
+}
+
+// The three convolution ops are the derivatives of one trilinear form.
+func TestConvolutionsAreAdjoint(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	random := func(shape ...int) *ir.Array {
+		elems := make([]float64, product(shape))
+		for i := range elems {
+			elems[i] = float64(rng.IntN(9) - 4)
+		}
+		return ir.ArrayOf(elems, shape...)
+	}
+	inner := func(x, y *ir.Array) float64 {
+		return eval(t, ir.Dot, ir.Attrs{Formula: ir.Formula{X: "nchw", Y: "nchw"}}, x, y).At(0)
+	}
+	a := ir.Attrs{Step: []int{2, 1}, Dilate: []int{1, 2}, Low: []int{1, 0}, High: []int{0, 3}, Groups: 2}
+	x, w := random(2, 4, 7, 5), random(6, 2, 3, 2)
+	y := eval(t, ir.Conv, a, x, w)
+	dy := random(y.Shape...)
+	a.To = x.Type
+	dx := eval(t, ir.ConvInput, a, dy, w)
+	a.To = w.Type
+	dw := eval(t, ir.ConvWeight, a, x, dy)
+	if p, q, r := inner(y, dy), inner(x, dx), inner(w, dw); p == 0 || p != q || p != r {
+		t.Errorf("the forms are %v, %v and %v", p, q, r)
+	}
+}
+
+// runningSum emits a scan that adds f of each row of xs to a total, and returns the totals.
+func runningSum(b *rewrite.Builder, xs *ir.Value, reverse bool, f ir.Op) *ir.Value {
+	scalar := ir.Type{DType: xs.DType}
+	body := b.Nested(scalar, scalar)
+	total := body.Add(body.Region.Params[0], body.Op(f, body.Region.Params[1]))
+	a := ir.Attrs{Count: xs.Shape[0], Carries: 1, Scanned: 1, Reverse: reverse}
+	return b.EmitNode(ir.Scan, a, []*ir.Region{body.Return(total, total)}, b.Full(scalar, 0), xs)[1]
+}
+
+func TestControl(t *testing.T) {
+	xs, flag, scalar := vector(1., -2, 3), ir.Type{DType: ir.Bool}, ir.Type{DType: ir.F64}
+	b := rewrite.New(xs.Type)
+	sums := runningSum(b, b.Region.Params[0], true, ir.Abs)
+
+	body := b.Nested(flag, scalar)
+	doubled := body.Add(body.Region.Params[1], body.Region.Params[1])
+	body.Return(body.Op(ir.Lt, doubled, body.Like(doubled, 100)), doubled)
+	last := b.EmitNode(ir.While, ir.Attrs{Carries: 2}, []*ir.Region{body.Region}, b.Full(flag, 1), b.Full(scalar, 3))
+
+	failing, passing := b.Nested(scalar), b.Nested(scalar)
+	failing.Return(failing.Op(ir.Check, failing.Region.Params[0], failing.Full(flag, 0)))
+	passing.Return(passing.Neg(passing.Region.Params[0]))
+	chosen := b.EmitNode(ir.Cond, ir.Attrs{}, []*ir.Region{failing.Region, passing.Region}, last...)
+
+	started := b.EmitNode(ir.HostStart, ir.Attrs{Name: "zero"}, nil, last[0], b.Region.Params[0])
+	hosted := b.EmitNode(ir.HostWait, ir.Attrs{}, nil, started...)
+
+	results, err := Run(t.Context(), b.Return(sums, chosen[0], hosted[1], b.Region.Params[0]), []*ir.Array{xs},
+		func(_, _ string, xs []*ir.Array) error {
+			clear(xs[0].Data)
+			return nil
+		})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{"f64[3] 6 5 3", "f64[] -192", "f64[3] 0 0 0", "f64[3] 1 -2 3"} {
+		if got := show(results[i]); got != want {
+			t.Errorf("result %d = %s, want %s", i, got, want)
+		}
+	}
+}
+
+func TestCancelStopsAnEndlessLoop(t *testing.T) {
+	flag := ir.Type{DType: ir.Bool}
+	b, body := rewrite.New(), rewrite.New(flag)
+	body.Return(body.EmitNode(ir.HostStart, ir.Attrs{}, nil, body.Region.Params...)...)
+	b.EmitNode(ir.While, ir.Attrs{Carries: 1}, []*ir.Region{body.Region}, b.Full(flag, 1))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := Run(ctx, b.Region, nil, func(string, string, []*ir.Array) error { cancel(); return nil })
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("err = %v", err)
+	}
+}
+
+func TestCheckNamesTheElement(t *testing.T) {
+	labels := ir.ArrayOf([]int64{0, 1, 1<<62 + 1, 11}, 2, 2)
+	b := rewrite.New(labels.Type)
+	y := b.Region.Params[0]
+	b.Emit(ir.Check, ir.Attrs{Message: "a label is too large"}, y, b.Op(ir.Lt, y, b.Like(y, 10)))
+	_, err := Run(t.Context(), b.Region, []*ir.Array{labels}, nil)
+	if want := "a label is too large: found 4611686018427387905 at [1 0]"; fmt.Sprint(err) != want {
+		t.Errorf("err = %v, want %s", err, want)
+	}
+}
+
+func TestTrace(t *testing.T) {
+	type (
+		builder = *rewrite.Builder
+		value   = *ir.Value
+	)
+	positive := func(b builder, x value) value { return b.Op(ir.Lt, b.Like(x, 0), x) }
+	tests := []struct {
+		x     *ir.Array
+		build func(b builder, x value) value
+		want  string
+	}{
+		{vector(1, nan), func(b builder, x value) value { return b.Sum(x, 0) }, "the input x holds NaN at [1]"},
+		{vector(-1., 0), func(b builder, x value) value {
+			harmless := b.Select(positive(b, x), b.Op(ir.Sqrt, x), x)
+			b.Origin.Gradient = true
+			return b.Sum(b.Div(b.Like(x, 1), harmless), 0)
+		}, "div(1, 0) in the derivative of the op made +Inf in the backward pass"},
+		{vector(-1., 1000), func(b builder, x value) value {
+			e := b.Op(ir.Exp, b.Select(positive(b, x), x, b.Like(x, -inf)))
+			return b.Div(e, e)
+		}, "exp(1000) made +Inf in the forward pass"},
+		{vector(-1., 1), func(b builder, x value) value {
+			masked := b.Select(positive(b, x), x, b.Like(x, -inf))
+			return b.Op(ir.Exp, b.Sub(masked, masked))
+		}, "sub(-Inf, -Inf) made NaN in the forward pass"},
+		{vector(-1., 0), func(b builder, x value) value {
+			both := b.Add(b.Op(ir.Sqrt, x), b.Op(ir.Log, x))
+			outer := b.Dot(ir.Formula{X: "m", Y: "n", Out: "mn"}, both, b.Like(x, 2))
+			return b.SliceAxis(outer, 0, 1, 1, 1)
+		}, "log(0) made -Inf in the forward pass"},
+		{vector(1., 0, 2), func(b builder, x value) value {
+			return b.Sum(runningSum(b, x, false, ir.Log), 0)
+		}, "log(0) made -Inf in the forward pass"},
+	}
+	for _, tt := range tests {
+		b := rewrite.New(tt.x.Type)
+		body := b.Return(b.Op(ir.CheckFinite, tt.build(b, b.Region.Params[0])))
+		err := Trace(t.Context(), &ir.Func{Params: []ir.Port{{Name: "x"}}, Body: body}, []*ir.Array{tt.x}, nil)
+		if fmt.Sprint(err) != tt.want {
+			t.Errorf("err = %v, want %s", err, tt.want)
+		}
+	}
+}
