@@ -8,6 +8,14 @@ const (
 	Sigmoid Op = "sigmoid"
 	Sign    Op = "sign"
 
+	LogSigmoid Op = "log_sigmoid"
+	GELU       Op = "gelu"
+	GELUTanh   Op = "gelu_tanh" // PyTorch's approximation of GELU
+
+	// Standardize returns (x-mean)/sqrt(variance+Number), and the mean and the
+	// biased variance, which are taken along Axes and lack them.
+	Standardize Op = "standardize"
+
 	Softmax    Op = "softmax"     // along Axis
 	LogSoftmax Op = "log_softmax" // along Axis
 
@@ -30,6 +38,12 @@ var composites = map[Op]row{
 	ReLU:    {1, same(numbers), Composite | Elementwise | Saves},
 	Sigmoid: {1, same(floats), Composite | Elementwise | Saves},
 	Sign:    {1, same(numbers), Composite | Elementwise | Flat},
+
+	LogSigmoid: {1, same(floats), Composite | Elementwise | Saves},
+	GELU:       {1, same(floats), Composite | Elementwise | Saves},
+	GELUTanh:   {1, same(floats), Composite | Elementwise | Saves},
+
+	Standardize: {1, inferStandardize, Composite | Saves},
 
 	Softmax:    {1, along(floats), Composite | Saves},
 	LogSoftmax: {1, along(floats), Composite | Saves},

@@ -22,6 +22,17 @@ const (
 	// captures into the next carries. The results are the last ones.
 	While Op = "while"
 
+	// Vmap is a Scan without carries, whose turns are meant to run side by side.
+	// The autodiff pass replaces it by ops with one more axis.
+	Vmap Op = "vmap"
+	// Checkpoint calls its region. Its gradient runs the region again, in place of
+	// saving what the region computed.
+	Checkpoint Op = "checkpoint"
+	// Custom (y, xs..., captures...) returns y. Its gradient goes to the xs alone,
+	// as its region says: that takes the cotangent and then the operands, and
+	// returns a gradient for each of the xs.
+	Custom Op = "custom"
+
 	// Once is a region whose results are kept between calls, until a variable
 	// among its operands changes.
 	Once Op = "once"
@@ -35,6 +46,10 @@ var control = map[Op]row{
 	While:  {atLeast(1), inferWhile, 0},
 	Once:   {atLeast(0), inferCall, 0},
 	Kernel: {atLeast(0), inferCall, 0},
+
+	Vmap:       {atLeast(0), inferVmap, Saves},
+	Checkpoint: {atLeast(0), inferCall, Composite | Saves},
+	Custom:     {atLeast(1), inferCustom, Composite | Saves},
 }
 
 // regionResults checks that n has count regions, which all take params and
@@ -94,6 +109,22 @@ func inferScan(n *Node) ([]Type, error) {
 		results[i].Shape = append([]int{a.Count}, results[i].Shape...)
 	}
 	return results, err
+}
+
+func inferVmap(n *Node) ([]Type, error) {
+	if n.Attrs.Carries != 0 || n.Attrs.Reverse {
+		return nil, errors.New("has no carries, and no order")
+	}
+	return inferScan(n)
+}
+
+func inferCustom(n *Node) ([]Type, error) {
+	y, rest := n.Args[0], typeOf(n.Args[1:]...)
+	grads, err := regionResults(n, 1, slices.Concat(typeOf(y, y), rest))
+	if err == nil && !equalTypes(grads, rest[:min(len(grads), len(rest))]) {
+		err = fmt.Errorf("the gradients %v do not fit the operands %v", grads, rest)
+	}
+	return typeOf(y), first(err, floats.require(y))
 }
 
 // loopResults checks that a loop's region returns carries of the types that it takes.

@@ -197,6 +197,11 @@ func inferArgMax(n *Node) ([]Type, error) {
 	return one(I32, without(x.Shape, n.Attrs.Axis))
 }
 
+func inferStandardize(n *Node) ([]Type, error) {
+	moment, err := reduce(floats)(n)
+	return slices.Concat(typeOf(n.Args[0]), moment, moment), err
+}
+
 func inferRandom(n *Node) ([]Type, error) {
 	if key := (Type{DType: I64, Shape: []int{2}}); !n.Args[0].Equal(key) {
 		return nil, fmt.Errorf("the key must be %v, not %v", key, n.Args[0].Type)

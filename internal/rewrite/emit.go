@@ -29,6 +29,12 @@ func (b *Builder) Full(t ir.Type, v float64) *ir.Value {
 // Like emits a tensor of x's type with v in every element.
 func (b *Builder) Like(x *ir.Value, v float64) *ir.Value { return b.Full(x.Type, v) }
 
+// Scale emits x times a number.
+func (b *Builder) Scale(x *ir.Value, c float64) *ir.Value { return b.Mul(x, b.Like(x, c)) }
+
+// Shift emits x plus a number.
+func (b *Builder) Shift(x *ir.Value, c float64) *ir.Value { return b.Add(x, b.Like(x, c)) }
+
 // Iota emits each element's index along an axis.
 func (b *Builder) Iota(shape []int, axis int) *ir.Value {
 	return b.Emit(ir.Iota, ir.Attrs{To: ir.Type{DType: ir.I32, Shape: shape}, Axis: axis})
@@ -117,6 +123,9 @@ func OtherAxes(rank int, axes []int) []int {
 	}
 	return others
 }
+
+// Count returns how many elements lie along the given axes of shape.
+func Count(shape, axes []int) int { return ir.Type{Shape: Pick(shape, axes)}.Elements() }
 
 // Inverse returns the order of axes that undoes a transpose by order.
 func Inverse(order []int) []int {

@@ -1,0 +1,53 @@
+package ir
+
+import "github.com/gradc/gradc/internal/program"
+
+// This file has what the printer and the parser share. docs/ir.md describes the format.
+
+// FormatVersion is the version of the text form that this package writes.
+const FormatVersion = 1
+
+// The words of the text form.
+var (
+	variableWords = []string{Param: "param", FrozenParam: "frozen", State: "state", OptimizerState: "optimizer"}
+	initWords     = []string{program.Fill: "fill", program.Normal: "normal", program.Uniform: "uniform", program.Data: "data"}
+	paramWords    = []string{RoleArgument: "input", RoleVariable: "load", RoleKey: "key"}
+	resultWords   = []string{RoleArgument: "output", RoleVariable: "store", RoleLength: "length"}
+)
+
+// A field is an attribute's name in the text form, and a pointer to its value.
+type field struct {
+	name  string
+	value any
+}
+
+// fields lists a's attributes in the order in which they are written. To and
+// the type of Data are not among them: they repeat the type of the result.
+func (a *Attrs) fields() []field {
+	return []field{
+		{"name", &a.Name},
+		{"formula", &a.Formula},
+		{"axis", &a.Axis},
+		{"axes", &a.Axes},
+		{"batch", &a.Batch},
+		{"start", &a.Start},
+		{"size", &a.Size},
+		{"step", &a.Step},
+		{"dilate", &a.Dilate},
+		{"low", &a.Low},
+		{"high", &a.High},
+		{"groups", &a.Groups},
+		{"number", &a.Number},
+		{"count", &a.Count},
+		{"carries", &a.Carries},
+		{"scanned", &a.Scanned},
+		{"reverse", &a.Reverse},
+		{"code", (*string)(&a.Code)},
+		{"message", &a.Message},
+	}
+}
+
+// isWordRune reports whether r can be the i'th rune of a name that is not quoted.
+func isWordRune(r rune, i int) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || r == '_' || i > 0 && ('0' <= r && r <= '9' || r == '.')
+}

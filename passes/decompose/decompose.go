@@ -1,0 +1,59 @@
+// Package decompose replaces each composite op by the primitives that define
+// it, and removes the markers.
+package decompose
+
+import (
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+)
+
+// Run decomposes f.
+func Run(f *ir.Func) { f.Body = Region(f.Body) }
+
+// Region returns a copy of r that has no composite and no marker.
+func Region(r *ir.Region) *ir.Region {
+	return rewrite.Apply(r, func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+		switch {
+		case n.Op.Is(ir.Marker):
+			return n.Args[:1]
+		case n.Op.Is(ir.Composite):
+			return Step(b, n)
+		}
+		return nil
+	})
+}
+
+// Step emits the definition of the composite n, which may use other composites,
+// and returns the values that stand for n's results. Differentiating a
+// definition gives the composite's derivative.
+func Step(b *rewrite.Builder, n *ir.Node) []*ir.Value { return rules[n.Op](b, n) }
+
+var rules = map[ir.Op]rewrite.Rule{
+	ir.ReLU:        single(relu),
+	ir.Sigmoid:     single(sigmoid),
+	ir.Sign:        single(sign),
+	ir.GELU:        single(gelu),
+	ir.GELUTanh:    single(geluTanh),
+	ir.Softmax:     single(softmax),
+	ir.LogSoftmax:  single(logSoftmax),
+	ir.LogSigmoid:  single(logSigmoid),
+	ir.Mean:        single(mean),
+	ir.LogSumExp:   single(logSumExp),
+	ir.ArgMax:      single(argExtreme(ir.Amax)),
+	ir.ArgMin:      single(argExtreme(ir.Amin)),
+	ir.Standardize: standardize,
+	ir.Unwindow:    single(unwindow),
+	ir.Random:      random,
+
+	ir.Checkpoint: func(b *rewrite.Builder, n *ir.Node) []*ir.Value { return b.Inline(n.Regions[0], n.Args...) },
+	ir.Custom:     func(_ *rewrite.Builder, n *ir.Node) []*ir.Value { return n.Args[:1] },
+}
+
+// A unary defines an op that has one operand and one result.
+type unary func(b *rewrite.Builder, x *ir.Value, a *ir.Attrs) *ir.Value
+
+func single(define unary) rewrite.Rule {
+	return func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+		return []*ir.Value{define(b, n.Args[0], &n.Attrs)}
+	}
+}

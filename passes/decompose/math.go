@@ -1,0 +1,103 @@
+package decompose
+
+import (
+	"math"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+)
+
+func relu(b *rewrite.Builder, x *ir.Value, _ *ir.Attrs) *ir.Value {
+	return b.Op(ir.Max, x, b.Like(x, 0))
+}
+
+func sigmoid(b *rewrite.Builder, x *ir.Value, _ *ir.Attrs) *ir.Value {
+	return b.Div(b.Like(x, 1), b.Shift(b.Op(ir.Exp, b.Neg(x)), 1))
+}
+
+func logSigmoid(b *rewrite.Builder, x *ir.Value, _ *ir.Attrs) *ir.Value {
+	return b.Sub(b.Op(ir.Min, x, b.Like(x, 0)), b.Op(ir.Log1p, b.Op(ir.Exp, b.Neg(b.Op(ir.Abs, x)))))
+}
+
+// sign gives 0 for a NaN, as PyTorch does.
+func sign(b *rewrite.Builder, x *ir.Value, _ *ir.Attrs) *ir.Value {
+	zero := b.Like(x, 0)
+	return b.Sub(b.Convert(b.Op(ir.Lt, zero, x), x.DType), b.Convert(b.Op(ir.Lt, x, zero), x.DType))
+}
+
+func gelu(b *rewrite.Builder, x *ir.Value, _ *ir.Attrs) *ir.Value { return b.Mul(x, NormalCDF(b, x)) }
+
+// NormalCDF emits the probability that a standard normal variable is below x.
+func NormalCDF(b *rewrite.Builder, x *ir.Value) *ir.Value {
+	return b.Shift(b.Scale(b.Op(ir.Erf, b.Scale(x, 1/math.Sqrt2)), 0.5), 0.5)
+}
+
+// The tanh form of GELU is x * sigmoid(x * (GELULinear + GELUCubic*x*x)).
+const (
+	GELULinear = 2 * math.Sqrt2 / math.SqrtPi
+	GELUCubic  = 0.044715 * GELULinear
+)
+
+func geluTanh(b *rewrite.Builder, x *ir.Value, _ *ir.Attrs) *ir.Value {
+	return b.Mul(x, GELUGate(b, x))
+}
+
+// GELUGate emits what the tanh form of GELU multiplies x by.
+func GELUGate(b *rewrite.Builder, x *ir.Value) *ir.Value {
+	return b.Op(ir.Sigmoid, b.Mul(x, b.Shift(b.Scale(b.Mul(x, x), GELUCubic), GELULinear)))
+}
+
+// belowPeak returns x less its greatest element along axis.
+func belowPeak(b *rewrite.Builder, x *ir.Value, axis int) *ir.Value {
+	return b.Sub(x, b.Unreduce(b.Reduce(ir.Amax, x, axis), x.Shape, axis))
+}
+
+func softmax(b *rewrite.Builder, x *ir.Value, a *ir.Attrs) *ir.Value {
+	e := b.Op(ir.Exp, belowPeak(b, x, a.Axis))
+	total := b.Sum(e, a.Axis)
+	return b.Mul(e, b.Unreduce(b.Div(b.Like(total, 1), total), x.Shape, a.Axis))
+}
+
+func logSoftmax(b *rewrite.Builder, x *ir.Value, a *ir.Attrs) *ir.Value {
+	z := belowPeak(b, x, a.Axis)
+	return b.Sub(z, b.Unreduce(b.Op(ir.Log, b.Sum(b.Op(ir.Exp, z), a.Axis)), x.Shape, a.Axis))
+}
+
+func logSumExp(b *rewrite.Builder, x *ir.Value, a *ir.Attrs) *ir.Value {
+	// An infinite peak is not subtracted: that would turn the infinity into a NaN.
+	peak := b.Reduce(ir.Amax, x, a.Axes...)
+	peak = b.Select(b.Op(ir.Lt, b.Op(ir.Abs, peak), b.Like(peak, math.Inf(1))), peak, b.Like(peak, 0))
+	total := b.Sum(b.Op(ir.Exp, b.Sub(x, b.Unreduce(peak, x.Shape, a.Axes...))), a.Axes...)
+	return b.Add(b.Op(ir.Log, total), peak)
+}
+
+func mean(b *rewrite.Builder, x *ir.Value, a *ir.Attrs) *ir.Value {
+	total := b.Sum(x, a.Axes...)
+	return b.Div(total, b.Like(total, float64(rewrite.Count(x.Shape, a.Axes))))
+}
+
+func standardize(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+	x, axes := n.Args[0], n.Attrs.Axes
+	mean := b.Reduce(ir.Mean, x, axes...)
+	centred := b.Sub(x, b.Unreduce(mean, x.Shape, axes...))
+	variance := b.Reduce(ir.Mean, b.Mul(centred, centred), axes...)
+	scale := InverseStd(b, variance, n.Attrs.Number)
+	return []*ir.Value{b.Mul(centred, b.Unreduce(scale, x.Shape, axes...)), mean, variance}
+}
+
+// InverseStd emits 1/sqrt(variance+eps).
+func InverseStd(b *rewrite.Builder, variance *ir.Value, eps float64) *ir.Value {
+	return b.Div(b.Like(variance, 1), b.Op(ir.Sqrt, b.Shift(variance, eps)))
+}
+
+// argExtreme defines the index of the first element that the reduction op picks.
+func argExtreme(op ir.Op) unary {
+	return func(b *rewrite.Builder, x *ir.Value, a *ir.Attrs) *ir.Value {
+		hit := b.Op(ir.Eq, x, b.Unreduce(b.Reduce(op, x, a.Axis), x.Shape, a.Axis))
+		if x.DType.IsFloat() {
+			hit = b.Op(ir.Or, hit, b.Op(ir.Ne, x, x))
+		}
+		index := b.Iota(x.Shape, a.Axis)
+		return b.Reduce(ir.Amin, b.Select(hit, index, b.Like(index, float64(x.Shape[a.Axis]-1))), a.Axis)
+	}
+}

@@ -1,0 +1,133 @@
+package prune
+
+import "github.com/gradc/gradc/ir"
+
+// Sources returns the values, in r and in the regions inside it, that roots are
+// computed from, roots included. It does not look past a node of the op stop.
+func Sources(r *ir.Region, roots []*ir.Value, stop ir.Op) map[*ir.Value]bool {
+	live := newLiveness(r)
+	live.stop = stop
+	live.solve(roots)
+	return live.values
+}
+
+// A liveness finds what is needed by a work list, so that it visits each value
+// once however loops nest.
+type liveness struct {
+	values map[*ir.Value]bool
+	nodes  map[*ir.Node]bool
+	work   []*ir.Value
+	stop   ir.Op
+
+	effects []*ir.Node          // the nodes that have an effect, or hold one
+	slots   map[*ir.Value]*slot // of the parameters of inner regions
+}
+
+// A slot is a place among the parameters of a node's regions.
+type slot struct {
+	node  *ir.Node
+	index int
+}
+
+func newLiveness(r *ir.Region) *liveness {
+	l := &liveness{
+		values: make(map[*ir.Value]bool, len(r.Nodes)),
+		nodes:  make(map[*ir.Node]bool, len(r.Nodes)),
+		slots:  map[*ir.Value]*slot{},
+	}
+	l.index(r)
+	return l
+}
+
+// index fills in effects and slots for r.
+func (l *liveness) index(r *ir.Region) {
+	for _, n := range r.Nodes {
+		before := len(l.effects)
+		for _, inner := range n.Regions {
+			if n.Op == ir.Custom {
+				break // its region does not run here
+			}
+			for i, p := range inner.Params {
+				l.slots[p] = &slot{n, i}
+			}
+			l.index(inner)
+		}
+		if len(l.effects) > before || n.Op.Is(ir.Effect) {
+			l.effects = append(l.effects, n)
+		}
+	}
+}
+
+func (l *liveness) need(values ...*ir.Value) {
+	for _, v := range values {
+		if !l.values[v] {
+			l.values[v] = true
+			l.work = append(l.work, v)
+		}
+	}
+}
+
+func (l *liveness) solve(roots []*ir.Value) {
+	l.need(roots...)
+	for len(l.work) > 0 {
+		v := l.work[len(l.work)-1]
+		l.work = l.work[:len(l.work)-1]
+		if v.Def == nil {
+			if s := l.slots[v]; s != nil {
+				l.needParam(s.node, s.index)
+			}
+		} else if v.Def.Op != l.stop {
+			l.run(v.Def)
+			l.needResult(v.Def, v.Index)
+		}
+	}
+}
+
+// run marks n, and what it needs whichever of its results are used.
+func (l *liveness) run(n *ir.Node) {
+	if l.nodes[n] {
+		return
+	}
+	l.nodes[n] = true
+	switch {
+	case n.Op == ir.Cond:
+		l.need(n.Args[0])
+	case n.Op == ir.While:
+		l.need(n.Results[0])
+	case n.Op == ir.Barrier:
+	case n.Op == ir.Custom || len(n.Regions) == 0:
+		l.need(n.Args...)
+	}
+}
+
+func (l *liveness) needResult(n *ir.Node, i int) {
+	switch n.Op {
+	case ir.Barrier:
+		l.need(n.Args[i])
+	case ir.Custom:
+	default:
+		for _, r := range n.Regions {
+			l.need(r.Results[i])
+			if i < carries(n) {
+				l.need(r.Params[i])
+			}
+		}
+	}
+}
+
+func (l *liveness) needParam(n *ir.Node, i int) {
+	for _, r := range n.Regions {
+		l.need(r.Params[i])
+	}
+	l.need(n.Args[len(n.Args)-len(n.Regions[0].Params)+i])
+	if i < carries(n) {
+		l.need(n.Results[i])
+	}
+}
+
+func carries(n *ir.Node) int {
+	if n.Op == ir.Scan || n.Op == ir.While {
+		return n.Attrs.Carries
+	}
+	return 0
+}

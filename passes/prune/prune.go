@@ -1,0 +1,93 @@
+// Package prune removes what neither a function's results nor its effects need:
+// nodes, single carries, rows and captures of regions, and parameters.
+package prune
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+)
+
+// Run prunes f. It keeps every input, since callers pass them all, but drops
+// the variables and the key if nothing reads them.
+func Run(f *ir.Func) {
+	body, live := prune(f.Body)
+	var ports []ir.Port
+	var params []*ir.Value
+	for i, port := range f.Params {
+		if port.Role == ir.RoleArgument || live.values[f.Body.Params[i]] {
+			ports, params = append(ports, port), append(params, body.Params[i])
+		}
+	}
+	f.Params, body.Params, f.Body = ports, params, body
+}
+
+// Region returns a pruned copy of r, with the same parameters and results.
+func Region(r *ir.Region) *ir.Region {
+	pruned, _ := prune(r)
+	return pruned
+}
+
+func prune(r *ir.Region) (*ir.Region, *liveness) {
+	live := newLiveness(r)
+	for _, n := range live.effects {
+		live.run(n)
+	}
+	live.solve(r.Results)
+	return live.copy(r, r.Params, r.Results), live
+}
+
+// copy returns a region of r's live nodes, with only the given parameters and results.
+func (l *liveness) copy(r *ir.Region, params, results []*ir.Value) *ir.Region {
+	b := rewrite.New(rewrite.Types(params)...)
+	m := make(rewrite.Mapping, len(r.Nodes))
+	m.Set(params, b.Region.Params)
+	for _, n := range r.Nodes {
+		if !l.nodes[n] {
+			continue
+		}
+		kept := l.trim(n)
+		b.Origin = n.Origin
+		m.Set(kept.Results, b.EmitNode(n.Op, kept.Attrs, kept.Regions, m.Get(kept.Args)...))
+	}
+	return b.Return(m.Get(results)...)
+}
+
+// trim returns n with pruned copies of its regions, and less its dead operands
+// and results.
+func (l *liveness) trim(n *ir.Node) ir.Node {
+	kept := *n
+	switch {
+	case n.Op == ir.Barrier:
+		kept.Args = l.alongside(n.Args, n.Results)
+		kept.Results = l.alongside(n.Results, n.Results)
+	case n.Op == ir.Custom:
+		kept.Regions = []*ir.Region{Region(n.Regions[0])}
+	case len(n.Regions) > 0:
+		params, a := n.Regions[0].Params, n.Attrs
+		own := len(n.Args) - len(params)
+		kept.Args = slices.Concat(n.Args[:own], l.alongside(n.Args[own:], params))
+		kept.Results = l.alongside(n.Results, n.Results)
+		if n.Op == ir.Scan || n.Op == ir.Vmap {
+			kept.Attrs.Scanned = len(l.alongside(params[a.Carries:][:a.Scanned], params[a.Carries:]))
+		}
+		kept.Attrs.Carries = len(l.alongside(params[:carries(n)], params))
+		kept.Regions = nil
+		for _, r := range n.Regions {
+			kept.Regions = append(kept.Regions, l.copy(r, l.alongside(r.Params, params), l.alongside(r.Results, n.Results)))
+		}
+	}
+	return kept
+}
+
+// alongside returns the entries of list at whose places guide has a live value.
+func (l *liveness) alongside(list, guide []*ir.Value) []*ir.Value {
+	var kept []*ir.Value
+	for i, v := range list {
+		if l.values[guide[i]] {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}
