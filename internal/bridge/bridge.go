@@ -1,0 +1,53 @@
+// Package bridge lets the in-process compiler hand a program to the runtime
+// without the program's types becoming part of the runtime's API.
+package bridge
+
+import (
+	"context"
+
+	"github.com/gradc/gradc/internal/program"
+)
+
+// NewModule is set by package runtime, which this package cannot import, to a
+//
+//	func(Loader, []runtime.Option) (*runtime.Module, error)
+var NewModule any
+
+// A Loader produces a program for the back end that the user asked for, or for
+// the best one if that is "".
+type Loader func(backend string) (*Program, error)
+
+// A Program is what a module runs.
+type Program struct {
+	Backend   string
+	Variables []program.Variable
+
+	// Funcs holds each function at its declared sizes. A name that comes again
+	// is the same function at other sizes.
+	Funcs []Func
+
+	// Specialize compiles a function at new sizes. It is never called twice at
+	// once. It is nil if Funcs is all there is.
+	Specialize func(name string, sizes map[string]int) (Func, error)
+}
+
+// A Func is a compiled function, and what the compiler can add to it by being
+// in the same process.
+type Func struct {
+	*program.Func
+
+	// Eval, if not nil, runs in place of the steps of Compute.
+	Eval func(context.Context, Call) error
+
+	// Replay, if not nil, runs after a check has failed, with the variables
+	// still as the call saw them. An error from it replaces the check's.
+	Replay func(context.Context, Call) error
+}
+
+// A Call is the memory of a call in progress. Only the arena may be written.
+type Call struct {
+	Inputs      [][]byte
+	Variables   [][]byte // by index; nil unless among the function's Reads or Writes
+	Arena       []byte
+	Seed, Count int64 // the key
+}

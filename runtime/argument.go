@@ -1,0 +1,204 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/gradc/gradc/internal/host"
+)
+
+// Nothing here may keep an argument, or a pointer that is an argument, or give it
+// to package fmt: the arguments of every call would then be moved to the heap.
+// Keeping what a slice or a *Tensor points to is free.
+
+var goTypes = [...]string{F32: "float32", F64: "float64", I32: "int32", I64: "int64", U8: "uint8", Bool: "bool"}
+
+func goType(arg any) string {
+	if arg == nil {
+		return "nil"
+	}
+	return reflect.TypeOf(arg).String()
+}
+
+// A source is a value given by the user.
+type source struct {
+	buffer
+	shaped bool // whether it came as a *Tensor, and so has a shape
+	shape  []int
+	scalar uint64 // the memory of a value that has none of its own
+}
+
+// read points s at arg, whose elements must be of type want.
+func (s *source) read(arg any, want DType) error {
+	s.buffer, s.shaped = sliceBuffer(arg), false
+	switch v := arg.(type) {
+	case *Tensor:
+		if v == nil || !v.data.dtype.IsValid() {
+			return errors.New("got a *Tensor that holds nothing")
+		}
+		if v.data.dtype != want {
+			return fmt.Errorf("got a *Tensor of %v, want %v", v.data.dtype, want)
+		}
+		if elements(v.shape) != v.data.len {
+			return fmt.Errorf("got a *Tensor of shape %v with %d elements", v.shape, v.data.len)
+		}
+		s.buffer, s.shaped, s.shape = v.data, true, v.shape
+	case float32:
+		hold(s, v)
+	case int32:
+		hold(s, v)
+	case int64:
+		hold(s, v)
+	case uint8:
+		hold(s, v)
+	case bool:
+		hold(s, v)
+	// An untyped constant arrives as a float64 or an int, and takes the type wanted.
+	case float64:
+		if want == F32 && !math.IsInf(v, 0) && math.Abs(v) > math.MaxFloat32 {
+			return fmt.Errorf("%v does not fit f32", v)
+		}
+		holdFloat(s, v, want)
+	case int:
+		switch {
+		case want.IsFloat():
+			holdFloat(s, float64(v), want)
+		case want == I32 && v == int(int32(v)):
+			hold(s, int32(v))
+		case want == U8 && v == int(uint8(v)):
+			hold(s, uint8(v))
+		case want == I64:
+			hold(s, int64(v))
+		default:
+			return fmt.Errorf("%d does not fit %v", v, want)
+		}
+	}
+	if s.dtype != want {
+		return fmt.Errorf("got %s, want []%s, %[2]s or *Tensor", goType(arg), goTypes[want])
+	}
+	return nil
+}
+
+func hold[T Elem](s *source, v T) {
+	cell := unsafe.Slice((*T)(unsafe.Pointer(&s.scalar)), 1)
+	cell[0] = v
+	s.buffer = bufferOf(cell)
+}
+
+func holdFloat(s *source, v float64, want DType) {
+	if want == F32 {
+		hold(s, float32(v))
+	} else {
+		hold(s, v)
+	}
+}
+
+// fits checks that s can be read as a tensor of the given shape.
+func (s *source) fits(shape []int) error {
+	if s.shaped && !slices.Equal(s.shape, shape) {
+		return fmt.Errorf("got %s, want %s", host.TypeString(s.dtype, s.shape), host.TypeString(s.dtype, shape))
+	}
+	if n := elements(shape); s.len != n {
+		return fmt.Errorf("got %d elements, want %d for %s", s.len, n, host.TypeString(s.dtype, shape))
+	}
+	return nil
+}
+
+// sliceBuffer returns the zero buffer unless arg is a slice of elements.
+func sliceBuffer(arg any) buffer {
+	switch v := arg.(type) {
+	case []float32:
+		return bufferOf(v)
+	case []float64:
+		return bufferOf(v)
+	case []int32:
+		return bufferOf(v)
+	case []int64:
+		return bufferOf(v)
+	case []uint8:
+		return bufferOf(v)
+	case []bool:
+		return bufferOf(v)
+	}
+	return buffer{}
+}
+
+const (
+	// keep, as the length given to target, leaves the destination as it is.
+	keep = -1
+	// anyLen is the length of a destination that can be resized.
+	anyLen = -1
+)
+
+// target returns the memory of a destination for elements of type t, after resizing
+// a *[]T to n. It is the zero buffer if dst is not such a destination.
+func target(dst any, t DType, n int) buffer {
+	switch t {
+	case F32:
+		return targetOf[float32](dst, n)
+	case F64:
+		return targetOf[float64](dst, n)
+	case I32:
+		return targetOf[int32](dst, n)
+	case I64:
+		return targetOf[int64](dst, n)
+	case U8:
+		return targetOf[uint8](dst, n)
+	}
+	return targetOf[bool](dst, n)
+}
+
+func targetOf[T Elem](dst any, n int) buffer {
+	switch v := dst.(type) {
+	case []T:
+		return bufferOf(v)
+	case *T:
+		if v != nil {
+			return bufferOf(unsafe.Slice(v, 1))
+		}
+	case *[]T:
+		if v == nil {
+			break
+		}
+		if n == keep {
+			b := bufferOf[T](nil)
+			b.len = anyLen
+			return b
+		}
+		if n > cap(*v) {
+			*v = make([]T, n)
+		}
+		*v = (*v)[:n]
+		return bufferOf(*v)
+	}
+	return buffer{}
+}
+
+// checkDestination checks that dst can receive a tensor. A nil dst takes anything.
+func checkDestination(dst any, t DType, shape []int) error {
+	if tensor, ok := dst.(*Tensor); dst == nil || ok && tensor != nil {
+		return nil
+	}
+	b := target(dst, t, keep)
+	if b.dtype != t {
+		return fmt.Errorf("got %s, want a []%s, *[]%[2]s, *%[2]s or *Tensor that is not nil", goType(dst), goTypes[t])
+	}
+	if n := elements(shape); b.len != anyLen && b.len != n {
+		return fmt.Errorf("got room for %d elements, want %d for %s; a *[]%s is resized to fit",
+			b.len, n, host.TypeString(t, shape), goTypes[t])
+	}
+	return nil
+}
+
+// destination returns the memory of dst, which has been checked, resized for a tensor.
+func destination(dst any, t DType, shape []int) []byte {
+	if tensor, ok := dst.(*Tensor); ok {
+		tensor.resize(t, shape)
+		return tensor.data.bytes()
+	}
+	return target(dst, t, elements(shape)).bytes()
+}

@@ -1,0 +1,100 @@
+package runtime
+
+import (
+	"hash/fnv"
+	"math"
+	"math/rand/v2"
+
+	"github.com/gradc/gradc/internal/program"
+)
+
+// The explicit float64 conversions in this file keep the compiler from fusing a
+// product with a sum, which would give other bits on other processors.
+
+// initialize gives a variable its first value, which depends only on the seed and
+// on the variable itself: adding a layer leaves the others as they were.
+func initialize(data []byte, v *program.Variable, seed int64) {
+	if v.Init.Kind == program.Data {
+		copy(data, v.Init.Data)
+		return
+	}
+	name := fnv.New64a()
+	name.Write([]byte(v.Name))
+	r := random{bits: rand.NewPCG(mix(uint64(seed)), mix(name.Sum64()))}
+	a, b := v.Init.A, v.Init.B
+	next := func() float64 { return a }
+	switch v.Init.Kind {
+	case program.Normal:
+		next = func() float64 { return a + float64(b*r.normal()) }
+	case program.Uniform:
+		next = func() float64 { return a + float64((b-a)*r.uniform()) }
+	}
+	whole := func() float64 { return math.Floor(next()) }
+	switch v.DType {
+	case F32:
+		generate[float32](data, next)
+	case F64:
+		generate[float64](data, next)
+	case I32:
+		generate[int32](data, whole)
+	case I64:
+		generate[int64](data, whole)
+	case U8:
+		generate[uint8](data, whole)
+	case Bool:
+		for i, s := 0, view[bool](data); i < len(s); i++ {
+			s[i] = next() != 0
+		}
+	}
+}
+
+func generate[T float32 | float64 | int32 | int64 | uint8](data []byte, next func() float64) {
+	for i, s := 0, view[T](data); i < len(s); i++ {
+		s[i] = T(next())
+	}
+}
+
+// mix is SplitMix64's step: it makes near numbers unrelated.
+func mix(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+type random struct {
+	bits  *rand.PCG
+	spare float64 // the second of a pair of normals, or 0
+}
+
+func (r *random) uniform() float64 { return float64(float64(r.bits.Uint64()>>11) / (1 << 53)) }
+
+// normal uses Marsaglia's polar method.
+func (r *random) normal() (z float64) {
+	if r.spare != 0 {
+		z, r.spare = r.spare, 0
+		return z
+	}
+	for {
+		x, y := 2*(r.uniform()-0.5), 2*(r.uniform()-0.5)
+		if s := float64(x*x) + float64(y*y); 0 < s && s < 1 {
+			scale := math.Sqrt(-2 * portableLog(s) / s)
+			r.spare = y * scale
+			return x * scale
+		}
+	}
+}
+
+// portableLog is math.Log, except that its last bit is the same on every processor.
+func portableLog(x float64) float64 {
+	m, e := math.Frexp(x)
+	if m < math.Sqrt2/2 {
+		m, e = 2*m, e-1
+	}
+	t := (m - 1) / (m + 1)
+	sum := 0.0 // of the series of atanh(t)/t
+	for k := 21.0; k > 0; k -= 2 {
+		sum = float64(sum*t*t) + 1/k
+	}
+	return float64(2*t*sum) + float64(float64(e)*math.Ln2)
+}

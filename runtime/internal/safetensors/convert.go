@@ -1,0 +1,55 @@
+package safetensors
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/gradc/gradc/internal/dtype"
+)
+
+// halves widens the 16-bit float types, which loses nothing.
+var halves = map[string]func(uint16) float32{
+	"F16":  fromF16,
+	"BF16": func(h uint16) float32 { return math.Float32frombits(uint32(h) << 16) },
+}
+
+func fromF16(h uint16) float32 {
+	sign, rest := uint32(h&0x8000)<<16, uint32(h&0x7fff)<<13
+	if h&0x7c00 == 0x7c00 { // infinity or NaN
+		return math.Float32frombits(sign | 0x7f800000 | rest)
+	}
+	// The product corrects the exponent's bias, for subnormal numbers too.
+	return math.Float32frombits(sign|rest) * 0x1p112
+}
+
+// Fits reports whether e can be read as a tensor of the given type and shape.
+func (e *Entry) Fits(t dtype.DType, shape []int) bool {
+	return slices.Equal(e.Shape, shape) && (e.Type == typeName(t) || t.IsFloat() && halves[e.Type] != nil)
+}
+
+// Read returns the next entry, e, as elements of a type that it [Entry.Fits].
+func (r *Reader) Read(e *Entry, t dtype.DType) ([]byte, error) {
+	data := make([]byte, e.size())
+	if _, err := io.ReadFull(r.r, data); err != nil {
+		return nil, cut(err, e.Name)
+	}
+	if t == dtype.Bool && slices.ContainsFunc(data, func(b byte) bool { return b > 1 }) {
+		return nil, fmt.Errorf("%s is damaged: it has a bool that is neither 0 nor 1", e.Name)
+	}
+	widen := halves[e.Type]
+	if widen == nil {
+		return data, nil
+	}
+	wide := make([]byte, 0, len(data)/2*t.Size())
+	for h := range slices.Chunk(data, 2) {
+		if v := widen(binary.LittleEndian.Uint16(h)); t == dtype.F32 {
+			wide = binary.LittleEndian.AppendUint32(wide, math.Float32bits(v))
+		} else {
+			wide = binary.LittleEndian.AppendUint64(wide, math.Float64bits(float64(v)))
+		}
+	}
+	return wide, nil
+}

@@ -1,0 +1,172 @@
+package runtime
+
+import (
+	"fmt"
+	"os"
+	goruntime "runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/internal/program"
+)
+
+// A Module is a model's variables and the functions that use them. Its methods
+// are safe for concurrent use.
+type Module struct {
+	*model
+	vars      []*variable
+	addresses []unsafe.Pointer // of vars' data
+	funcs     []*Func
+	keys      keys
+	forks     atomic.Uint64
+}
+
+// A model is what a module shares with its forks.
+type model struct {
+	backend   string
+	threads   int
+	varNames  []string
+	varIndex  map[string]int
+	funcNames []string
+	funcIndex map[string]int
+
+	compiling  sync.Mutex
+	specialize func(name string, sizes map[string]int) (bridge.Func, error)
+}
+
+func init() { bridge.NewModule = newModule }
+
+func newModule(load bridge.Loader, opts []Option) (*Module, error) {
+	procs := goruntime.GOMAXPROCS(0)
+	s := settings{threads: procs, backend: os.Getenv("GRADC_BACKEND")}
+	for _, o := range opts {
+		if o.checkpoint != nil {
+			return nil, fmt.Errorf("%s is an option for Save and Load, not for a new module", o.name)
+		}
+		if o.module != nil {
+			o.module(&s)
+		}
+	}
+	if s.threads < 1 {
+		return nil, fmt.Errorf("the option Threads(%d) leaves no thread to run on", s.threads)
+	}
+	p, err := load(s.backend)
+	if err != nil {
+		return nil, err
+	}
+	m := &Module{model: &model{
+		backend:    p.Backend,
+		threads:    min(s.threads, max(procs, goruntime.NumCPU())),
+		varIndex:   map[string]int{},
+		funcIndex:  map[string]int{},
+		specialize: p.Specialize,
+	}}
+	if err := m.declareVariables(p, s.seed); err != nil {
+		return nil, err
+	}
+	for _, f := range p.Funcs {
+		if err := m.declareFunc(f); err != nil {
+			return nil, fmt.Errorf("%s: %w", f.Name, err)
+		}
+	}
+	m.keys.restore(keyState{s.seed, make([]int64, len(m.funcs))})
+	return m, nil
+}
+
+// declareVariables gives one guard to the variables that the same functions assign.
+func (m *Module) declareVariables(p *bridge.Program, seed int64) error {
+	writers := make([]string, len(p.Variables))
+	for i, f := range p.Funcs {
+		for _, v := range f.Writes {
+			writers[v] += fmt.Sprint(i, " ")
+		}
+	}
+	guardFor := map[string]*guard{}
+	for i, decl := range p.Variables {
+		n := elements(decl.Shape)
+		if n < 0 || n > maxBytes/decl.DType.Size() {
+			return fmt.Errorf("variable %s of shape %v is too large: the limit is %d GiB", decl.Name, decl.Shape, maxBytes>>30)
+		}
+		if guardFor[writers[i]] == nil {
+			guardFor[writers[i]] = newGuard()
+		}
+		data := allocate(n * decl.DType.Size())
+		initialize(data, &decl, seed)
+		decl.Init = program.Init{} // its data may be as large as the variable
+		m.addVariable(&variable{Variable: &decl, data: data, guard: guardFor[writers[i]]})
+		m.varNames, m.varIndex[decl.Name] = append(m.varNames, decl.Name), i
+	}
+	return nil
+}
+
+func (m *Module) addVariable(v *variable) {
+	m.vars, m.addresses = append(m.vars, v), append(m.addresses, address(v.data))
+}
+
+func (m *Module) declareFunc(compiled bridge.Func) error {
+	i, ok := m.funcIndex[compiled.Name]
+	if !ok {
+		i = len(m.funcs)
+		m.funcNames, m.funcIndex[compiled.Name] = append(m.funcNames, compiled.Name), i
+		m.funcs = append(m.funcs, newFunc(&function{definition: define(i, compiled.Func), module: m}))
+	}
+	fn := m.funcs[i].fn
+	c, err := fn.load(compiled)
+	if err != nil {
+		return err
+	}
+	fn.permanent = append(fn.permanent, c)
+	fn.instances.add(m.instantiate(c), true)
+	return nil
+}
+
+// Backend names the code that the module runs, such as "avx2" or "interpreter".
+func (m *Module) Backend() string { return m.backend }
+
+// Func returns the function with the given name. If there is none, every use of
+// the result returns an error that says so.
+func (m *Module) Func(name string) *Func {
+	if i, ok := m.funcIndex[name]; ok {
+		return m.funcs[i]
+	}
+	return &Func{err: fmt.Errorf("no function is named %q; there are %s", name, list(m.funcNames))}
+}
+
+// Fork returns a module that has its own copy of the variables in the given
+// scopes, and shares the others, and all code, with m. Calls that assign only such
+// copies run in parallel with those of m and of other forks.
+//
+// A fork draws its own random numbers, which depend on m's seed and on how many
+// forks m has made before.
+func (m *Module) Fork(private ...string) (*Module, error) {
+	if err := checkScopes(private, m.varNames); err != nil {
+		return nil, fmt.Errorf("fork: %w", err)
+	}
+	var copied []int
+	for i, name := range m.varNames {
+		if inAny(name, private) {
+			copied = append(copied, i)
+		}
+	}
+	data, keys := m.snapshot(copied)
+	fork := &Module{model: m.model}
+	guardFor := map[*guard]*guard{}
+	for i, v := range m.vars {
+		if at, ok := slices.BinarySearch(copied, i); ok {
+			if guardFor[v.guard] == nil {
+				guardFor[v.guard] = newGuard()
+			}
+			v = &variable{Variable: v.Variable, data: data[at], guard: guardFor[v.guard]}
+		}
+		fork.addVariable(v)
+	}
+	for _, f := range m.funcs {
+		fork.funcs = append(fork.funcs, newFunc(f.fn.fork(fork)))
+	}
+	keys.seed = int64(mix(mix(uint64(keys.seed)) + m.forks.Add(1)))
+	fork.keys.restore(keys)
+	return fork, nil
+}

@@ -1,0 +1,271 @@
+package runtime
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// unknown marks a varying size that no input has settled yet.
+const unknown = -1
+
+// inferSizes sets fr.sizes from the inputs. It finds every input that does not fit
+// them, so that a wrong argument never causes a compilation.
+func (d *definition) inferSizes(fr *frame) error {
+	if len(fr.sizes) == 0 {
+		return nil
+	}
+	for s := range fr.sizes {
+		fr.sizes[s] = unknown
+	}
+	for i, axes := range d.sizeOf {
+		if in := &fr.inputs[i]; in.shaped && axes != nil {
+			if len(in.shape) != len(axes) {
+				return d.misfit(fr, i)
+			}
+			for axis, s := range axes {
+				if s >= 0 && fr.sizes[s] == unknown {
+					fr.sizes[s] = in.shape[axis]
+				}
+			}
+		}
+	}
+	for open := slices.Contains(fr.sizes, unknown); open; open = slices.Contains(fr.sizes, unknown) {
+		progress := false
+		for i := range d.sizeOf {
+			s, size := d.solve(i, fr.inputs[i].len, fr.sizes)
+			if s >= 0 && size == unknown {
+				return d.misfit(fr, i)
+			}
+			if s >= 0 {
+				fr.sizes[s], progress = size, true
+			}
+		}
+		if !progress {
+			return d.ambiguous(fr.sizes)
+		}
+	}
+	for i := range d.sizeOf {
+		fr.shape = d.inputShape(fr.shape[:0], i, fr.sizes)
+		if in := &fr.inputs[i]; in.len != elements(fr.shape) || in.shaped && !slices.Equal(in.shape, fr.shape) {
+			return d.misfit(fr, i)
+		}
+	}
+	return nil
+}
+
+// solve finds the one unknown size s of an input with n elements. s is -1 unless
+// there is exactly one, and size is unknown if no value of it fits.
+func (d *definition) solve(input, n int, sizes []int) (s, size int) {
+	s, known, power := -1, 1, 0
+	for axis, t := range d.sizeOf[input] {
+		switch {
+		case t < 0:
+			known *= d.ports[input].Shape[axis]
+		case sizes[t] != unknown:
+			known *= sizes[t]
+		case s >= 0 && s != t:
+			return -1, unknown
+		default:
+			s, power = t, power+1
+		}
+	}
+	switch {
+	case s < 0 || known <= 0:
+		return -1, unknown
+	case n%known != 0:
+		return s, unknown
+	case power == 1:
+		return s, n / known
+	}
+	root := math.Round(math.Pow(float64(n/known), 1/float64(power)))
+	if math.Pow(root, float64(power)) != float64(n/known) {
+		return s, unknown
+	}
+	return s, int(root)
+}
+
+// inputShape appends the shape of an input at the given sizes.
+func (d *definition) inputShape(shape []int, input int, sizes []int) []int {
+	shape = append(shape, d.ports[input].Shape...)
+	for axis, s := range d.sizeOf[input] {
+		if s >= 0 {
+			shape[axis] = sizes[s]
+		}
+	}
+	return shape
+}
+
+// misfit is the error for an input that has no place among the sizes found so far.
+func (d *definition) misfit(fr *frame, input int) error {
+	in, p := &fr.inputs[input], &d.ports[input]
+	if d.sizeOf[input] == nil {
+		return d.portError(input, in.fits(p.Shape))
+	}
+	var dims []string
+	for axis, s := range d.sizeOf[input] {
+		switch {
+		case s < 0:
+			dims = append(dims, fmt.Sprint(p.Shape[axis]))
+		case fr.sizes[s] == unknown:
+			dims = append(dims, d.sizeNames[s])
+		default:
+			dims = append(dims, fmt.Sprintf("%s=%d", d.sizeNames[s], fr.sizes[s]))
+		}
+	}
+	got := fmt.Sprintf("%d elements do", in.len)
+	if in.shaped {
+		got = fmt.Sprintf("the shape %v does", in.shape)
+	}
+	return d.portError(input, fmt.Errorf("%s not fit %v[%s]", got, p.DType, strings.Join(dims, ",")))
+}
+
+func (d *definition) ambiguous(sizes []int) error {
+	var open []string
+	for s, size := range sizes {
+		if size == unknown {
+			open = append(open, d.sizeNames[s])
+		}
+	}
+	return fmt.Errorf("%s: the lengths of the inputs leave the sizes %s open: pass a *Tensor, or use Sized", d.name, list(open))
+}
+
+// describe writes sizes as "batch=3 time=8", with a prefix before each.
+func (d *definition) describe(prefix string, sizes []int) string {
+	parts := make([]string, len(sizes))
+	for s, size := range sizes {
+		parts[s] = fmt.Sprintf("%s%s=%d", prefix, d.sizeNames[s], size)
+	}
+	return strings.Join(parts, " ")
+}
+
+// at returns the function at the given sizes.
+func (fn *function) at(sizes []int) (*instance, error) {
+	if in := fn.instances.find(sizes); in != nil {
+		return in, nil
+	}
+	if fn.origin != nil {
+		theirs, err := fn.origin.at(sizes)
+		if err != nil {
+			return nil, err
+		}
+		in := fn.module.instantiate(theirs.code)
+		if fn.module.shares(fn.origin.module, in.Cached) {
+			in.cache = theirs.cache
+		}
+		return fn.instances.add(in, slices.Contains(fn.permanent, in.code)), nil
+	}
+	if err := fn.checkSizes(sizes); err != nil {
+		return nil, err
+	}
+	m := fn.module
+	if m.specialize == nil {
+		return nil, fmt.Errorf("%s: no code was generated for %s: add %s to gradc gen",
+			fn.name, fn.describe("", sizes), fn.describe("-size ", sizes))
+	}
+	m.compiling.Lock()
+	defer m.compiling.Unlock()
+	if in := fn.instances.find(sizes); in != nil {
+		return in, nil
+	}
+	c, err := fn.compile(sizes)
+	if err != nil {
+		return nil, fmt.Errorf("%s at %s: %w", fn.name, fn.describe("", sizes), err)
+	}
+	return fn.instances.add(m.instantiate(c), false), nil
+}
+
+func (d *definition) checkSizes(sizes []int) error {
+	for s, size := range sizes {
+		if size < 1 {
+			return fmt.Errorf("%s: %s is %d, and must be at least 1", d.name, d.sizeNames[s], size)
+		}
+		if most := d.sizeMax[s]; most > 0 && size > most {
+			return fmt.Errorf("%s: %s is %d, above its Max of %d", d.name, d.sizeNames[s], size, most)
+		}
+	}
+	for i := range d.inputs {
+		if elements(d.inputShape(nil, i, sizes)) < 0 {
+			return d.portError(i, fmt.Errorf("too large at %s", d.describe("", sizes)))
+		}
+	}
+	return nil
+}
+
+func (fn *function) compile(sizes []int) (*code, error) {
+	named := map[string]int{}
+	for s, name := range fn.sizeNames {
+		named[name] = sizes[s]
+	}
+	f, err := fn.module.specialize(fn.name, named)
+	if err != nil {
+		return nil, err
+	}
+	c, err := fn.load(f)
+	if err == nil && !slices.Equal(c.sizes, sizes) {
+		err = fmt.Errorf("its body declared its inputs at %s", fn.describe("", c.sizes))
+	}
+	return c, err
+}
+
+// maxInstances bounds the sizes that a function keeps, besides its permanent ones.
+const maxInstances = 64
+
+// instances is a function's cache of sizes. Finding one takes no lock.
+type instances struct {
+	adding    sync.Mutex
+	all       atomic.Pointer[[]*instance] // the permanent ones first
+	permanent int
+	clock     atomic.Int64 // advances only when one is added, so that hits rarely write
+}
+
+func (c *instances) load() []*instance {
+	if all := c.all.Load(); all != nil {
+		return *all
+	}
+	return nil
+}
+
+func (c *instances) find(sizes []int) *instance {
+	for _, in := range c.load() {
+		if slices.Equal(in.sizes, sizes) {
+			if now := c.clock.Load(); in.lastUse.Load() != now {
+				in.lastUse.Store(now)
+			}
+			return in
+		}
+	}
+	return nil
+}
+
+// add returns in, or one at the same sizes that came first. To make room it drops
+// the one that has gone unused for longest.
+func (c *instances) add(in *instance, permanent bool) *instance {
+	c.adding.Lock()
+	defer c.adding.Unlock()
+	if first := c.find(in.sizes); first != nil {
+		return first
+	}
+	in.lastUse.Store(c.clock.Add(2) - 1)
+	all := slices.Clone(c.load())
+	if permanent {
+		all = slices.Insert(all, c.permanent, in)
+		c.permanent++
+	} else {
+		all = append(all, in)
+	}
+	if len(all) > c.permanent+maxInstances {
+		oldest := c.permanent
+		for i := oldest; i < len(all)-1; i++ {
+			if all[i].lastUse.Load() < all[oldest].lastUse.Load() {
+				oldest = i
+			}
+		}
+		all = slices.Delete(all, oldest, oldest+1)
+	}
+	c.all.Store(&all)
+	return in
+}

@@ -1,0 +1,89 @@
+package runtime
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/host"
+)
+
+// A DType is the type of a tensor's elements. It is the same type as ir.DType.
+type DType = dtype.DType
+
+// The element types.
+const (
+	F32  = dtype.F32
+	F64  = dtype.F64
+	I32  = dtype.I32
+	I64  = dtype.I64
+	U8   = dtype.U8
+	Bool = dtype.Bool
+)
+
+// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8 and bool.
+type Elem = dtype.Elem
+
+// A Spec describes a variable, an input or an output.
+type Spec struct {
+	Name  string
+	DType DType
+	Shape []int
+
+	// Axes names, for an input that varies, each axis that may take another size.
+	// The others have "". It is nil if none may.
+	Axes []string
+}
+
+// Len returns the number of elements.
+func (s Spec) Len() int { return elements(s.Shape) }
+
+func (s Spec) String() string { return s.Name + " " + host.TypeString(s.DType, s.Shape) }
+
+// A Tensor is elements in row-major order, with a shape. As an input it settles
+// every varying size. As a destination it takes the type and shape of what it
+// receives, and keeps its memory if that is large enough; the zero Tensor will do.
+type Tensor struct {
+	data  buffer
+	room  int // the elements that fit at data.ptr
+	shape []int
+}
+
+// NewTensor returns a tensor that shares data's memory. With no shape it is a
+// scalar. A shape that does not fit data is an error of the call that is given it.
+func NewTensor[T Elem](data []T, shape ...int) *Tensor {
+	return &Tensor{data: bufferOf(data), room: len(data), shape: slices.Clone(shape)}
+}
+
+// Values returns t's elements, not a copy of them, or nil if they are not of type T.
+func Values[T Elem](t *Tensor) []T {
+	if t.data.dtype != dtype.Of[T]() {
+		return nil
+	}
+	return unsafe.Slice((*T)(t.data.ptr), t.data.len)
+}
+
+// DType returns the type of t's elements.
+func (t *Tensor) DType() DType { return t.data.dtype }
+
+// Shape returns t's shape. It must not be changed, and is valid until t next serves as a destination.
+func (t *Tensor) Shape() []int { return t.shape }
+
+// Len returns the number of t's elements.
+func (t *Tensor) Len() int { return t.data.len }
+
+func (t *Tensor) String() string {
+	if !t.data.dtype.IsValid() || elements(t.shape) != t.data.len {
+		return "invalid tensor"
+	}
+	return host.Format(t.data.dtype, t.shape, t.data.ptr)
+}
+
+func (t *Tensor) resize(typ DType, shape []int) {
+	n := elements(shape)
+	if typ != t.data.dtype || n > t.room {
+		t.data.ptr, t.room = address(allocate(n*typ.Size())), n
+	}
+	t.data.dtype, t.data.len = typ, n
+	t.shape = append(t.shape[:0], shape...)
+}
