@@ -1,0 +1,54 @@
+// Package exec runs generated machine code in this process.
+package exec
+
+import (
+	"fmt"
+	"runtime"
+	"unsafe"
+
+	"github.com/gradc/gradc/internal/program"
+)
+
+// A mapping owns executable memory, which is released once it is unreachable.
+type mapping struct{ memory []byte }
+
+// Map makes the code of each kernel callable. All must be for one of [Targets].
+// They share memory that is never writable and executable at once, and that is
+// released when none of the results is reachable. Map fails where the system
+// refuses such memory, or has none.
+func Map(codes [][]byte) ([]program.Kernel, error) {
+	starts := make([]int, len(codes))
+	size := 0
+	for i, code := range codes {
+		starts[i] = size
+		size += (len(code) + program.Align - 1) &^ (program.Align - 1)
+	}
+	if size == 0 {
+		return nil, nil
+	}
+	memory, err := reserve(size)
+	if err != nil {
+		return nil, fmt.Errorf("mapping memory for generated code: %w", err)
+	}
+	for i, code := range codes {
+		copy(memory[starts[i]:], code)
+	}
+	if err := makeExecutable(memory); err != nil {
+		release(memory)
+		return nil, fmt.Errorf("making generated code executable: %w", err)
+	}
+	flush(&memory[0], size)
+
+	m := &mapping{memory}
+	runtime.AddCleanup(m, release, memory)
+	kernels := make([]program.Kernel, len(codes))
+	for i, start := range starts {
+		entry := &memory[start]
+		kernels[i] = func(operands *unsafe.Pointer, first, last int) int {
+			status := enter(entry, operands, first, last)
+			runtime.KeepAlive(m)
+			return status
+		}
+	}
+	return kernels, nil
+}

@@ -1,0 +1,25 @@
+package exec
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+func reserve(size int) ([]byte, error) {
+	address, err := windows.VirtualAlloc(0, uintptr(size), windows.MEM_RESERVE|windows.MEM_COMMIT, windows.PAGE_READWRITE)
+	if err != nil {
+		return nil, err
+	}
+	// The memory is not Go's, so its address stays valid as an integer.
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), size), nil
+}
+
+func makeExecutable(memory []byte) error {
+	var old uint32
+	return windows.VirtualProtect(uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)), windows.PAGE_EXECUTE_READ, &old)
+}
+
+func release(memory []byte) {
+	_ = windows.VirtualFree(uintptr(unsafe.Pointer(&memory[0])), 0, windows.MEM_RELEASE) // a failure only leaks
+}
