@@ -31,7 +31,8 @@ type Frame struct {
 // String returns the frame as "file.go:12".
 func (f Frame) String() string { return filepath.Base(f.File) + ":" + strconv.Itoa(f.Line) }
 
-// Frames returns the first frame outside gradc, and then its callers.
+// Frames returns the first frame outside gradc, and then its callers within the
+// model, or within the body of the model's function.
 func (p Pos) Frames() []Frame {
 	if p == (Pos{}) {
 		return nil
@@ -40,7 +41,10 @@ func (p Pos) Frames() []Frame {
 	var user []Frame
 	for frames, more := runtime.CallersFrames(s[:]), true; more; {
 		var f runtime.Frame
-		if f, more = frames.Next(); f.File != "" && !isLibrary(f) {
+		if f, more = frames.Next(); strings.HasPrefix(f.Function, userEntry) && len(user) > 0 {
+			break
+		}
+		if f.File != "" && !isLibrary(f) {
 			user = append(user, Frame{f.File, f.Line})
 		}
 	}
@@ -54,6 +58,18 @@ func (p Pos) String() string {
 	}
 	return ""
 }
+
+// SameLine reports whether p and q are at one line of the user's program.
+func (p Pos) SameLine(q Pos) bool {
+	if p == q {
+		return true
+	}
+	a, b := p.Frames(), q.Frames()
+	return len(a) > 0 && len(b) > 0 && a[0] == b[0]
+}
+
+// userEntry is the function through which gradc calls a model or a function's body.
+const userEntry = "github.com/gradc/gradc/builder.callUser"
 
 // isLibrary reports whether f is in gradc itself or in what calls every Go
 // program. gradc's examples and tests count as its users.

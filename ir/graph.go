@@ -16,8 +16,16 @@ import (
 
 // A Module is a model: its variables, and the functions that use them.
 type Module struct {
-	Variables []*Variable
-	Funcs     []*Func
+	Variables  []*Variable
+	Funcs      []*Func
+	Optimizers []Optimizer
+}
+
+// An Optimizer says which parameters a model means to train. Only the checks read it.
+type Optimizer struct {
+	Scope  string
+	Params []*Variable
+	Pos    diag.Pos
 }
 
 // A Variable is a tensor that outlives calls.
@@ -27,6 +35,8 @@ type Variable struct {
 	Kind VariableKind
 	Init Init
 	Pos  diag.Pos
+
+	FrozenAt diag.Pos // for a FrozenParam
 }
 
 // A VariableKind says how a variable changes.
@@ -54,6 +64,12 @@ type Func struct {
 	Results []Port
 	Body    *Region // has a parameter for each of Params, and a result for each of Results
 	Pos     diag.Pos
+
+	// Frozen holds the parameters that are frozen in this function only.
+	Frozen []*Variable
+	// Incomplete says that ops are missing because of an error that has been
+	// reported. The checks read such a function; no other pass does.
+	Incomplete bool
 }
 
 // A Port says where a function's parameter comes from, or where a result goes.
@@ -117,6 +133,7 @@ type Node struct {
 type Origin struct {
 	Pos      diag.Pos
 	Scope    string // such as "encoder.fc1"; may be empty
+	Call     string // the op as the user called it, such as "MatMul"; may be empty
 	Gradient bool   // whether the node is part of a derivative of the op at Pos
 }
 

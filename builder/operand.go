@@ -1,0 +1,224 @@
+package builder
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/ir"
+)
+
+// This file turns what users pass into what nodes take: Go numbers into
+// constants, negative axes into positive ones, and broadcasting into nodes.
+
+// elementwise is the op called name that broadcasts its operands and applies one node to them.
+func elementwise(name string, code ir.Op, operands ...Operand) Tensor {
+	return op(name, func(b *build) Tensor {
+		return b.emit(code, ir.Attrs{}, b.broadcast(b.tensors(operands...)...)...)
+	}, operands...)
+}
+
+// tensors returns the operands as tensors. Go numbers take the element type of
+// the first Value; with none, they are Bool, I64 or F32, as in PyTorch.
+func (b *build) tensors(operands ...Operand) []Tensor {
+	ts := make([]Tensor, len(operands))
+	var given, implied ir.DType
+	for i, x := range operands {
+		if v, ok := x.(Value); ok {
+			if ts[i] = tensorOf(v); given == 0 {
+				given = ts[i].DType()
+			}
+			b.admit(ts[i])
+			continue
+		}
+		switch v := reflect.ValueOf(x); {
+		case v.CanFloat():
+			implied = ir.F32
+		case implied == 0 && v.Kind() == reflect.Bool:
+			implied = ir.Bool
+		case implied == 0:
+			implied = ir.I64
+		}
+	}
+	if given == 0 {
+		given = implied
+	}
+	for i, x := range operands {
+		if ts[i].in == nil {
+			ts[i] = b.scalar(given, x)
+		}
+	}
+	return ts
+}
+
+// scalar returns a Go number as a constant of the type t, which must be able to hold it.
+func (b *build) scalar(t ir.DType, number any) Tensor {
+	var f float64
+	switch v := reflect.ValueOf(number); {
+	case v.Kind() == reflect.Bool && t == ir.Bool:
+		return b.constant(ir.ArrayOf([]bool{v.Bool()}))
+	case v.CanInt() && t == ir.I64:
+		return b.constant(ir.ArrayOf([]int64{v.Int()}))
+	case v.CanUint() && t == ir.I64 && v.Uint() <= math.MaxInt64:
+		return b.constant(ir.ArrayOf([]int64{int64(v.Uint())}))
+	case v.CanInt():
+		f = float64(v.Int())
+	case v.CanUint():
+		f = float64(v.Uint())
+	case v.CanFloat():
+		f = v.Float()
+	default:
+		b.failf("an operand must be a tensor or a number of its type, %v, not %T", t, number)
+	}
+	if !holds(t, f) {
+		b.failf("%v cannot hold %v; convert the tensor with To", t, number)
+	}
+	return b.constant(ir.Scalar(t, f))
+}
+
+// holds reports whether v is a value of the type t, up to rounding if t is a float.
+func holds(t ir.DType, v float64) bool {
+	return t.IsFloat() || t.IsValid() && math.Abs(v) < 1<<63 && ir.Scalar(t, v).At(0) == v
+}
+
+func (b *build) constant(a *ir.Array) Tensor { return b.emit(ir.Const, ir.Attrs{Data: a}) }
+
+// axis returns an axis of t, counted from the start.
+func (b *build) axis(t Tensor, axis int) int {
+	if axis < -t.Rank() || axis >= t.Rank() {
+		b.failf("%v has no axis %d", t, axis)
+	}
+	return (axis + t.Rank()) % t.Rank()
+}
+
+// axes returns distinct axes of t in ascending order: all of them, if none is given.
+func (b *build) axes(t Tensor, axes []int) []int {
+	var list []int
+	for _, axis := range axes {
+		if axis = b.axis(t, axis); slices.Contains(list, axis) {
+			b.failf("axis %d of %v is given twice", axis, t)
+		}
+		list = append(list, axis)
+	}
+	for axis := 0; len(axes) == 0 && axis < t.Rank(); axis++ {
+		list = append(list, axis)
+	}
+	slices.Sort(list)
+	return list
+}
+
+// reshape returns t with another shape.
+func (b *build) reshape(t Tensor, shape []int) Tensor {
+	if slices.Equal(t.val.Shape, shape) {
+		return t
+	}
+	return b.emit(ir.Reshape, ir.Attrs{To: ir.Type{DType: t.DType(), Shape: slices.Clone(shape)}}, t)
+}
+
+// expand repeats t to fill shape, by NumPy's rule.
+func (b *build) expand(t Tensor, shape []int) Tensor {
+	var kept, axes []int
+	for i, size := range t.val.Shape {
+		switch axis := len(shape) - t.Rank() + i; {
+		case axis >= 0 && size == shape[axis]:
+			kept, axes = append(kept, size), append(axes, axis)
+		case axis < 0 || size != 1:
+			b.failf("%v does not broadcast to %v", t, ir.Type{DType: t.DType(), Shape: shape})
+		}
+	}
+	if len(axes) == len(shape) {
+		return t
+	}
+	to := ir.Type{DType: t.DType(), Shape: slices.Clone(shape)}
+	return b.emit(ir.Broadcast, ir.Attrs{To: to, Axes: axes}, b.reshape(t, kept))
+}
+
+// broadcast returns the tensors expanded to one shape, by NumPy's rule.
+func (b *build) broadcast(ts ...Tensor) []Tensor {
+	var shape []int
+	var outer []diag.Diagnostic
+	for i, t := range ts {
+		for _, u := range ts[:i] {
+			both, ok := broadcastShape(u.val.Shape, t.val.Shape)
+			if !ok {
+				b.fail(diag.Diagnostic{
+					Code:    diag.Shape,
+					Message: fmt.Sprintf("%s: the shapes of %v and %v do not broadcast", b.call, u, t),
+					Related: b.origins(u, t),
+				})
+			}
+			if isOuter(u.val.Shape, t.val.Shape) {
+				outer = append(outer, b.outerBroadcast(u, t, both))
+			}
+		}
+		shape, _ = broadcastShape(shape, t.val.Shape)
+	}
+	expanded := make([]Tensor, len(ts))
+	for i, t := range ts {
+		expanded[i] = b.expand(t, shape)
+	}
+	for _, d := range outer {
+		b.suspect(d, expanded...)
+	}
+	return expanded
+}
+
+func (b *build) origins(x, y Tensor) []diag.Related {
+	return []diag.Related{b.origin(x, "the first"), b.origin(y, "the second")}
+}
+
+func broadcastShape(x, y []int) (shape []int, ok bool) {
+	if len(x) < len(y) {
+		x, y = y, x
+	}
+	shape = slices.Clone(x)
+	for i, size := range y {
+		switch at := &shape[len(x)-len(y)+i]; {
+		case *at == 1:
+			*at = size
+		case size != 1 && size != *at:
+			return nil, false
+		}
+	}
+	return shape, true
+}
+
+// isOuter reports whether shapes of different rank both grow by one size when
+// they are broadcast, as [N,1] and [N] do. That pairs each element with every
+// other, where the two were nearly always meant to line up.
+func isOuter(x, y []int) bool {
+	if len(x) < len(y) {
+		x, y = y, x
+	}
+	shape, ok := broadcastShape(x, y)
+	if !ok || len(x) == len(y) {
+		return false
+	}
+	for axis, size := range shape {
+		if size != x[axis] && slices.Contains(x[:len(x)-len(y)], size) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *build) outerBroadcast(x, y Tensor, shape []int) diag.Diagnostic {
+	long, short := x, y
+	if long.Rank() < short.Rank() {
+		long, short = y, x
+	}
+	fix := fmt.Sprintf("give %v and %v one shape, so that their elements line up", x, y)
+	if axis := long.Rank() - 1; slices.Equal(long.val.Shape[:axis], short.val.Shape) {
+		fix = fmt.Sprintf("call Squeeze(%d) on the %v, so that the elements line up", axis, long)
+	}
+	return diag.Diagnostic{
+		Code: diag.OuterBroadcast,
+		Pos:  diag.Here(),
+		Message: fmt.Sprintf("%s: %v and %v broadcast to %v, which pairs each element with every other",
+			b.call, x, y, ir.Type{DType: x.DType(), Shape: shape}),
+		Related: b.origins(x, y),
+		Fixes:   []string{fix, fmt.Sprintf("if all pairs are meant, call Unsqueeze(0) on the %v", short)},
+	}
+}

@@ -1,0 +1,56 @@
+package diag
+
+// A Code names a kind of finding. Codes never change. docs/diagnostics.md has a
+// faulty program and its fix for each.
+type Code string
+
+// Programs that are not well formed.
+const (
+	Shape     Code = "shape"      // an op's operands or arguments do not fit it
+	Misuse    Code = "misuse"     // a call that is wrong whatever the shapes, such as a name declared twice
+	Padding   Code = "padding"    // a selection enters an op that has no rule for its padding
+	FixedSize Code = "fixed-size" // a function with a varying axis fits only the declared size
+)
+
+// Mistakes in the flow of gradients.
+const (
+	BackwardTwice          Code = "backward-twice"           // a Backward needs values that an earlier one freed
+	StateCarriesGraph      Code = "state-carries-graph"      // a state's history would be needed in the next call
+	ForeignValue           Code = "foreign-value"            // a tensor is used outside the run that made it
+	NoGradient             Code = "no-gradient"              // no differentiable path leads to what needs a gradient
+	NothingToDifferentiate Code = "nothing-to-differentiate" // a Backward gives no gradient
+	NonScalarLoss          Code = "non-scalar-loss"          // a loss has more than one element
+	TwoVersions            Code = "two-versions"             // a loss read a variable before and after an assignment
+	DeadTerm               Code = "dead-term"                // a term of a loss trains nothing
+	DroppedResult          Code = "dropped-result"           // a result is never used
+	TargetLeak             Code = "target-leak"              // a loss also trains its target
+)
+
+// Mistakes in updating parameters.
+const (
+	NotUpdated     Code = "not-updated"     // a parameter has a gradient, but nothing updates it
+	FrozenUpdated  Code = "frozen-updated"  // an optimizer holds a frozen parameter
+	DoubleUpdate   Code = "double-update"   // one gradient updates a parameter twice
+	CancelledParam Code = "cancelled-param" // a parameter's gradient is identically zero
+	DeadInit       Code = "dead-init"       // the initial values keep a gradient at zero
+)
+
+// Mistakes in what values mean.
+const (
+	SingularPoint  Code = "singular-point"  // a value can reach a point where a derivative is infinite
+	OuterBroadcast Code = "outer-broadcast" // [N,1] and [N] broadcast to [N,N]
+	DoubleSquash   Code = "double-squash"   // probabilities enter a loss that takes logits
+	ProbNotLog     Code = "prob-not-log"    // a loss that takes log-probabilities is given something else
+	LabelDomain    Code = "label-domain"    // a label is not one that its loss takes; also at run time
+	SoftmaxAxis    Code = "softmax-axis"    // a softmax runs over the batch, or over one element
+	ModeMismatch   Code = "mode-mismatch"   // a function that does not train runs layers in training mode
+)
+
+// Failures of a call.
+const (
+	NonFinite      Code = "non-finite"      // a loss or a gradient behind an assignment is NaN or infinite
+	CheckFailed    Code = "check-failed"    // a check of the model's own does not hold
+	IndexRange     Code = "index-range"     // an index is out of range
+	LengthMismatch Code = "length-mismatch" // selections of different lengths meet
+	EmptyMask      Code = "empty-mask"      // an op needs an element, but nothing was selected
+)
