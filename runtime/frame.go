@@ -100,11 +100,10 @@ func (fr *frame) compute(ctx context.Context) error {
 	in := fr.instance
 	in.reads.rlock()
 	defer in.reads.runlock()
+	var err error
 	if in.Eval != nil {
-		return in.Eval(ctx, fr.expose())
-	}
-	err := fr.prepare(ctx)
-	if err == nil {
+		err = in.Eval(ctx, fr.expose())
+	} else if err = fr.prepare(ctx); err == nil {
 		err = fr.execute(ctx, in.Compute)
 	}
 	if err == nil || in.Replay == nil {

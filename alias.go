@@ -1,0 +1,49 @@
+package gradc
+
+import "github.com/gradc/gradc/runtime"
+
+// The types of package runtime.
+type (
+	// A Module is a model's variables and functions: see [runtime.Module].
+	Module = runtime.Module
+	// A Func is a function of a module: see [runtime.Func].
+	Func = runtime.Func
+	// A Spec describes a variable, an input or an output.
+	Spec = runtime.Spec
+	// A Tensor is elements with a shape, as an input or a destination: see [runtime.Tensor].
+	Tensor = runtime.Tensor
+	// An Error is a check that failed during a call.
+	Error = runtime.Error
+	// An Option configures [Compile], or chooses what Save and Load cover.
+	Option = runtime.Option
+)
+
+// NewTensor returns a tensor that shares data's memory. With no shape it is a scalar.
+func NewTensor[T runtime.Elem](data []T, shape ...int) *Tensor {
+	return runtime.NewTensor(data, shape...)
+}
+
+// Values returns t's elements, not a copy of them, or nil if they are not of type T.
+func Values[T runtime.Elem](t *Tensor) []T { return runtime.Values[T](t) }
+
+// Seed sets the seed of the variables' first values and of all random draws. The default is 0.
+func Seed(seed int64) Option { return runtime.Seed(seed) }
+
+// Threads sets the most threads that one call uses. The default is GOMAXPROCS.
+func Threads(n int) Option { return runtime.Threads(n) }
+
+// Backend chooses the code that runs: "avx512", "avx2" or "interpreter". The default
+// is $GRADC_BACKEND, or else the fastest that the processor runs.
+func Backend(name string) Option { return runtime.Backend(name) }
+
+// Only limits a checkpoint to the variables in these scopes.
+func Only(scopes ...string) Option { return runtime.Only(scopes...) }
+
+// Except leaves the variables in these scopes out of a checkpoint.
+func Except(scopes ...string) Option { return runtime.Except(scopes...) }
+
+// Rename moves the scope old to new on the way to or from a checkpoint: see [runtime.Rename].
+func Rename(old, new string) Option { return runtime.Rename(old, new) }
+
+// WeightsOnly leaves the optimizers' state and the state of random draws out of a checkpoint.
+func WeightsOnly() Option { return runtime.WeightsOnly() }

@@ -1,0 +1,112 @@
+// Package gradc compiles gradients for Go.
+//
+// A model is an ordinary Go function that builds a static graph with packages
+// builder, nn, loss and optim. [Compile] derives its gradients, checks them, and
+// turns each of its functions into code. The result holds the model's variables:
+//
+//	prog, err := gradc.Compile(Model, gradc.Seed(1))
+//	...
+//	var loss float32
+//	err = prog.Func("Step").Call(xs, ys, &loss)
+//	...
+//	err = prog.Save("digits.safetensors")
+//
+// The methods of a [Program] are those of [runtime.Module], whose package states
+// what calls promise. Its names are repeated here, so that users need not import a
+// package that shadows the standard one.
+package gradc
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes"
+	"github.com/gradc/gradc/runtime"
+)
+
+// A Program is a model compiled in this process.
+type Program struct {
+	*runtime.Module
+	warnings diag.List
+}
+
+// Warnings returns the findings that did not stop the compilation.
+func (p *Program) Warnings() diag.List { return slices.Clone(p.warnings) }
+
+var newModule = bridge.NewModule.(func(bridge.Loader, []Option) (*Module, error))
+
+// Compile builds a model, compiles its functions at their declared sizes, and gives
+// its variables their first values. It takes the options [Seed], [Threads] and [Backend].
+//
+// If the model is at fault, the error is a [diag.List] of all that was found.
+func Compile(model func(*builder.Graph), opts ...Option) (*Program, error) {
+	c := new(compiler)
+	m, err := newModule(func(backend string) (*bridge.Program, error) { return c.compile(model, backend) }, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &Program{m, c.findings}, nil
+}
+
+// A compiler stays with a program, to compile its functions at other sizes.
+type compiler struct {
+	model     *builder.Model
+	findings  diag.List
+	backend   backend
+	variables map[*ir.Variable]int // their indices
+}
+
+func (c *compiler) compile(model func(*builder.Graph), backendName string) (p *bridge.Program, err error) {
+	if c.backend, err = chooseBackend(backendName); err != nil {
+		return nil, err
+	}
+	c.model, c.findings = builder.Build(model)
+	if err := c.findings.Err(); err != nil {
+		return nil, err
+	}
+	p = &bridge.Program{Backend: c.backend.name, Specialize: c.specialize}
+	c.variables = map[*ir.Variable]int{}
+	for i, v := range c.model.Module.Variables {
+		c.variables[v] = i
+		p.Variables = append(p.Variables, program.Variable{
+			Name: v.Name, DType: v.Type.DType, Shape: v.Type.Shape, Init: v.Init, Optimizer: v.Kind == ir.OptimizerState,
+		})
+	}
+	p.Funcs, err = c.lower(c.model.Module)
+	return p, err
+}
+
+func (c *compiler) specialize(name string, sizes map[string]int) (bridge.Func, error) {
+	f, err := c.model.Resize(name, sizes)
+	if err != nil {
+		return bridge.Func{}, err
+	}
+	m := *c.model.Module
+	m.Funcs = []*ir.Func{f}
+	funcs, err := c.lower(&m)
+	if err != nil {
+		return bridge.Func{}, err
+	}
+	return funcs[0], nil
+}
+
+// lower compiles the functions of m. Each keeps its form as primitives, in which the
+// interpreter replays a call that fails.
+func (c *compiler) lower(m *ir.Module) ([]bridge.Func, error) {
+	m, err := passes.Run(m, passes.Options{Until: passes.Primitive})
+	if err != nil {
+		return nil, err
+	}
+	funcs, err := c.backend.compile(c, m)
+	if err != nil {
+		return nil, err
+	}
+	for i, f := range m.Funcs {
+		funcs[i].Replay = interpreted{f, c.variables}.replay
+	}
+	return funcs, nil
+}

@@ -1,0 +1,143 @@
+package gradc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/internal/host"
+	"github.com/gradc/gradc/internal/interp"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/ir"
+)
+
+// An interpreted is a function of primitives, as the interpreter runs it.
+type interpreted struct {
+	*ir.Func
+	variables map[*ir.Variable]int
+}
+
+// interpret is the back end that generates no code.
+func (c *compiler) interpret(m *ir.Module) (funcs []bridge.Func, err error) {
+	for _, f := range m.Funcs {
+		funcs = append(funcs, interpreted{f, c.variables}.load())
+	}
+	return funcs, nil
+}
+
+// load gives every result a place in the arena, from which the commit copies the
+// variables' new values.
+func (f interpreted) load() bridge.Func {
+	p := &program.Func{Name: f.Name}
+	for i, port := range f.Params {
+		switch t := f.Body.Params[i].Type; port.Role {
+		case ir.RoleArgument:
+			p.Inputs = append(p.Inputs, program.Port{Name: port.Name, DType: t.DType, Shape: t.Shape, Varying: port.Varying})
+		case ir.RoleVariable:
+			p.Reads = append(p.Reads, f.variables[port.Var])
+		case ir.RoleKey:
+			p.Draws = true
+		}
+	}
+	offsets, bounds := make([]int, len(f.Results)), map[string]*program.Bound{}
+	for i, port := range f.Results {
+		t, at := f.Body.Results[i].Type, p.Arena
+		offsets[i], p.Arena = at, at+(t.Bytes()+7)&^7
+		switch port.Role {
+		case ir.RoleArgument:
+			p.Outputs = append(p.Outputs, program.Port{Name: port.Name, DType: t.DType, Shape: t.Shape, Offset: at})
+		case ir.RoleLength:
+			bounds[port.Name] = &program.Bound{Axis: port.Axis, Offset: at}
+		case ir.RoleVariable:
+			v := f.variables[port.Var]
+			p.Writes = append(p.Writes, v)
+			p.Commit = append(p.Commit, program.Step{Kind: program.Copy, Count: t.Bytes(),
+				Operands: []program.Operand{{Space: program.InVariable, Index: v}, {Space: program.InArena, Offset: at}}})
+		}
+	}
+	for i := range p.Outputs {
+		p.Outputs[i].Bound = bounds[p.Outputs[i].Name]
+	}
+	slices.Sort(p.Reads)
+	slices.Sort(p.Writes)
+	return bridge.Func{Func: p, Eval: func(ctx context.Context, call bridge.Call) error {
+		results, err := interp.Run(ctx, f.Body, f.arguments(call), callHost)
+		if err != nil {
+			return f.explain(err)
+		}
+		for i, r := range results {
+			copy(call.Arena[offsets[i]:], r.Data)
+		}
+		return nil
+	}}
+}
+
+// replay runs a failed call again, slowly and with no host calls, to say more about
+// why it failed. It returns nil if it has nothing to add.
+func (f interpreted) replay(ctx context.Context, call bridge.Call) error {
+	if err, ok := f.explain(interp.Trace(ctx, f.Func, f.arguments(call), nil)).(*Error); ok {
+		return err
+	}
+	return nil
+}
+
+func (f interpreted) arguments(call bridge.Call) []*ir.Array {
+	args := make([]*ir.Array, len(f.Params))
+	for i, port := range f.Params {
+		switch t := f.Body.Params[i].Type; port.Role {
+		case ir.RoleArgument:
+			args[i], call.Inputs = &ir.Array{Type: t, Data: call.Inputs[0]}, call.Inputs[1:]
+		case ir.RoleVariable:
+			if args[i] = (&ir.Array{Type: t, Data: call.Variables[f.variables[port.Var]]}); args[i].Data == nil {
+				args[i] = ir.NewArray(t) // the compiled code found that nothing depends on it
+			}
+		case ir.RoleKey:
+			args[i] = ir.ArrayOf([]int64{call.Seed, call.Count}, 2)
+		}
+	}
+	return args
+}
+
+// explain turns the interpreter's failed check into the runtime's. A NaN is reported
+// at the line that made it, not at the one that found it.
+func (f interpreted) explain(err error) error {
+	check, ok := errors.AsType[*interp.CheckError](err)
+	if !ok {
+		return err
+	}
+	n, detail := check.Node, check.Detail()
+	e := &Error{Func: f.Name, Code: string(n.Attrs.Code), Pos: n.Pos.String(), Message: n.Attrs.Message}
+	if check.Cause != nil {
+		detail = check.Cause.String()
+		if pos := check.Cause.Pos().String(); pos != "" && e.Pos != "" && pos != e.Pos {
+			e.Pos, e.Message = pos, e.Message+" ("+e.Pos+")"
+		}
+	}
+	switch {
+	case n.Op != ir.Check || n.Args[0].DType != ir.Bool:
+		e.Message += ": " + detail
+	case len(check.Index) > 0: // that a condition is false says nothing, but where it is does
+		e.Message += fmt.Sprint(": at ", check.Index)
+	}
+	return e
+}
+
+func callHost(name, label string, xs []*ir.Array) error {
+	h := &program.Host{Name: name, Label: label}
+	var operands []unsafe.Pointer
+	for _, x := range xs {
+		h.Types = append(h.Types, program.Port{DType: x.DType, Shape: x.Shape})
+		operands = append(operands, unsafe.Pointer(unsafe.SliceData(x.Data)))
+	}
+	start, err := host.Resolve(h)
+	if err != nil {
+		return err
+	}
+	if pending := start(operands); pending != nil {
+		return pending.Wait()
+	}
+	return nil
+}
