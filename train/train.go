@@ -1,0 +1,35 @@
+// Package train has the plumbing around a training loop: an IDX reader, shuffled
+// batches, a progress bar, and a clean stop on Ctrl-C. Package curve, below it,
+// draws losses. Nothing in gradc's core depends on either.
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/gradc/gradc/runtime"
+)
+
+// ErrInterrupted is wrapped by the error of a [Run] that was stopped and has saved its checkpoint.
+var ErrInterrupted = errors.New("interrupted")
+
+// Run runs loop with a context that ends on Ctrl-C or SIGTERM. loop should give it
+// to CallContext and return the error. Run then saves m, as its last whole step left
+// it, to the file checkpoint. A second Ctrl-C ends the process at once.
+func Run(m *runtime.Module, checkpoint string, loop func(context.Context) error) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	err := loop(ctx)
+	if ctx.Err() == nil || err != nil && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	if err := m.Save(checkpoint); err != nil {
+		return fmt.Errorf("interrupted, and no checkpoint was written: %w", err)
+	}
+	return fmt.Errorf("%w; the checkpoint is in %s", ErrInterrupted, checkpoint)
+}
