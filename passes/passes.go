@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/autodiff"
 	"github.com/gradc/gradc/passes/decompose"
 	"github.com/gradc/gradc/passes/prune"
+	"github.com/gradc/gradc/passes/stabilize"
 )
 
 // A pass gives the functions of a module new bodies. It edits no node.
@@ -20,6 +23,8 @@ type pass struct {
 }
 
 var pipeline = []pass{
+	{name: "stabilize", run: each(stabilize.Run), required: true},
+	{name: "autodiff", run: differentiate, required: true},
 	{name: "prune", run: each(prune.Run), required: true},
 	{name: "decompose", run: each(decompose.Run), required: true},
 }
@@ -36,6 +41,14 @@ func each(run func(*ir.Func)) func(*ir.Module) error {
 		}
 		return nil
 	}
+}
+
+func differentiate(m *ir.Module) error {
+	var findings diag.List
+	for _, f := range m.Funcs {
+		findings = append(findings, autodiff.Run(f)...)
+	}
+	return findings.Err()
 }
 
 // Options say which passes run, and what happens between them.

@@ -96,6 +96,9 @@ func (g *Graph) sources(v *ir.Value) (n *ir.Node, sources []*ir.Value, control i
 		return n, n.Args[0].Def.Args, 0
 	case n.Op == ir.Barrier, n.Op == ir.HostStart, n.Op == ir.HostWait:
 		return n, n.Args[v.Index : v.Index+1], 0
+	case n.Op == ir.Custom:
+		end := 1 + len(n.Regions[0].Results)
+		return n, n.Args[:end], 1
 	case len(n.Regions) == 0:
 		return n, n.Args, 0
 	}

@@ -2,22 +2,12 @@ package prune
 
 import "github.com/gradc/gradc/ir"
 
-// Sources returns the values, in r and in the regions inside it, that roots are
-// computed from, roots included. It does not look past a node of the op stop.
-func Sources(r *ir.Region, roots []*ir.Value, stop ir.Op) map[*ir.Value]bool {
-	live := newLiveness(r)
-	live.stop = stop
-	live.solve(roots)
-	return live.values
-}
-
 // A liveness finds what is needed by a work list, so that it visits each value
 // once however loops nest.
 type liveness struct {
 	values map[*ir.Value]bool
 	nodes  map[*ir.Node]bool
 	work   []*ir.Value
-	stop   ir.Op
 
 	effects []*ir.Node          // the nodes that have an effect, or hold one
 	slots   map[*ir.Value]*slot // of the parameters of inner regions
@@ -76,7 +66,7 @@ func (l *liveness) solve(roots []*ir.Value) {
 			if s := l.slots[v]; s != nil {
 				l.needParam(s.node, s.index)
 			}
-		} else if v.Def.Op != l.stop {
+		} else {
 			l.run(v.Def)
 			l.needResult(v.Def, v.Index)
 		}

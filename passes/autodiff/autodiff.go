@@ -1,0 +1,145 @@
+// Package autodiff replaces each Backward and its Grads by the ops that compute
+// those gradients, and each Vmap by ops with one more axis.
+//
+// It works in program order and innermost first, so a backward pass only ever
+// meets ordinary ops, those of earlier passes among them: one set of rules gives
+// every order. Nothing is derived that no Grad asks for.
+package autodiff
+
+import (
+	"fmt"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+)
+
+// Run differentiates f. It fails if a gradient would have to pass through a While.
+func Run(f *ir.Func) diag.List {
+	d := &deriver{guarded: guardedGrads(f)}
+	f.Body = d.region(f.Body)
+	return d.findings
+}
+
+type deriver struct {
+	guarded  flow.Set // the Grads that must be finite
+	backward *ir.Node // that is being expanded
+	findings diag.List
+}
+
+// region returns a copy of r that has no Backward, Grad or Vmap.
+func (d *deriver) region(r *ir.Region) *ir.Region {
+	grads, asked := map[*ir.Node][]*ir.Node{}, flow.Set{}
+	for _, n := range r.Nodes {
+		if n.Op == ir.Grad {
+			grads[n.Args[0].Def] = append(grads[n.Args[0].Def], n)
+			asked[n.Args[1]] = true
+		}
+	}
+	b := rewrite.New(rewrite.Types(r.Params)...)
+	m := make(rewrite.Mapping, len(r.Nodes))
+	m.Set(r.Params, b.Region.Params)
+	for _, n := range r.Nodes {
+		b.Origin = n.Origin
+		var regions []*ir.Region
+		for _, inner := range n.Regions {
+			regions = append(regions, d.region(inner))
+		}
+		switch n.Op {
+		case ir.Backward:
+			d.expand(b, m, n, grads[n])
+			continue
+		case ir.Grad:
+		case ir.Vmap:
+			m.Set(n.Results, vmap(b, n.Attrs, regions[0], m.Get(n.Args)))
+		default:
+			m.Set(n.Results, b.EmitNode(n.Op, n.Attrs, regions, m.Get(n.Args)...))
+			continue
+		}
+		// One value may now stand for several, which have gradients of their own.
+		for _, v := range n.Results {
+			if asked[v] {
+				m[v] = b.Emit(ir.Reshape, ir.Attrs{To: v.Type}, m[v])
+			}
+		}
+	}
+	return b.Return(m.Get(r.Results)...)
+}
+
+// expand emits a backward pass, and maps the results of its Grads.
+func (d *deriver) expand(b *rewrite.Builder, m rewrite.Mapping, backward *ir.Node, grads []*ir.Node) {
+	d.backward = backward
+	b.Origin.Gradient = true
+	y, dy := m[backward.Args[0]], m[backward.Args[1]]
+	xs := make([]*ir.Value, len(grads))
+	guarded := false
+	for i, g := range grads {
+		if xs[i] = m[g.Args[1]]; xs[i] == nil {
+			xs[i] = b.Like(g.Args[1], 0) // it is made after the Backward, so it gets no gradient
+		}
+		guarded = guarded || d.guarded[g.Results[0]]
+	}
+	if guarded {
+		checkFinite(b, y, "the loss")
+	}
+	dxs := d.pull(b, b.Region.Nodes, []*ir.Value{y}, []cotangent{{value: dy}}, xs, nil)
+	for i, g := range grads {
+		dx := dxs[i].orZeros(b, xs[i])
+		if d.guarded[g.Results[0]] && !dxs[i].isZero() {
+			dx = checkFinite(b, dx, gradientName(g))
+		}
+		m[g.Results[0]] = dx
+	}
+	m[backward.Results[0]] = b.Const(ir.Scalar(ir.Bool, 1))
+}
+
+func gradientName(grad *ir.Node) string {
+	if grad.Attrs.Name == "" {
+		return fmt.Sprintf("the gradient of a tensor %v", grad.Args[1].Type)
+	}
+	return "the gradient of " + grad.Attrs.Name
+}
+
+func checkFinite(b *rewrite.Builder, x *ir.Value, what string) *ir.Value {
+	return b.Emit(ir.CheckFinite, ir.Attrs{Code: diag.NonFinite, Message: what + " is not finite"}, x)
+}
+
+// guardedGrads returns the results of the Grads that feed an assignment, less
+// those that the user allows to be non-finite. A gradient that feeds one only by
+// way of another loss is left to that loss's check.
+func guardedGrads(f *ir.Func) flow.Set {
+	var assigned []*ir.Value
+	for i, port := range f.Results {
+		if port.Role == ir.RoleVariable {
+			assigned = append(assigned, f.Body.Results[i])
+		}
+	}
+	allowed := flow.Set{}
+	for n := range f.Body.All() {
+		if n.Op == ir.Allow && n.Attrs.Code == diag.NonFinite || n.Op.Is(ir.Marker) && allowed[n.Args[0]] {
+			allowed[n.Args[0]], allowed[n.Results[0]] = true, true
+		}
+	}
+	guarded := flow.Set{}
+	for v := range new(flow.Graph).Walk(func(e flow.Edge) bool { return !allowed[e.To] && e.Node.Op != ir.Grad }, assigned...) {
+		if v.Op() == ir.Grad && !allowed[v] && !allowed[v.Def.Args[0].Def.Args[0]] {
+			guarded[v] = true
+		}
+	}
+	return guarded
+}
+
+// refuse reports a gradient that would pass through a While.
+func (d *deriver) refuse(loop *ir.Node) {
+	d.findings.Add(diag.Diagnostic{
+		Code:    diag.NoGradient,
+		Pos:     d.backward.Pos,
+		Message: "no gradient: it would pass through a While, which cannot save the values of an unknown number of turns",
+		Related: []diag.Related{{Pos: loop.Pos, Message: "the While"}},
+		Fixes: []string{
+			"use Scan for the most turns that can be needed, with Where or Cond to keep the carries once they are done",
+			"call Detach on the loop's results, if they are not to be trained through",
+		},
+	})
+}

@@ -1,0 +1,68 @@
+package autodiff
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+)
+
+// IsNorm reports whether root, a Sqrt or a Pow, is a norm or a standard
+// deviation, however it was written. Its gradient at 0 is then 0.
+func IsNorm(root *ir.Node) bool {
+	degree := 2.0
+	if root.Op == ir.Pow {
+		e, ok := rewrite.Uniform(root.Args[1])
+		if !ok || e <= 0 || e >= 1 {
+			return false
+		}
+		degree = 1 / e
+	}
+	budget := 1024 // of values to look at
+	var sumsPowers func(v *ir.Value) bool
+	sumsPowers = func(v *ir.Value) bool {
+		if budget--; v.Def == nil || budget < 0 {
+			return false
+		}
+		args := v.Def.Args
+		switch op := v.Op(); op {
+		case ir.Const:
+			c, ok := rewrite.Uniform(v)
+			return ok && c == 0 // where a sum starts, or padding
+		case ir.Pow:
+			e, ok := rewrite.Uniform(args[1])
+			return ok && e >= degree*(1-1e-6)
+		case ir.Mul, ir.Dot:
+			return alike(args[0], args[1], 4) ||
+				isConstant(args[1]) && sumsPowers(args[0]) || isConstant(args[0]) && sumsPowers(args[1])
+		case ir.Add, ir.Concat:
+			return !slices.ContainsFunc(args, func(term *ir.Value) bool { return !sumsPowers(term) })
+		case ir.Select:
+			return sumsPowers(args[1]) && sumsPowers(args[2])
+		case ir.Standardize:
+			return v.Index == 2
+		default:
+			keeps := op.Is(ir.View|ir.Marker) || slices.Contains([]ir.Op{ir.Sum, ir.Mean, ir.Div, ir.Convert, ir.Gather, ir.Check}, op)
+			return keeps && sumsPowers(args[0])
+		}
+	}
+	return sumsPowers(root.Args[0])
+}
+
+func isConstant(v *ir.Value) bool {
+	for v.Op().Is(ir.View) {
+		v = v.Def.Args[0]
+	}
+	return v.Op() == ir.Const
+}
+
+// alike reports whether x and y are one value, or one expression of up to depth
+// ops written twice, as in (a-b)*(a-b).
+func alike(x, y *ir.Value, depth int) bool {
+	if x == y || depth == 0 || x.Def == nil || x.Op() != y.Op() || x.Index != y.Index || len(x.Def.Regions) > 0 {
+		return x == y
+	}
+	return reflect.DeepEqual(x.Def.Attrs, y.Def.Attrs) &&
+		slices.EqualFunc(x.Def.Args, y.Def.Args, func(x, y *ir.Value) bool { return alike(x, y, depth-1) })
+}

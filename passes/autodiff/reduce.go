@@ -1,0 +1,120 @@
+package autodiff
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/decompose"
+)
+
+// This file has the rules of the ops that combine elements.
+
+// unreduce repeats v, which is like a result of the reduction n, to the shape of n's operand.
+func unreduce(b *rewrite.Builder, n *ir.Node, v *ir.Value) *ir.Value {
+	return b.Unreduce(v, n.Args[0].Shape, n.Attrs.Axes...)
+}
+
+func sumGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
+	return unreduce(b, n, dy)
+}
+
+func meanGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
+	return unreduce(b, n, b.Scale(dy, 1/float64(max(1, rewrite.Count(n.Args[0].Shape, n.Attrs.Axes)))))
+}
+
+// amaxGrad shares the gradient evenly among ties.
+func amaxGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
+	hit := b.Convert(b.Op(ir.Eq, n.Args[0], unreduce(b, n, n.Results[0])), dy.DType)
+	return b.Mul(hit, unreduce(b, n, b.Div(dy, b.Sum(hit, n.Attrs.Axes...))))
+}
+
+// pairwiseProduct emits the Prod n as a tree of products. Its derivatives
+// divide by nothing, so they are right at zeros, to every order.
+func pairwiseProduct(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	x := n.Args[0]
+	if x.Elements() == 0 {
+		return b.Like(n.Results[0], 1)
+	}
+	for _, axis := range n.Attrs.Axes {
+		for x.Shape[axis] > 1 {
+			half := (x.Shape[axis] + 1) / 2
+			left, right := b.SliceAxis(x, axis, 0, half, 1), b.SliceAxis(x, axis, half, x.Shape[axis]-half, 1)
+			if right.Shape[axis] < half {
+				one := slices.Clone(x.Shape)
+				one[axis] = 1
+				right = b.Emit(ir.Concat, ir.Attrs{Axis: axis}, right, b.Full(ir.Type{DType: x.DType, Shape: one}, 1))
+			}
+			x = b.Mul(left, right)
+		}
+	}
+	return b.Reshape(x, n.Results[0].Shape...)
+}
+
+func cumSumGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
+	return b.Emit(ir.CumSum, ir.Attrs{Axis: n.Attrs.Axis, Reverse: !n.Attrs.Reverse}, dy)
+}
+
+// rowSum emits the sum of x along axis, in each of the places summed.
+func rowSum(b *rewrite.Builder, x *ir.Value, axis int) *ir.Value {
+	return b.Unreduce(b.Sum(x, axis), x.Shape, axis)
+}
+
+func softmaxGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
+	y := n.Results[0]
+	return b.Mul(y, b.Sub(dy, rowSum(b, b.Mul(dy, y), n.Attrs.Axis)))
+}
+
+func logSoftmaxGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
+	return b.Sub(dy, b.Mul(b.Op(ir.Exp, n.Results[0]), rowSum(b, dy, n.Attrs.Axis)))
+}
+
+func logSumExpGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
+	return b.Mul(unreduce(b, n, dy), b.Op(ir.Exp, b.Sub(n.Args[0], unreduce(b, n, n.Results[0]))))
+}
+
+// standardizeGrad needs only the standardized values and the variance, unless
+// the variance has a cotangent of its own.
+func standardizeGrad(b *rewrite.Builder, n *ir.Node, dys []cotangent) *ir.Value {
+	x, y, mean, variance := n.Args[0], n.Results[0], n.Results[1], n.Results[2]
+	average := func(v *ir.Value) *ir.Value { return unreduce(b, n, b.Reduce(ir.Mean, v, n.Attrs.Axes...)) }
+	var dx cotangent
+	if !dys[0].isZero() {
+		dy := dys[0].exact(b)
+		across := b.Sub(b.Sub(dy, average(dy)), b.Mul(y, average(b.Mul(dy, y))))
+		dx.value = b.Mul(across, unreduce(b, n, decompose.InverseStd(b, variance, n.Attrs.Number)))
+	}
+	if !dys[1].isZero() {
+		dx = dx.plus(b, cotangent{value: meanGrad(b, n, dys[1].exact(b), 0)})
+	}
+	if !dys[2].isZero() {
+		share := meanGrad(b, n, b.Scale(dys[2].exact(b), 2), 0)
+		dx = dx.plus(b, cotangent{value: b.Mul(share, b.Sub(x, unreduce(b, n, mean)))})
+	}
+	return dx.value
+}
+
+func dotGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value {
+	f := n.Attrs.Formula
+	if i == 0 {
+		return b.Dot(ir.Formula{X: f.Out, Y: f.Y, Out: f.X}, dy, n.Args[1])
+	}
+	return b.Dot(ir.Formula{X: f.X, Y: f.Out, Out: f.Y}, n.Args[0], dy)
+}
+
+// convGrad serves all three convolutions. Each computes one of an input, a
+// weight and an output from the other two, and its adjoints are the other two ops.
+func convGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value {
+	operands := map[ir.Op][2]ir.Op{
+		ir.Conv:       {ir.ConvInput, ir.ConvWeight},
+		ir.ConvInput:  {ir.Conv, ir.ConvWeight},
+		ir.ConvWeight: {ir.ConvInput, ir.Conv},
+	}
+	op, other := operands[n.Op][i], operands[n.Op][1-i]
+	known := map[ir.Op]*ir.Value{n.Op: dy, other: n.Args[1-i]}
+	a := n.Attrs
+	if a.To = n.Args[i].Type; op == ir.Conv {
+		a.To = ir.Type{}
+	}
+	return b.Emit(op, a, known[operands[op][0]], known[operands[op][1]])
+}

@@ -1,0 +1,164 @@
+// Package stabilize rewrites logarithms that would overflow or lose their
+// gradient, such as log(softmax(z)), into forms that do not.
+package stabilize
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+)
+
+// Run stabilizes f. It never goes round a value whose gradient is asked for.
+func Run(f *ir.Func) { f.Body = region(f.Body) }
+
+func region(r *ir.Region) *ir.Region {
+	s := stabilizer{b: rewrite.New(rewrite.Types(r.Params)...), m: rewrite.Mapping{}, asked: map[*ir.Value]bool{}}
+	for _, n := range r.Nodes {
+		if n.Op == ir.Grad {
+			s.asked[n.Args[1]] = true
+		}
+	}
+	s.m.Set(r.Params, s.b.Region.Params)
+	for _, n := range r.Nodes {
+		s.b.Origin = n.Origin
+		if stable := s.rewrite(n); stable != nil {
+			s.m[n.Results[0]] = stable
+			continue
+		}
+		var regions []*ir.Region
+		for _, inner := range n.Regions {
+			regions = append(regions, region(inner))
+		}
+		s.m.Set(n.Results, s.b.EmitNode(n.Op, n.Attrs, regions, s.m.Get(n.Args)...))
+	}
+	return s.b.Return(s.m.Get(r.Results)...)
+}
+
+// A stabilizer matches the values of the old region, and emits to the new one.
+// Its methods return nil for what does not match.
+type stabilizer struct {
+	b     *rewrite.Builder
+	m     rewrite.Mapping
+	asked map[*ir.Value]bool
+}
+
+// reach is how many ops a match may look through.
+const reach = 8
+
+func (s stabilizer) rewrite(n *ir.Node) *ir.Value {
+	var stable *ir.Value
+	before := len(s.b.Region.Nodes)
+	switch {
+	case n.Op == ir.Log && n.Args[0].Op() != ir.Exp:
+		stable = s.log(n.Args[0], reach)
+	case n.Op == ir.Log1p:
+		stable = s.log1p(n.Args[0])
+	}
+	if stable == nil {
+		s.b.Region.Nodes = s.b.Region.Nodes[:before] // a match that got halfway
+	}
+	return stable
+}
+
+// operand returns x in the new region, if v is op(x) and may be gone round.
+func (s stabilizer) operand(v *ir.Value, op ir.Op) *ir.Value {
+	if v.Op() != op || s.asked[v] {
+		return nil
+	}
+	return s.m[v.Def.Args[0]]
+}
+
+// is reports whether v is the constant c.
+func (s stabilizer) is(v *ir.Value, c float64) bool {
+	value, ok := rewrite.Uniform(v)
+	for ; ok && !s.asked[v] && v.Op() != ir.Const; v = v.Def.Args[0] {
+	}
+	return ok && value == c && !s.asked[v]
+}
+
+// log emits log(v) in a stable form.
+func (s stabilizer) log(v *ir.Value, depth int) *ir.Value {
+	if v.Def == nil || s.asked[v] || depth == 0 {
+		return nil
+	}
+	b, n := s.b, v.Def
+	args := s.m.Get(n.Args)
+	switch n.Op {
+	case ir.Exp:
+		return b.Emit(ir.Reshape, ir.Attrs{To: v.Type}, args[0]) // a value of its own, should its gradient be asked for
+	case ir.Softmax:
+		return b.Emit(ir.LogSoftmax, n.Attrs, args[0])
+	case ir.Sigmoid:
+		return b.Op(ir.LogSigmoid, args[0])
+	case ir.Sum, ir.Mean:
+		return s.logSum(n, depth)
+	case ir.Add:
+		if one := slices.IndexFunc(n.Args, func(x *ir.Value) bool { return s.is(x, 1) }); one >= 0 {
+			return s.log1p(n.Args[1-one])
+		}
+	case ir.Sub:
+		if s.is(n.Args[0], 1) {
+			return s.logComplement(n.Args[1])
+		}
+	case ir.Div:
+		below := s.log(n.Args[1], depth-1)
+		if below != nil && s.is(n.Args[0], 1) {
+			return b.Neg(below)
+		}
+		if above := s.log(n.Args[0], depth-1); above != nil && below != nil {
+			return b.Sub(above, below)
+		}
+	case ir.Select:
+		if s.is(n.Args[2], 0) { // as padding is
+			if inner := s.log(n.Args[1], depth-1); inner != nil {
+				return b.Select(args[0], inner, b.Like(v, math.Inf(-1)))
+			}
+		}
+	case ir.Reshape, ir.Broadcast, ir.Transpose, ir.Slice, ir.Gather, ir.Detach:
+		if args[0] = s.log(n.Args[0], depth-1); args[0] != nil {
+			return b.Emit(n.Op, n.Attrs, args...)
+		}
+	}
+	return nil
+}
+
+// logSum emits the logarithm of n, a sum or a mean of exponentials.
+func (s stabilizer) logSum(n *ir.Node, depth int) *ir.Value {
+	x := n.Args[0]
+	terms := s.log(x, depth-1)
+	if terms == nil {
+		return nil
+	}
+	total := s.b.Reduce(ir.LogSumExp, terms, n.Attrs.Axes...)
+	if n.Op == ir.Mean {
+		return s.b.Shift(total, -math.Log(float64(rewrite.Count(x.Shape, n.Attrs.Axes))))
+	}
+	return total
+}
+
+// log1p emits log(1+v).
+func (s stabilizer) log1p(v *ir.Value) *ir.Value {
+	if z := s.operand(v, ir.Exp); z != nil {
+		return s.b.Neg(s.b.Op(ir.LogSigmoid, s.b.Neg(z)))
+	}
+	switch {
+	case s.operand(v, ir.Neg) != nil, s.operand(v, ir.Mul) != nil && s.is(v.Def.Args[1], -1):
+		return s.logComplement(v.Def.Args[0])
+	}
+	return nil
+}
+
+// logComplement emits log(1-v).
+func (s stabilizer) logComplement(v *ir.Value) *ir.Value {
+	if z := s.operand(v, ir.Sigmoid); z != nil {
+		return s.b.Op(ir.LogSigmoid, s.b.Neg(z))
+	}
+	if s.operand(v, ir.Reshape) != nil {
+		if inner := s.logComplement(v.Def.Args[0]); inner != nil {
+			return s.b.Reshape(inner, v.Shape...)
+		}
+	}
+	return nil
+}
