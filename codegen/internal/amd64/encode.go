@@ -21,7 +21,7 @@ const (
 type rm struct {
 	mode      mode
 	reg       uint8 // or the base
-	index     uint8 // a vector, times 4
+	index     uint8 // a vector below 16, times 4
 	broadcast bool
 	size      int32 // bytes accessed, which scale EVEX's short displacement; 0 for a whole vector
 	disp      int32
@@ -168,7 +168,7 @@ func (a *assembler) vector(op vectorOp, f form, r, v uint8, m rm, imm ...byte) {
 	a.bytes(0x62,
 		rxb|^r&16|op.space,
 		bit(op.w != w0)<<7|tail|4,
-		bit(f.zero)<<7|length<<5|bit(m.broadcast)<<4|^(v|m.index)&16>>1|f.mask,
+		bit(f.zero)<<7|length<<5|bit(m.broadcast)<<4|^v&16>>1|f.mask,
 		op.code)
 	scale := m.size
 	if scale == 0 {
@@ -188,13 +188,13 @@ func bit(b bool) byte {
 type condition byte
 
 const (
-	equal        condition = 0x4
-	notEqual     condition = 0x5
-	belowOrEqual condition = 0x6
-	less         condition = 0xC
-	lessOrEqual  condition = 0xE
-	greater      condition = 0xF
-	always       condition = 0x10
+	equal       condition = 0x4
+	notEqual    condition = 0x5
+	above       condition = 0x7
+	less        condition = 0xC
+	lessOrEqual condition = 0xE
+	greater     condition = 0xF
+	always      condition = 0x10
 )
 
 // jump starts a forward jump, for land to complete.

@@ -79,7 +79,7 @@ func (e *emitter) divide(in *machine.Instr) {
 	if b.Place != machine.Constant || b.Value == 0 || b.Value == -1 {
 		e.scalar(lea, rdx, rm{mode: based, reg: rcx, disp: 1})
 		e.withImmediate(cmp, reg(rdx), 1)
-		safe := e.jump(belowOrEqual ^ 1)
+		safe := e.jump(above)
 		e.scalar(imul, rax, reg(rcx)) // over 0 or -1, the quotient is the product
 		e.setInteger(rdx, 0)
 		done = e.jump(always)

@@ -192,6 +192,10 @@ func (e *emitter) storeBytes(k loop.Kind, src uint8, m rm, n int) {
 func (e *emitter) gather(in *machine.Instr) {
 	dst, m := in.Dst.Reg, e.address(in.Addr)
 	m.mode, m.index, m.size = gathered, in.Args[0].Reg, 4
+	if m.index >= 16 { // Bochs, which tests AVX-512 on other processors, rejects such an index
+		e.vector(vmovups, e.full, temp, 0, reg(m.index))
+		m.index = temp
+	}
 	e.zero(dst)
 	if e.avx512 {
 		e.vector(vgatherdps, e.tail(in.Lanes, false), dst, 0, m)

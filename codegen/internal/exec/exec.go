@@ -37,7 +37,6 @@ func Map(codes [][]byte) ([]program.Kernel, error) {
 		release(memory)
 		return nil, fmt.Errorf("making generated code executable: %w", err)
 	}
-	flush(&memory[0], size)
 
 	m := &mapping{memory}
 	runtime.AddCleanup(m, release, memory)

@@ -9,6 +9,7 @@ func reserve(size int) ([]byte, error) {
 }
 
 func makeExecutable(memory []byte) error {
+	flush(&memory[0], len(memory))
 	return unix.Mprotect(memory, unix.PROT_READ|unix.PROT_EXEC)
 }
 

@@ -6,6 +6,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+var flushInstructionCache = windows.NewLazySystemDLL("kernel32.dll").NewProc("FlushInstructionCache")
+
 func reserve(size int) ([]byte, error) {
 	address, err := windows.VirtualAlloc(0, uintptr(size), windows.MEM_RESERVE|windows.MEM_COMMIT, windows.PAGE_READWRITE)
 	if err != nil {
@@ -16,8 +18,11 @@ func reserve(size int) ([]byte, error) {
 }
 
 func makeExecutable(memory []byte) error {
-	var old uint32
-	return windows.VirtualProtect(uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)), windows.PAGE_EXECUTE_READ, &old)
+	address, size := uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory))
+	if ok, _, err := flushInstructionCache.Call(uintptr(windows.CurrentProcess()), address, size); ok == 0 {
+		return err
+	}
+	return windows.VirtualProtect(address, size, windows.PAGE_EXECUTE_READ, new(uint32))
 }
 
 func release(memory []byte) {

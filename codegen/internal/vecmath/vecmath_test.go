@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/codegen/internal/amd64"
+	"github.com/gradc/gradc/codegen/internal/arm64"
 	"github.com/gradc/gradc/codegen/internal/loop"
 	"github.com/gradc/gradc/codegen/internal/looptest"
 	"github.com/gradc/gradc/internal/dtype"
@@ -146,9 +147,12 @@ func apply(t *testing.T, f function, target loop.Target, k loop.Kind, xs, ys []f
 		operands[1] = binary.LittleEndian.AppendUint64(operands[1][:i*size], looptest.Bits(k, xs[i]))
 		operands[2] = binary.LittleEndian.AppendUint64(operands[2][:i*size], looptest.Bits(k, ys[i]))
 	}
-	if target == loop.Go {
+	switch target {
+	case loop.Go:
 		looptest.Eval(b.Kernel(), target, operands, 0, len(xs))
-	} else {
+	case loop.NEON:
+		looptest.Native(t, arm64.Emit, b.Kernel(), target)(operands, 0, len(xs)/lanes)
+	default:
 		looptest.Native(t, amd64.Emit, b.Kernel(), target)(operands, 0, len(xs)/lanes)
 	}
 	results := make([]float64, len(xs))
@@ -166,7 +170,7 @@ func TestAccuracy(t *testing.T) {
 			for i := range want {
 				want[i] = f.want(xs[i], ys[i])
 			}
-			for _, target := range []loop.Target{loop.Go, loop.AVX2, loop.AVX512} {
+			for _, target := range []loop.Target{loop.Go, loop.AVX2, loop.AVX512, loop.NEON} {
 				t.Run(f.name+"/"+k.String()+"/"+target.Name, func(t *testing.T) {
 					worst := 0.0
 					for i, got := range apply(t, f, target, k, xs, ys) {
