@@ -11,6 +11,7 @@ const (
 	LogSigmoid Op = "log_sigmoid"
 	GELU       Op = "gelu"
 	GELUTanh   Op = "gelu_tanh" // PyTorch's approximation of GELU
+	XLogY      Op = "xlogy"     // x * log(y), but 0 where x is 0 and y is not NaN
 
 	// Standardize returns (x-mean)/sqrt(variance+Number), and the mean and the
 	// biased variance, which are taken along Axes and lack them.
@@ -42,6 +43,7 @@ var composites = map[Op]row{
 	LogSigmoid: {1, same(floats), Composite | Elementwise | Saves},
 	GELU:       {1, same(floats), Composite | Elementwise | Saves},
 	GELUTanh:   {1, same(floats), Composite | Elementwise | Saves},
+	XLogY:      {2, same(floats), Composite | Elementwise | Saves},
 
 	Standardize: {1, inferStandardize, Composite | Saves},
 

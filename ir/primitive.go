@@ -114,6 +114,10 @@ const (
 	HostWait  Op = "host_wait"
 )
 
+// FirstOfTies is the Name of a [Max], [Min], [Amax] or [Amin] whose gradient goes
+// whole to the first of equal operands or elements. Without it, they share.
+const FirstOfTies = "first"
+
 var primitives = map[Op]row{
 	Const: {0, inferConst, 0},
 	Iota:  {0, inferIota, 0},

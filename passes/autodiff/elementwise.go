@@ -55,11 +55,15 @@ func remGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value {
 	return b.Mul(dy, b.Op(ir.Round, b.Div(b.Sub(n.Results[0], n.Args[0]), n.Args[1])))
 }
 
-// extremeGrad shares the gradient at a tie.
+// extremeGrad shares the gradient at a tie, unless that goes to the first operand.
 func extremeGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value {
 	x, other := n.Args[i], n.Args[1-i]
 	if n.Op == ir.Min {
 		x, other = other, x
+	}
+	if n.Attrs.Name == ir.FirstOfTies {
+		wins := [...]ir.Op{ir.Le, ir.Lt}[i]
+		return b.Select(b.Op(wins, other, x), dy, b.Like(dy, 0))
 	}
 	return unless(b, b.Op(ir.Lt, x, other), b.Select(b.Op(ir.Eq, x, other), b.Scale(dy, 0.5), dy))
 }
@@ -107,6 +111,15 @@ func atan2Grad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value {
 
 func logGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
 	return b.Div(dy, n.Args[0])
+}
+
+func xLogYGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value {
+	x, y := n.Args[0], n.Args[1]
+	if i == 1 {
+		return b.Mul(dy, b.Div(x, y))
+	}
+	flat := b.Op(ir.And, isZero(b, x), b.Op(ir.Le, y, b.Like(y, 0)))
+	return unless(b, flat, b.Mul(dy, b.Op(ir.Log, y)))
 }
 
 func log1pGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {

@@ -23,10 +23,25 @@ func meanGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
 	return unreduce(b, n, b.Scale(dy, 1/float64(max(1, rewrite.Count(n.Args[0].Shape, n.Attrs.Axes)))))
 }
 
-// amaxGrad shares the gradient evenly among ties.
+// amaxGrad shares the gradient evenly among ties, unless it goes to the first.
 func amaxGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
+	if n.Attrs.Name == ir.FirstOfTies {
+		return b.Select(firstHit(b, n), unreduce(b, n, dy), b.Like(n.Args[0], 0))
+	}
 	hit := b.Convert(b.Op(ir.Eq, n.Args[0], unreduce(b, n, n.Results[0])), dy.DType)
 	return b.Mul(hit, unreduce(b, n, b.Div(dy, b.Sum(hit, n.Attrs.Axes...))))
+}
+
+// firstHit emits where the first element lies that is n's result, or is NaN.
+func firstHit(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	x := n.Args[0]
+	hit := b.Op(ir.Or, b.Op(ir.Eq, x, unreduce(b, n, n.Results[0])), b.Op(ir.Ne, x, x))
+	place := b.Full(ir.Type{DType: ir.I32, Shape: x.Shape}, 0)
+	for _, axis := range n.Attrs.Axes {
+		place = b.Add(b.Scale(place, float64(x.Shape[axis])), b.Iota(x.Shape, axis))
+	}
+	first := b.Reduce(ir.Amin, b.Select(hit, place, b.Like(place, ir.MaxSize)), n.Attrs.Axes...)
+	return b.Op(ir.Eq, place, unreduce(b, n, first))
 }
 
 // pairwiseProduct emits the Prod n as a tree of products. Its derivatives

@@ -28,6 +28,7 @@ var rules = map[ir.Op]rule{
 	ir.Sqrt:        sqrtGrad,
 	ir.Log:         logGrad,
 	ir.Log1p:       log1pGrad,
+	ir.XLogY:       xLogYGrad,
 	ir.ReLU:        reluGrad,
 
 	ir.Abs:        times(func(b *rewrite.Builder, x, _ *ir.Value) *ir.Value { return b.Op(ir.Sign, x) }),

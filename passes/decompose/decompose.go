@@ -34,6 +34,7 @@ var rules = map[ir.Op]rewrite.Rule{
 	ir.Sign:        single(sign),
 	ir.GELU:        single(gelu),
 	ir.GELUTanh:    single(geluTanh),
+	ir.XLogY:       xLogY,
 	ir.Softmax:     single(softmax),
 	ir.LogSoftmax:  single(logSoftmax),
 	ir.LogSigmoid:  single(logSigmoid),

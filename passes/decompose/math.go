@@ -19,6 +19,12 @@ func logSigmoid(b *rewrite.Builder, x *ir.Value, _ *ir.Attrs) *ir.Value {
 	return b.Sub(b.Op(ir.Min, x, b.Like(x, 0)), b.Op(ir.Log1p, b.Op(ir.Exp, b.Neg(b.Op(ir.Abs, x)))))
 }
 
+func xLogY(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+	x, y, zero := n.Args[0], n.Args[1], b.Like(n.Args[0], 0)
+	vanishes := b.Op(ir.And, b.Op(ir.Eq, x, zero), b.Op(ir.Eq, y, y))
+	return []*ir.Value{b.Select(vanishes, zero, b.Mul(x, b.Op(ir.Log, y)))}
+}
+
 // sign gives 0 for a NaN, as PyTorch does.
 func sign(b *rewrite.Builder, x *ir.Value, _ *ir.Attrs) *ir.Value {
 	zero := b.Like(x, 0)
