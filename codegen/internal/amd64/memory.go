@@ -125,7 +125,10 @@ func (e *emitter) loadBytes(k loop.Kind, dst uint8, m rm, n int) {
 	case n == lanes:
 		e.vector(vpmovzxb[k], e.full, dst, 0, m.part(0, lanes))
 	case e.avx512:
-		e.vector(vpmovzxb[k], e.tail(n, true), dst, 0, m.part(0, lanes))
+		first := e.tail(n, true)
+		first.bytes = 16
+		e.vector(vmovdqu8, first, dst, 0, m)
+		e.vector(vpmovzxb[k], e.full, dst, 0, reg(dst))
 	default:
 		e.zero(dst)
 		for i := range n {

@@ -155,6 +155,7 @@ var (
 
 	vmovups      = vectorOp{np, x0F, 0x10, w0}
 	vmovupsStore = vectorOp{np, x0F, 0x11, w0}
+	vmovdqu8     = vectorOp{pF2, x0F, 0x6F, w0}
 	vmaskmovps   = vectorOp{p66, x0F38, 0x2C, w0}
 	vgatherdps   = vectorOp{p66, x0F38, 0x92, w0}
 	vcvtdq2ps    = vectorOp{np, x0F, 0x5B, w0}

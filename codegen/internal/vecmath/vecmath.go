@@ -134,8 +134,10 @@ func (w writer) twoProduct(x, y reg) (product, err reg) {
 	if w.fused() {
 		return product, w.fma(x, y, w.neg(product))
 	}
-	low := w.b.Const(w.kind, 1<<((w.fraction+2)/2)-1)
-	x1, y1 := w.b.Do(loop.AndNot, x, low), w.b.Do(loop.AndNot, y, low)
+	// Products of halves are exact. Rounding x's upper half saves the bit that F64 lacks for that.
+	unit := int64(1) << ((w.fraction + 2) / 2)
+	upper := func(v reg) reg { return w.b.Do(loop.AndNot, v, w.b.Const(w.kind, unit-1)) }
+	x1, y1 := upper(w.fromBits(w.add(w.bits(x), w.b.Const(w.kind.Bits(), unit/2)))), upper(y)
 	x0, y0 := w.sub(x, x1), w.sub(y, y1)
 	return product, w.fma(x0, y0, w.fma(x0, y1, w.fma(x1, y0, w.sub(w.mul(x1, y1), product))))
 }

@@ -5,10 +5,12 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/gradc/gradc/codegen/internal/amd64"
 	"github.com/gradc/gradc/codegen/internal/arm64"
+	"github.com/gradc/gradc/codegen/internal/exec"
 	"github.com/gradc/gradc/codegen/internal/loop"
 	"github.com/gradc/gradc/codegen/internal/looptest"
 	"github.com/gradc/gradc/internal/dtype"
@@ -185,6 +187,20 @@ func TestAccuracy(t *testing.T) {
 					}
 					t.Logf("worst error %.2fε", worst)
 				})
+			}
+		}
+	}
+}
+
+// These floats lie closer to a multiple of π/2 than any others of their kind.
+func TestCosAtItsHardest(t *testing.T) {
+	for k, x := range map[loop.Kind]float64{loop.F32: 16367173 * 0x1p72, loop.F64: 6381956970095103 * 0x1p797} {
+		cos := functions[slices.IndexFunc(functions, func(f function) bool { return f.name == "Cos" })]
+		xs, want := slices.Repeat([]float64{x}, 16), cos.want(x, 0)
+		epsilon := math.Ldexp(1, -newWriter(nil, reg{Kind: k}).fraction)
+		for _, target := range append(exec.Targets(), loop.Go) {
+			if got := apply(t, cos, target, k, xs, xs)[0]; !(math.Abs(got-want) <= 2*epsilon*math.Abs(want)+16*epsilon*epsilon) {
+				t.Errorf("%s: cos(%g) is %g, want %g", target.Name, x, got, want)
 			}
 		}
 	}
