@@ -25,6 +25,7 @@ import (
 	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
+	"github.com/gradc/gradc/passes/check"
 	"github.com/gradc/gradc/runtime"
 )
 
@@ -65,6 +66,7 @@ func (c *compiler) compile(model func(*builder.Graph), backendName string) (p *b
 		return nil, err
 	}
 	c.model, c.findings = builder.Build(model)
+	c.findings = append(c.findings, check.Run(c.model.Module)...)
 	if err := c.findings.Err(); err != nil {
 		return nil, err
 	}
@@ -97,7 +99,7 @@ func (c *compiler) specialize(name string, sizes map[string]int) (bridge.Func, e
 // lower compiles the functions of m. Each keeps its form as primitives, in which the
 // interpreter replays a call that fails.
 func (c *compiler) lower(m *ir.Module) ([]bridge.Func, error) {
-	m, err := passes.Run(m, passes.Options{Until: passes.Primitive})
+	m, err := passes.Run(m, passes.Options{Skip: []string{"check"}, Until: passes.Primitive})
 	if err != nil {
 		return nil, err
 	}

@@ -140,11 +140,7 @@ func (b *build) emitNode(op ir.Op, attrs ir.Attrs, regions []*ir.Region, args ..
 		n.Args[i] = b.use(t)
 	}
 	if err := rewrite.Define(n); errors.Is(err, ir.ErrPadding) {
-		b.fail(diag.Diagnostic{
-			Code:    diag.Padding,
-			Message: fmt.Sprintf("%s: %v", b.call, err),
-			Fixes:   []string{"call Padded(fill) on the selection first, which gives it its full size"},
-		})
+		b.refusePadding(err)
 	} else if err != nil {
 		b.failf("%v", err)
 	}

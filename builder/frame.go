@@ -26,6 +26,8 @@ type frame struct {
 	turns []Tensor
 	token Tensor // of the last host call
 
+	selections map[Tensor]selection // by mask
+
 	local    map[*ir.Value]*ir.Value // what stands here for a value of an outer frame
 	source   map[*ir.Value]Tensor    // the outer tensor that a parameter stands for
 	pending  map[*ir.Value]bool      // those among source that nothing has used yet
@@ -98,6 +100,9 @@ func (b *build) nest(params []ir.Type, body func(params []Tensor) []Tensor) nest
 	defer fr.close()
 
 	for _, t := range body(args) {
+		if t.typ().Bound != nil {
+			b.refusePadding(fmt.Errorf("its function returns the selection %v, and has %w", t, ir.ErrPadding))
+		}
 		fr.region.Results = append(fr.region.Results, b.use(t))
 	}
 	n := nested{region: fr.region, assigned: fr.assigned}
@@ -207,6 +212,9 @@ func (fr *frame) resolve(t Tensor) *ir.Value {
 	}
 	if fr.parent == nil {
 		fr.b.misusef("%v exists only in %s", t, t.in.what)
+	}
+	if t.val.Bound != nil {
+		fr.b.refusePadding(fmt.Errorf("%v is a selection, and %s has %w", t, fr.what, ir.ErrPadding))
 	}
 	p, ok := fr.local[t.val]
 	if !ok {

@@ -103,6 +103,11 @@ func (b *build) run(e *entry, sizes map[string]int) *Func {
 // finish puts the function's parameters in order, and gives it its results.
 func (f *Func) finish() {
 	fr, fn := f.body, f.ir
+	for _, n := range f.b.outside.region.Nodes {
+		if n.Op == ir.Allow && fr.local[n.Args[0]] != nil {
+			fr.inline(n.Results[0]) // it holds even though its result is not used
+		}
+	}
 	for _, t := range f.outputs {
 		fr.region.Results = append(fr.region.Results, t.val)
 	}
@@ -327,7 +332,10 @@ func (t Tensor) Print(label string) Tensor {
 			fr.token = b.scalar(ir.Bool, true)
 		}
 		call := ir.Attrs{Name: "print", Message: label}
-		started := b.emitNode(ir.HostStart, call, nil, fr.token, t)
+		if t.val.Bound != nil {
+			t.Len().Print(label + ", the length")
+		}
+		started := b.emitNode(ir.HostStart, call, nil, fr.token, t.Padded(0))
 		fr.token = b.emitNode(ir.HostWait, call, nil, started...)[0]
 		return t
 	}, t)

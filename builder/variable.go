@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 
@@ -237,7 +238,10 @@ func (v *Variable) assign(call string, value Value, allowed ...diag.Code) {
 		if b.admitVariable(v); b.fn == nil {
 			b.misusef("%s can be assigned only inside a function; give it its first value with an Init", v.Name())
 		}
-		if !t.val.Equal(v.decl.Type) || t.val.Bound != nil {
+		if t.val.Bound != nil {
+			b.refusePadding(fmt.Errorf("%v is a selection, and a variable has %w", t, ir.ErrPadding))
+		}
+		if !t.val.Equal(v.decl.Type) {
 			b.failf("%s is %v, but the new value is %v", v.Name(), v.decl.Type, t)
 		}
 		marker := ir.Assign

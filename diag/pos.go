@@ -11,7 +11,10 @@ import (
 // A Pos is a place in the user's program: a call stack that is interned when
 // it is taken and resolved only when it is shown. The zero Pos is unknown.
 // Positions are comparable.
-type Pos struct{ stack unique.Handle[stack] }
+type Pos struct {
+	stack unique.Handle[stack]
+	skip  int // how many of the user's frames to leave out
+}
 
 type stack [32]uintptr
 
@@ -19,7 +22,15 @@ type stack [32]uintptr
 func Here() Pos {
 	var s stack
 	runtime.Callers(2, s[:])
-	return Pos{unique.Make(s)}
+	return Pos{stack: unique.Make(s)}
+}
+
+// Caller returns the position of the frame at the given depth of [Pos.Frames].
+func (p Pos) Caller(depth int) Pos {
+	if p != (Pos{}) {
+		p.skip += max(depth, 0)
+	}
+	return p
 }
 
 // A Frame is one line of a call stack.
@@ -48,7 +59,7 @@ func (p Pos) Frames() []Frame {
 			user = append(user, Frame{f.File, f.Line})
 		}
 	}
-	return user
+	return user[min(p.skip, len(user)):]
 }
 
 // String returns the user's line as "file.go:12", or "" if it is unknown.

@@ -44,7 +44,7 @@ type row struct {
 // atLeast is the operand count of an op that takes n or more.
 func atLeast(n int) int { return -n - 1 }
 
-var table = merge(primitives, composites, markers, control)
+var table = merge(primitives, composites, markers, control, bounding)
 
 func merge(parts ...map[Op]row) map[Op]row {
 	all := map[Op]row{}
@@ -81,7 +81,7 @@ func Infer(n *Node) ([]Type, error) {
 			return nil, err
 		}
 	}
-	return types, nil
+	return types, inferBounds(n, types)
 }
 
 // The limits on a type. They keep every size in bytes far from overflow, and

@@ -10,7 +10,9 @@ import (
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/autodiff"
+	"github.com/gradc/gradc/passes/check"
 	"github.com/gradc/gradc/passes/decompose"
+	"github.com/gradc/gradc/passes/pad"
 	"github.com/gradc/gradc/passes/prune"
 	"github.com/gradc/gradc/passes/stabilize"
 )
@@ -23,6 +25,8 @@ type pass struct {
 }
 
 var pipeline = []pass{
+	{name: "check", run: judge},
+	{name: "pad", run: each(pad.Run), required: true},
 	{name: "stabilize", run: each(stabilize.Run), required: true},
 	{name: "autodiff", run: differentiate, required: true},
 	{name: "prune", run: each(prune.Run), required: true},
@@ -42,6 +46,10 @@ func each(run func(*ir.Func)) func(*ir.Module) error {
 		return nil
 	}
 }
+
+// judge fails with all the findings if any is an error. For the warnings of a
+// module that passes, call [check.Run].
+func judge(m *ir.Module) error { return check.Run(m).Err() }
 
 func differentiate(m *ir.Module) error {
 	var findings diag.List

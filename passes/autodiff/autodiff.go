@@ -17,7 +17,7 @@ import (
 
 // Run differentiates f. It fails if a gradient would have to pass through a While.
 func Run(f *ir.Func) diag.List {
-	d := &deriver{guarded: guardedGrads(f)}
+	d := &deriver{guarded: flow.Guarded(f)}
 	f.Body = d.region(f.Body)
 	return d.findings
 }
@@ -103,31 +103,6 @@ func gradientName(grad *ir.Node) string {
 
 func checkFinite(b *rewrite.Builder, x *ir.Value, what string) *ir.Value {
 	return b.Emit(ir.CheckFinite, ir.Attrs{Code: diag.NonFinite, Message: what + " is not finite"}, x)
-}
-
-// guardedGrads returns the results of the Grads that feed an assignment, less
-// those that the user allows to be non-finite. A gradient that feeds one only by
-// way of another loss is left to that loss's check.
-func guardedGrads(f *ir.Func) flow.Set {
-	var assigned []*ir.Value
-	for i, port := range f.Results {
-		if port.Role == ir.RoleVariable {
-			assigned = append(assigned, f.Body.Results[i])
-		}
-	}
-	allowed := flow.Set{}
-	for n := range f.Body.All() {
-		if n.Op == ir.Allow && n.Attrs.Code == diag.NonFinite || n.Op.Is(ir.Marker) && allowed[n.Args[0]] {
-			allowed[n.Args[0]], allowed[n.Results[0]] = true, true
-		}
-	}
-	guarded := flow.Set{}
-	for v := range new(flow.Graph).Walk(func(e flow.Edge) bool { return !allowed[e.To] && e.Node.Op != ir.Grad }, assigned...) {
-		if v.Op() == ir.Grad && !allowed[v] && !allowed[v.Def.Args[0].Def.Args[0]] {
-			guarded[v] = true
-		}
-	}
-	return guarded
 }
 
 // refuse reports a gradient that would pass through a While.

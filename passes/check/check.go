@@ -1,0 +1,187 @@
+// Package check finds the mistakes in a model that compile and run, but do not
+// train what was meant. It reads the graph as the user built it, before any
+// rewrite, and changes nothing.
+//
+// Every finding rests on one of three analyses: what a value depends on, where
+// its gradient goes (both in package flow), and what is known of a value: its
+// range, its meaning, and where its axes come from.
+package check
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/ir"
+)
+
+// Run returns the findings in m, which must be well formed.
+func Run(m *ir.Module) diag.List {
+	c := newChecker(m)
+	c.optimizers()
+	for _, f := range c.funcs {
+		f.carriedStates()
+		f.doubleUpdates()
+		f.sharedForwards()
+		f.expectations()
+		for _, p := range f.passes {
+			p.cutGradients()
+			p.deadTerms()
+			p.leakedTargets()
+			p.singularPoints()
+			p.softmaxAxes()
+		}
+	}
+	// The rest is about what is absent, so it comes last, and leaves alone
+	// whatever a finding above has explained.
+	dropped := c.droppedResults()
+	c.idlePasses((*pass).readsNoParameter)
+	c.notUpdated()
+	c.unreached(dropped)
+	c.idlePasses(func(*pass) bool { return true })
+	c.reportDropped(dropped)
+	return c.findings
+}
+
+// A checker holds what is known of a whole module.
+type checker struct {
+	*ir.Module
+	funcs    []*function
+	byName   map[string]*ir.Variable
+	holders  map[*ir.Variable][]*ir.Optimizer
+	updated  map[*ir.Variable]bool // whether any function assigns it
+	allows   []*ir.Node
+	complete bool // whether no function lacks ops because of an earlier error
+
+	findings  diag.List
+	explained map[*ir.Variable]bool // whether a finding says why it is not trained
+	blamed    map[*ir.Node]bool     // whether a finding names it as the cause
+}
+
+// A function holds what is known of one function.
+type function struct {
+	*ir.Func
+	c       *checker
+	graph   *flow.Graph
+	nodes   []*ir.Node // of all regions, in program order
+	order   map[*ir.Node]int
+	region  map[*ir.Node]*ir.Region
+	ports   map[*ir.Value]*ir.Port
+	version map[*ir.Value]*ir.Variable // the variable of which a value is a version
+	passes  []*pass
+	facts
+}
+
+func newChecker(m *ir.Module) *checker {
+	c := &checker{
+		Module:    m,
+		byName:    map[string]*ir.Variable{},
+		holders:   map[*ir.Variable][]*ir.Optimizer{},
+		updated:   map[*ir.Variable]bool{},
+		complete:  true,
+		explained: map[*ir.Variable]bool{},
+		blamed:    map[*ir.Node]bool{},
+	}
+	for _, v := range m.Variables {
+		c.byName[v.Name] = v
+	}
+	for i, opt := range m.Optimizers {
+		for _, v := range opt.Params {
+			c.holders[v] = append(c.holders[v], &m.Optimizers[i])
+		}
+	}
+	for _, f := range m.Funcs {
+		c.funcs = append(c.funcs, c.newFunction(f))
+		c.complete = c.complete && !f.Incomplete
+	}
+	return c
+}
+
+func (c *checker) newFunction(fn *ir.Func) *function {
+	f := &function{
+		Func: fn, c: c, graph: flow.Of(fn.Body), nodes: slices.Collect(fn.Body.All()),
+		order:   map[*ir.Node]int{},
+		region:  map[*ir.Node]*ir.Region{},
+		ports:   map[*ir.Value]*ir.Port{},
+		version: map[*ir.Value]*ir.Variable{},
+	}
+	for i, p := range fn.Body.Params {
+		if f.ports[p] = &fn.Params[i]; fn.Params[i].Var != nil {
+			f.version[p] = fn.Params[i].Var
+		}
+	}
+	for _, port := range fn.Results {
+		c.updated[port.Var] = port.Var != nil
+	}
+	asks := map[*ir.Node][]*ir.Node{}
+	for i, n := range f.nodes {
+		f.order[n] = i
+		for _, r := range n.Regions {
+			for _, inner := range r.Nodes {
+				f.region[inner] = r
+			}
+		}
+		switch v := c.byName[n.Attrs.Name]; {
+		case n.Op == ir.Allow:
+			c.allows = append(c.allows, n)
+		case n.Op == ir.Grad:
+			if asks[n.Args[0].Def] = append(asks[n.Args[0].Def], n); v != nil {
+				f.version[n.Args[1]] = v
+			}
+		case (n.Op == ir.Update || n.Op == ir.Assign) && v != nil:
+			f.version[n.Results[0]] = v
+		}
+	}
+	for _, n := range f.nodes {
+		if n.Op == ir.Backward {
+			f.passes = append(f.passes, f.newPass(n, asks[n]))
+		}
+	}
+	return f
+}
+
+// trainable reports whether v is a parameter that is not frozen in f.
+func (f *function) trainable(v *ir.Variable) bool {
+	return v != nil && v.Kind == ir.Param && !slices.Contains(f.Frozen, v)
+}
+
+// variables returns the variables that have a version in set, in the order of their declarations.
+func (f *function) variables(set flow.Set, keep func(*ir.Variable) bool) []*ir.Variable {
+	found := map[*ir.Variable]bool{}
+	for value, v := range f.version {
+		found[v] = found[v] || set[value]
+	}
+	return filter(f.c.Variables, func(v *ir.Variable) bool { return found[v] && keep(v) })
+}
+
+func filter[T any](list []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(x T) bool { return !keep(x) })
+}
+
+// report records d, unless an Allow accepts it: one on any of the sites, or on
+// a value of a line that d names.
+func (c *checker) report(d diag.Diagnostic, sites ...*ir.Value) {
+	named := func(pos diag.Pos) bool {
+		return pos != diag.Pos{} && (pos.SameLine(d.Pos) ||
+			slices.ContainsFunc(d.Related, func(r diag.Related) bool { return pos.SameLine(r.Pos) }))
+	}
+	for _, n := range c.allows {
+		if n.Attrs.Code != d.Code {
+			continue
+		}
+		v := bare(n.Args[0])
+		if named(n.Pos) || v.Def != nil && named(v.Def.Pos) ||
+			slices.ContainsFunc(sites, func(site *ir.Value) bool { return bare(site) == v }) {
+			return
+		}
+	}
+	c.findings.Add(d)
+}
+
+// bare returns v without the notes that were put on it.
+func bare(v *ir.Value) *ir.Value {
+	for v.Op() == ir.Allow || v.Op() == ir.Expect {
+		v = v.Def.Args[0]
+	}
+	return v
+}

@@ -1,0 +1,291 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/ir"
+)
+
+// This file finds the gradients that are needed and do not arrive.
+
+// A miss is a value that needs a gradient and gets none.
+type miss struct {
+	pos   diag.Pos // where it is asked for
+	value *ir.Value
+	name  string
+	param *ir.Variable // if an optimizer asks
+	cut   *ir.Node     // nil if there is no path at all
+}
+
+// cutGradients reports what Of asks for in vain, and the parameters of an
+// optimizer's that the loss depends on and gives no gradient.
+func (p *pass) cutGradients() {
+	f, cuts := p.f, p.cutFinder(p.depends)
+	stepped := map[*ir.Optimizer]bool{}
+	for _, ask := range p.taken {
+		for _, opt := range f.c.holders[p.variable(ask)] {
+			stepped[opt] = true
+		}
+	}
+	var misses []miss
+	for _, ask := range p.asks {
+		x, v := ask.Args[1], p.variable(ask)
+		if p.reach.Set[x] || ask.Attrs.Message == ir.AskOrZero {
+			continue
+		}
+		m := miss{pos: ask.Pos, value: x, name: f.name(x), cut: cuts.after(x)}
+		if isLookup(ask) {
+			// Clipping may look up every parameter, also those that another loss trains.
+			holders := f.c.holders[v]
+			mine := len(stepped) == 0 || slices.ContainsFunc(holders, func(o *ir.Optimizer) bool { return stepped[o] })
+			if m.param = v; m.cut == nil || !f.trainable(v) || !mine {
+				continue
+			}
+		}
+		misses, f.c.explained[v], p.explained = append(misses, m), true, true
+	}
+	p.reportMisses(misses)
+}
+
+// reportMisses gives one message for each cause.
+func (p *pass) reportMisses(misses []miss) {
+	cause := func(m miss) string {
+		if m.cut == nil {
+			return ""
+		}
+		return called(m.cut) + m.cut.Pos.String()
+	}
+	for _, group := range groupBy(misses, cause) {
+		var words []string
+		sites := []*ir.Value{p.loss}
+		for _, m := range group {
+			if sites = append(sites, m.value); !slices.Contains(words, m.name) {
+				words = append(words, m.name)
+			}
+		}
+		d, first := diag.Diagnostic{Code: diag.NoGradient, Pos: group[0].pos}, group[0]
+		if first.cut == nil {
+			d.Message = "no gradient: the loss does not depend on " + list(words)
+			d.Related, d.Fixes = p.disconnected(first.value, list(words))
+			d.Fixes = append(d.Fixes, "ask with OrZero, if a gradient of zero is meant")
+		} else {
+			p.f.c.blamed[first.cut] = true
+			d.Message = fmt.Sprintf("no gradient: every path from %s to the loss is cut, here by %s", list(words), called(first.cut))
+			d.Related, d.Fixes = explainCut(first.cut)
+			if first.param != nil {
+				d.Fixes = append(d.Fixes, fmt.Sprintf("freeze %s, if this loss is not meant to train %s", list(words), them(len(words))))
+			}
+		}
+		p.f.c.report(d, sites...)
+	}
+}
+
+// explainCut says why no gradient passes n, and how to get one past it.
+func explainCut(n *ir.Node) ([]diag.Related, []string) {
+	why, fixes := "has no gradient", []string{"take the loss of the value before this " + called(n)}
+	switch {
+	case n.Op == ir.Detach:
+		why, fixes = "stops the gradient", []string{"remove this Detach, or apply it only to a copy that the loss does not read"}
+	case n.Op == ir.Update:
+		why = "copies the value into " + n.Attrs.Name + ", and no gradient flows through an assignment to a parameter"
+		fixes = []string{"take the loss of the value itself, not of its copy in " + n.Attrs.Name}
+	case n.Op.Is(ir.Flat):
+		why = "has a gradient of zero everywhere"
+		fixes = append(fixes, fmt.Sprintf("pass the gradient straight through: x.Add(x.%s().Sub(x).Detach())", called(n)))
+	case !n.Results[0].DType.IsFloat():
+		why = fmt.Sprintf("gives %v, which carries no gradient", n.Results[0].Type)
+		fixes = append(fixes, "use a soft form, such as Softmax for ArgMax or Sigmoid for a comparison")
+	}
+	return []diag.Related{note(n.Pos, "this %s %s", called(n), why)}, fixes
+}
+
+// disconnected says what the loss reads in place of x, which is called name.
+func (p *pass) disconnected(x *ir.Value, name string) ([]diag.Related, []string) {
+	if input, from := p.handedOver(p.f.version[x]); input != nil {
+		return []diag.Related{note(input.Pos, "the loss reads the input %s; a gradient cannot follow it back into %s", input.Name, from.Name)},
+			[]string{fmt.Sprintf("compute %s from %s here in %s, in place of taking it as an input", input.Name, name, p.f.Name)}
+	}
+	return []diag.Related{p.leaves()}, []string{"compute the loss from " + name}
+}
+
+// handedOver returns an input that the loss reads, and another function which
+// computes an output of the same type from v, if there are such.
+func (p *pass) handedOver(v *ir.Variable) (*ir.Port, *function) {
+	for _, other := range p.f.c.funcs {
+		for i, out := range other.Body.Results {
+			if other == p.f || other.Results[i].Role != ir.RoleArgument {
+				continue
+			}
+			for _, in := range p.f.Body.Params {
+				if p.f.ports[in].Role == ir.RoleArgument && p.reach.Set[in] && in.Equal(out.Type) &&
+					slices.Contains(other.variables(other.graph.Reaches(out), other.trainable), v) {
+					return p.f.ports[in], other
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
+// leaves returns a note that lists what the loss is computed from.
+func (p *pass) leaves() diag.Related {
+	var words []string
+	depends := p.f.graph.Depends(p.loss)
+	for _, v := range p.f.Body.Params {
+		if port := p.f.ports[v]; depends[v] && port.Role != ir.RoleKey {
+			word := p.f.name(v)
+			if port.Var != nil && !p.f.trainable(port.Var) {
+				word = map[bool]string{true: "the state ", false: "the frozen "}[port.Var.Kind >= ir.State] + word
+			}
+			words = append(words, word)
+		}
+	}
+	if len(words) == 0 {
+		words = []string{"constants"}
+	}
+	pos := p.node.Pos
+	if loss := bare(p.loss); loss.Def != nil {
+		pos = loss.Def.Pos
+	}
+	return note(pos, "the loss reads only %s", list(words))
+}
+
+// readsNoParameter reports whether the loss is of inputs, states and constants
+// alone, and no other function seems to have computed those inputs for it.
+func (p *pass) readsNoParameter() bool {
+	isParam := func(v *ir.Variable) bool { return v.Kind == ir.Param || v.Kind == ir.FrozenParam }
+	return len(p.f.variables(p.f.graph.Depends(p.loss), isParam)) == 0 &&
+		!slices.ContainsFunc(p.asks, func(ask *ir.Node) bool {
+			input, _ := p.handedOver(p.variable(ask))
+			return input != nil
+		})
+}
+
+// idlePasses reports the Backwards that give no gradient, of those for which keep is true.
+func (c *checker) idlePasses(keep func(*pass) bool) {
+	for _, f := range c.funcs {
+		for _, p := range f.passes {
+			if len(p.taken) > 0 || p.explained || f.Incomplete || !keep(p) || slices.ContainsFunc(p.asks, func(ask *ir.Node) bool {
+				return !isLookup(ask) || c.explained[p.variable(ask)] && p.reach.Set[ask.Args[1]]
+			}) {
+				continue
+			}
+			p.explained = true
+			for _, ask := range p.asks {
+				c.explained[p.variable(ask)] = true
+			}
+			c.report(p.idle(), p.loss)
+		}
+	}
+}
+
+func (p *pass) idle() diag.Diagnostic {
+	d := diag.Diagnostic{Code: diag.NothingToDifferentiate, Pos: p.node.Pos}
+	params := p.f.variables(p.f.graph.Depends(p.loss), p.f.trainable)
+	switch {
+	case len(params) == 0:
+		d.Message = "the loss depends on no trainable parameter"
+		d.Related = []diag.Related{p.leaves()}
+		d.Fixes = []string{"take the loss of the model's output, or declare what is to be learned with g.Param",
+			"for the gradient of an input, ask for it with Of"}
+	case len(p.asks) == 0:
+		d.Message = "no gradient is taken from this Backward"
+		d.Fixes = []string{fmt.Sprintf("pass it to the Step of an optimizer that holds %s, or ask for a gradient with Of", names(params)),
+			"remove it"}
+		for i, opt := range p.f.c.Optimizers {
+			if len(opt.Params) == 0 {
+				d.Related = append(d.Related, note(opt.Pos, "%s holds no parameter; Params lists only those declared before it",
+					optimizerName(&p.f.c.Optimizers[i])))
+			}
+		}
+	default:
+		d.Message = "the loss depends on none of the parameters that it is to update"
+		d.Related = []diag.Related{p.leaves()}
+		d.Fixes = []string{"pass it to the Step of an optimizer that holds " + names(params)}
+	}
+	for _, v := range params {
+		p.f.c.explained[v] = true
+	}
+	d.Message = "nothing to differentiate: " + d.Message
+	return d
+}
+
+// unreached reports the parameters of an optimizer's that no loss of any function reaches.
+func (c *checker) unreached(dropped []drop) {
+	if !c.complete {
+		return
+	}
+	reached := map[*ir.Variable]bool{}
+	asker := map[*ir.Variable]*pass{}
+	ask := map[*ir.Variable]*ir.Node{}
+	var anyPass *pass
+	for _, f := range c.funcs {
+		for _, p := range f.passes {
+			anyPass = p
+			for _, v := range f.variables(f.graph.Reaches(p.loss), func(*ir.Variable) bool { return true }) {
+				reached[v] = true
+			}
+			for _, n := range p.asks {
+				if v := p.variable(n); ask[v] == nil {
+					asker[v], ask[v] = p, n
+				}
+			}
+		}
+	}
+	if anyPass == nil {
+		return // the gradients, if any, come from elsewhere
+	}
+	// A parameter that is assigned with no gradient asked for it is trained by other means.
+	lost := filter(c.Variables, func(v *ir.Variable) bool {
+		return v.Kind == ir.Param && len(c.holders[v]) > 0 && !reached[v] && !c.explained[v] && (!c.updated[v] || ask[v] != nil)
+	})
+	for _, group := range groupBy(lost, func(v *ir.Variable) *pass { return asker[v] }) {
+		p := asker[group[0]]
+		if p == nil {
+			c.reportUnreached(anyPass, nil, group, dropped)
+			continue
+		}
+		p.explained = true
+		cuts := p.cutFinder(p.f.graph.Trace(func(e flow.Edge) bool { return true }, p.loss))
+		var cut []miss
+		apart := filter(group, func(v *ir.Variable) bool {
+			x := ask[v].Args[1]
+			if n := cuts.after(x); n != nil {
+				cut = append(cut, miss{ask[v].Pos, x, v.Name, v, n})
+			}
+			return cuts.after(x) == nil
+		})
+		if p.reportMisses(cut); len(apart) > 0 {
+			c.reportUnreached(p, ask[apart[0]], apart, dropped)
+		}
+	}
+}
+
+// reportUnreached reports parameters with no path at all to a loss. ask, which may be nil, is for the first.
+func (c *checker) reportUnreached(p *pass, ask *ir.Node, params []*ir.Variable, dropped []drop) {
+	opt := c.holders[params[0]][0]
+	d := diag.Diagnostic{
+		Code:    diag.NoGradient,
+		Pos:     opt.Pos,
+		Message: fmt.Sprintf("no gradient: %s holds %s, which no loss depends on", optimizerName(opt), names(params)),
+	}
+	for _, drop := range dropped {
+		if used := filter(params, func(v *ir.Variable) bool { return slices.Contains(drop.params, v) }); len(used) > 0 {
+			c.blamed[drop.node] = true
+			d.Related = append(d.Related, note(drop.pos, "this %s reads %s, but its result is never used", called(drop.node), names(used)))
+			d.Fixes = []string{"use that result"}
+		}
+	}
+	var sites []*ir.Value
+	if ask != nil {
+		if d.Pos, sites = ask.Pos, []*ir.Value{p.loss, ask.Args[1]}; d.Related == nil {
+			d.Related, d.Fixes = p.disconnected(ask.Args[1], names(params))
+		}
+	}
+	d.Related = append(d.Related, note(params[0].Pos, "%s is declared here", params[0].Name))
+	d.Fixes = append(d.Fixes, fmt.Sprintf("leave %s out of the optimizer, or remove %s", names(params), them(len(params))))
+	c.report(d, sites...)
+}

@@ -1,0 +1,308 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/ir"
+)
+
+// This file finds the operands that are not what their loss takes them for.
+
+// A meaning is what a tensor's numbers stand for, and the op that made them so.
+type meaning struct {
+	kind meaningKind
+	from *ir.Node
+}
+
+type meaningKind uint8
+
+const (
+	unknown     meaningKind = iota
+	neutral                 // a constant or a mask, which leaves a meaning as it is
+	weights                 // a variable
+	scores                  // a layer's raw output
+	probability             // a softmax's or a sigmoid's output
+	logProbability
+)
+
+func (f *function) meaning(v *ir.Value) meaning { return f.meanings.get(f.source(v), f.findMeaning) }
+
+func (f *function) findMeaning(v *ir.Value) meaning {
+	n := v.Def
+	switch {
+	case f.version[v] != nil && f.version[v].Kind != ir.State:
+		return meaning{kind: weights}
+	case v.DType == ir.Bool || v.Op() == ir.Const || v.Op() == ir.Random:
+		return meaning{kind: neutral}
+	case n == nil:
+		return meaning{}
+	}
+	operands := copied(n)
+	switch n.Op {
+	case ir.Softmax, ir.Sigmoid:
+		return meaning{probability, n}
+	case ir.LogSoftmax, ir.LogSigmoid:
+		return meaning{logProbability, n}
+	case ir.Exp:
+		if f.meaning(n.Args[0]).kind == logProbability {
+			return meaning{probability, n}
+		}
+	case ir.Dot, ir.Conv:
+		if slices.ContainsFunc(n.Args, func(x *ir.Value) bool { return f.meaning(x).kind == weights }) {
+			return meaning{scores, n}
+		}
+	case ir.Div:
+		if f.isShare(n) {
+			return meaning{probability, n}
+		}
+		if f.meaning(n.Args[1]).kind == neutral {
+			operands = n.Args
+		}
+	case ir.Sub:
+		// Scores less other scores may be normalized by hand; 1-p is a probability.
+		if slices.ContainsFunc(n.Args, func(x *ir.Value) bool { return f.meaning(x).kind == neutral }) {
+			operands = n.Args
+		}
+	case ir.Add, ir.Mul, ir.Max, ir.Min, ir.Mean, ir.Convert, ir.ReLU:
+		operands = n.Args
+	}
+	if operands == nil {
+		return meaning{}
+	}
+	m := meaning{kind: neutral}
+	for _, x := range operands {
+		switch other := f.meaning(x); {
+		case other.kind == neutral, other.kind == m.kind, other.kind == weights && m.kind == scores:
+		case m.kind == neutral, m.kind == weights && other.kind == scores:
+			m = other
+		default:
+			return meaning{}
+		}
+	}
+	// Dropout may double a probability. Spread wider, as in 30*sigmoid(z), it is a capped score.
+	if m.kind == probability {
+		if s := f.span(v); n.Op != ir.Select && len(operands) > 1 && (s.lo < 0 && s.lo > -inf || s.hi > 2 && s.hi < inf) {
+			return meaning{}
+		}
+	}
+	if m.kind == scores && f.span(v).hi <= 0 {
+		return meaning{}
+	}
+	return m
+}
+
+// expectations reports the operands that are not what an Expect says.
+func (f *function) expectations() {
+	for _, n := range f.nodes {
+		if n.Op != ir.Expect {
+			continue
+		}
+		switch n.Attrs.Name {
+		case ir.Logits:
+			f.expectLogits(n)
+		case ir.LogProbs:
+			f.expectLogProbs(n)
+		case ir.Signs:
+			f.expectLabels(n, "-1 or +1", func(y float64) bool { return math.Abs(y) == 1 })
+		case ir.Classes:
+			f.expectLabels(n, fmt.Sprintf("0 to %d", n.Attrs.Count-1), func(y float64) bool {
+				return y >= 0 && y < float64(n.Attrs.Count) || slices.Contains(n.Attrs.Start, int(y))
+			})
+		}
+	}
+}
+
+// squash returns what to call the op that made a probability.
+func squash(n *ir.Node) string {
+	if n.Op == ir.Div {
+		return "quotient of exponentials"
+	}
+	return called(n)
+}
+
+func (f *function) expectLogits(n *ir.Node) {
+	m, loss := f.meaning(n.Args[0]), n.Attrs.Message
+	if m.kind != probability {
+		return
+	}
+	f.c.blamed[m.from] = true
+	f.c.report(diag.Diagnostic{
+		Code:    diag.DoubleSquash,
+		Pos:     n.Pos,
+		Message: fmt.Sprintf("double squash: %s takes logits and squashes them itself, but is given probabilities", loss),
+		Related: []diag.Related{note(m.from.Pos, "they come from this %s", squash(m.from))},
+		Fixes:   []string{fmt.Sprintf("give %s the scores from before the %s", loss, squash(m.from))},
+	}, n.Args[0])
+}
+
+func (f *function) expectLogProbs(n *ir.Node) {
+	m, loss := f.meaning(n.Args[0]), n.Attrs.Message
+	d := diag.Diagnostic{Code: diag.ProbNotLog, Pos: n.Pos}
+	switch m.kind {
+	case probability:
+		d.Message, d.Fixes = "probabilities", []string{"call Log on them"}
+		if m.from.Op == ir.Softmax {
+			d.Fixes = []string{"use LogSoftmax in place of Softmax"}
+		}
+		d.Related = []diag.Related{note(m.from.Pos, "they come from this %s", squash(m.from))}
+	case scores:
+		d.Severity, d.Message = diag.Warning, "raw scores"
+		d.Related = []diag.Related{note(m.from.Pos, "they come from this %s", called(m.from))}
+		d.Fixes = []string{fmt.Sprintf("call LogSoftmax(%d) on them", n.Attrs.Axis)}
+	default:
+		return
+	}
+	d.Message = fmt.Sprintf("not log-probabilities: %s takes log-probabilities, but is given %s", loss, d.Message)
+	f.c.report(d, n.Args[0])
+}
+
+func (f *function) expectLabels(n *ir.Node, domain string, valid func(float64) bool) {
+	set := f.values(n.Args[0])
+	wrong := slices.IndexFunc(set.values, func(y float64) bool { return !valid(y) })
+	if wrong < 0 {
+		return
+	}
+	fix := "make the labels " + domain
+	switch lo, hi := slices.Min(set.values), slices.Max(set.values); {
+	case n.Attrs.Name == ir.Signs && lo == 0 && hi <= 1:
+		fix = "turn 0 and 1 into -1 and +1 with y.Mul(2).Sub(1)"
+	case n.Attrs.Name == ir.Classes && lo >= 1 && hi == float64(n.Attrs.Count):
+		fix = "count the classes from 0, with y.Sub(1)"
+	case n.Attrs.Name == ir.Classes && lo < 0:
+		fix += ", or declare the other value as the index to ignore"
+	}
+	f.c.report(diag.Diagnostic{
+		Code:    diag.LabelDomain,
+		Pos:     n.Pos,
+		Message: fmt.Sprintf("label domain: %s takes labels of %s, but is given %v", n.Attrs.Message, domain, set.values[wrong]),
+		Related: []diag.Related{note(set.from.Pos, "the labels come from this %s", called(set.from))},
+		Fixes:   []string{fix},
+	}, n.Args[0])
+}
+
+// leakedTargets reports the targets through which the loss trains a parameter.
+func (p *pass) leakedTargets() {
+	training := p.training()
+	moves := p.reach.From(targets(training)...)
+	for _, n := range p.f.nodes {
+		if n.Op != ir.Expect || n.Attrs.Name != ir.Target || !moves[n.Results[0]] {
+			continue
+		}
+		d := diag.Diagnostic{
+			Code:     diag.TargetLeak,
+			Severity: diag.Warning,
+			Pos:      n.Pos,
+			Message: fmt.Sprintf("target leak: the target of this %s passes a gradient to %s, so training also moves the target",
+				n.Attrs.Message, p.f.name(p.via(n.Results[0], training).Args[1])),
+			Fixes: []string{"call Detach on the target", "if both sides are meant to learn, call Allow(diag.TargetLeak) on it"},
+		}
+		if made := bare(n.Args[0]).Def; made != nil {
+			d.Related = []diag.Related{note(made.Pos, "the target comes from this %s", called(made))}
+		}
+		p.f.c.report(d, n.Args[0], p.loss)
+	}
+}
+
+// softmaxAxes reports the softmaxes that run along the wrong axis.
+func (p *pass) softmaxAxes() {
+	var lone []*ir.Node
+	for _, n := range p.crossed() {
+		switch {
+		case n.Op != ir.Softmax && n.Op != ir.LogSoftmax:
+		case n.Args[0].Shape[n.Attrs.Axis] != 1:
+			p.batchSoftmax(n)
+		case !p.f.varies(p.f.axisOrigin(axisOf{n.Args[0], n.Attrs.Axis})) || p.f.classAxis(n) >= 0:
+			lone = append(lone, n)
+		}
+	}
+	if len(lone) > 0 {
+		p.loneSoftmax(lone)
+	}
+}
+
+func (f *function) varies(a axisOf) bool {
+	return a.v != nil && slices.ContainsFunc(f.ports[a.v].Varying, func(axis ir.Axis) bool { return axis.Index == a.axis })
+}
+
+// classAxis returns the axis along which the softmax n seems meant to run, if it
+// runs along the batch: one that a layer's outputs lie along. It returns -1 if
+// there is none, or if the operand pairs the batch with a batch.
+func (f *function) classAxis(n *ir.Node) int {
+	x, class := n.Args[0], -1
+	if !f.isBatch(f.axisOrigin(axisOf{x, n.Attrs.Axis})) {
+		return -1
+	}
+	for axis, size := range x.Shape {
+		switch origin := f.axisOrigin(axisOf{x, axis}); {
+		case axis == n.Attrs.Axis || origin.v == nil:
+		case f.isBatch(origin):
+			return -1
+		case size > 1 && f.ports[origin.v].Role == ir.RoleVariable:
+			class = axis
+		}
+	}
+	return class
+}
+
+// loneSoftmax reports softmaxes over one element, if they are all that keeps a gradient from a parameter.
+func (p *pass) loneSoftmax(lone []*ir.Node) {
+	still := p.f.graph.Walk(func(e flow.Edge) bool { return e.Gradient && !slices.Contains(lone, e.Node) }, p.loss)
+	lost := filter(p.training(), func(ask *ir.Node) bool { return !still[ask.Args[1]] })
+	for _, n := range slices.Backward(lone) {
+		behind := p.f.graph.Reaches(n.Args[0])
+		starved := filter(lost, func(ask *ir.Node) bool { return behind[ask.Args[1]] })
+		if len(starved) == 0 {
+			continue
+		}
+		lost = filter(lost, func(ask *ir.Node) bool { return !behind[ask.Args[1]] })
+		fix := "for one score, use Sigmoid or a binary loss; for classes, give each a score of its own"
+		if class := p.f.classAxis(n); class >= 0 {
+			fix = fmt.Sprintf("use axis %d", class)
+		}
+		p.f.c.report(diag.Diagnostic{
+			Code: diag.SoftmaxAxis,
+			Pos:  n.Pos,
+			Message: fmt.Sprintf("softmax axis: axis %d of %v has one element, so this %s is constant and gives %s no gradient",
+				n.Attrs.Axis, n.Args[0].Type, called(n), names(each(starved, p.variable))),
+			Fixes: []string{fix},
+		}, n.Results[0])
+	}
+}
+
+// batchSoftmax reports n if it runs along the batch, and the loss takes its logarithm.
+func (p *pass) batchSoftmax(n *ir.Node) {
+	class := p.f.classAxis(n)
+	if class < 0 || p.f.c.blamed[n] {
+		return
+	}
+	seen := map[*ir.Node]bool{}
+	var logged func(*ir.Node) *ir.Node
+	logged = func(n *ir.Node) (loss *ir.Node) {
+		if n.Op == ir.Log || n.Op == ir.LogSoftmax {
+			return n
+		}
+		for _, e := range p.reach.Out(n.Results[0]) {
+			if next := e.Node; !seen[next] && (next.Op.Is(ir.Elementwise) || copied(next) != nil) {
+				seen[next] = true
+				loss = cmp.Or(loss, logged(next))
+			}
+		}
+		return loss
+	}
+	if logged(n) == nil {
+		return
+	}
+	p.f.c.report(diag.Diagnostic{
+		Code:     diag.SoftmaxAxis,
+		Severity: diag.Warning,
+		Pos:      n.Pos,
+		Message: fmt.Sprintf("softmax axis: this %s runs along axis %d of %v, the batch, so the samples compete in place of the classes",
+			called(n), n.Attrs.Axis, n.Args[0].Type),
+		Fixes: []string{fmt.Sprintf("use axis %d", class)},
+	}, n.Results[0])
+}

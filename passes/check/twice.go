@@ -1,0 +1,188 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/ir"
+)
+
+// This file finds the gradients that need history which is gone.
+
+// sharedForwards reports each Backward that crosses a saving op which an earlier one has used up.
+func (f *function) sharedForwards() {
+	freedBy := map[*ir.Node]*pass{}
+	for _, p := range f.passes {
+		saving := filter(p.crossed(), func(n *ir.Node) bool { return n.Op.Is(ir.Saves) })
+		if gone := filter(saving, func(n *ir.Node) bool { return freedBy[n] != nil }); len(gone) > 0 {
+			first := freedBy[gone[len(gone)-1]]
+			p.reportTwice(first, filter(gone, func(n *ir.Node) bool { return freedBy[n] == first }))
+		}
+		for _, n := range saving {
+			if p.node.Attrs.Name != ir.Retained && freedBy[n] == nil {
+				freedBy[n] = p
+			}
+		}
+	}
+}
+
+func (p *pass) reportTwice(first *pass, shared []*ir.Node) {
+	n := shared[len(shared)-1]
+	var asks [2]*ir.Node
+	for i, q := range []*pass{first, p} {
+		for _, v := range n.Results {
+			if asks[i] == nil && q.active[v] {
+				asks[i] = q.via(v, q.taken)
+			}
+		}
+		if asks[i] == nil {
+			asks[i] = q.taken[0]
+		}
+	}
+	way := p.f.name(asks[0].Args[1])
+	if second := p.f.name(asks[1].Args[1]); second != way {
+		way = fmt.Sprintf("%s and, the second, to %s", way, second)
+	}
+	d := diag.Diagnostic{
+		Code:    diag.BackwardTwice,
+		Pos:     p.node.Pos,
+		Message: "backward twice: this Backward needs values that an earlier one freed",
+		Related: []diag.Related{
+			note(first.node.Pos, "the first Backward"),
+			note(n.Pos, "both cross this %s, %v, on the way to %s", called(n), n.Results[0].Type, way),
+		},
+	}
+	for i, q := range []*pass{first, p} {
+		if !asks[i].Pos.SameLine(q.node.Pos) {
+			d.Related = append(d.Related, note(asks[i].Pos, "this asks the %s for the gradient of %s",
+				[]string{"first", "second"}[i], p.f.name(asks[i].Args[1])))
+		}
+	}
+	if fix := p.mergeWith(first); fix != "" {
+		d.Fixes = append(d.Fixes, fix)
+	}
+	d.Fixes = append(d.Fixes, fmt.Sprintf("write the first as Backward(builder.Retain), which keeps %s for longer", byteSize(savedBytes(shared))))
+	p.f.c.report(d, p.loss, first.loss)
+}
+
+// mergeWith returns the way for p to do without the values that first freed, or
+// "" if it differentiates first's own gradients, and so has to keep them.
+func (p *pass) mergeWith(first *pass) string {
+	needs := func(set flow.Set) bool {
+		return slices.ContainsFunc(first.asks, func(ask *ir.Node) bool { return set[ask.Results[0]] })
+	}
+	_, plain := p.f.uniform(p.node.Args[1])
+	var trained []*ir.Variable
+	for _, ask := range first.training() {
+		trained = append(trained, first.variable(ask))
+	}
+	switch {
+	case needs(p.reach.Set):
+		return ""
+	case bare(p.loss) == bare(first.loss) && plain:
+		return "call Backward once, and use its Grads in both places"
+	case bare(p.loss) == bare(first.loss):
+		return ""
+	case plain && !needs(p.depends.Set) && p.feedsOnlyItsOwn(first) && first.feedsOnlyItsOwn(p):
+		return "add the losses and call Backward once"
+	case commonScope(trained) != "":
+		return fmt.Sprintf("apply %s again after its Step, and take the second loss of that new result", commonScope(trained))
+	}
+	return "repeat the forward pass after the first Backward, and take the second loss of that new result"
+}
+
+// feedsOnlyItsOwn reports whether adding p's loss to other's would leave every
+// gradient as it is meant: other takes only those of parameters, and none that
+// p reaches without taking it too.
+func (p *pass) feedsOnlyItsOwn(other *pass) bool {
+	reached, takes := p.f.variables(p.reach.Set, p.f.trainable), map[*ir.Variable]bool{}
+	for _, ask := range p.taken {
+		takes[p.variable(ask)] = true
+	}
+	return len(other.training()) == len(other.taken) && !slices.ContainsFunc(other.taken, func(ask *ir.Node) bool {
+		v := other.variable(ask)
+		return !takes[v] && slices.Contains(reached, v)
+	})
+}
+
+// savedBytes estimates the memory that the nodes keep for their derivatives: the
+// operands of those that have several, and the result of the others.
+func savedBytes(nodes []*ir.Node) int {
+	total, counted := 0, flow.Set{}
+	for _, n := range nodes {
+		saved := n.Args
+		if len(saved) == 1 {
+			saved = n.Results
+		}
+		for _, v := range saved {
+			for v.Op().Is(ir.View | ir.Marker) {
+				v = v.Def.Args[0]
+			}
+			if v.Def != nil && v.Op() != ir.Const && !counted[v] {
+				total, counted[v] = total+v.Bytes(), true
+			}
+		}
+	}
+	return total
+}
+
+// carriedStates reports each state through which a gradient would have to go on
+// into earlier calls.
+func (f *function) carriedStates() {
+	var losses []*ir.Value
+	for _, p := range f.passes {
+		losses = append(losses, p.loss)
+	}
+	read := f.variables(f.onlyParams(f.graph.Reaches(losses...)), func(v *ir.Variable) bool { return v.Kind == ir.State })
+	for i, port := range f.Results {
+		if !slices.Contains(read, port.Var) {
+			continue
+		}
+		assigns := func(v *ir.Value) bool { return v.Op() == ir.Assign && v.Def.Attrs.Name == port.Name }
+		var assign *ir.Node
+		history := f.graph.Walk(func(e flow.Edge) bool {
+			if assign == nil && assigns(e.To) {
+				assign = e.Node
+			}
+			carried := e.Node.Op == ir.Allow && e.Node.Attrs.Code == diag.StateCarriesGraph && assigns(e.From)
+			return e.Gradient && !carried
+		}, f.Body.Results[i])
+		if params := f.variables(history, f.trainable); len(params) > 0 && assign != nil {
+			f.reportCarried(port.Var, assign, params)
+		}
+	}
+}
+
+// onlyParams returns the function's parameters that are in set.
+func (f *function) onlyParams(set flow.Set) flow.Set {
+	params := flow.Set{}
+	for _, v := range f.Body.Params {
+		params[v] = set[v]
+	}
+	return params
+}
+
+func (f *function) reportCarried(state *ir.Variable, assign *ir.Node, params []*ir.Variable) {
+	d := diag.Diagnostic{
+		Code: diag.StateCarriesGraph,
+		Pos:  assign.Pos,
+		Message: fmt.Sprintf("state carries graph: %s is computed from %s and feeds the next call's loss, "+
+			"but no gradient can reach an earlier call", state.Name, names(params)),
+		Fixes: []string{"write Carry in place of Assign, which keeps this call's gradient and stops there",
+			"assign a Detach of the value; what reads " + state.Name + " after that gets no gradient either"},
+	}
+	for _, p := range f.passes {
+		if slices.Contains(f.variables(f.graph.Reaches(p.loss), func(*ir.Variable) bool { return true }), state) {
+			d.Related = []diag.Related{note(p.node.Pos, "this Backward reaches the value that %s had when the call began", state.Name)}
+			break
+		}
+	}
+	before := len(f.c.findings)
+	if f.c.report(d, assign.Args[0]); len(f.c.findings) > before {
+		for _, v := range params {
+			f.c.explained[v] = true
+		}
+	}
+}

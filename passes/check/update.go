@@ -1,0 +1,218 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/ir"
+)
+
+// This file finds the parameters that are updated too often, or not at all.
+
+// optimizers reports what is wrong with an optimizer's list of parameters.
+func (c *checker) optimizers() {
+	for i := range c.Optimizers {
+		opt := &c.Optimizers[i]
+		count := map[*ir.Variable]int{}
+		for _, v := range opt.Params {
+			count[v]++
+		}
+		if twice := filter(c.Variables, func(v *ir.Variable) bool { return count[v] > 1 }); len(twice) > 0 {
+			c.report(diag.Diagnostic{
+				Code:    diag.DoubleUpdate,
+				Pos:     opt.Pos,
+				Message: fmt.Sprintf("double update: %s lists %s twice, so each Step would write %s twice", optimizerName(opt), names(twice), them(len(twice))),
+				Fixes:   []string{"list each parameter once; a tied weight gets the sum of its gradients by itself"},
+			})
+		}
+		frozen := filter(c.Variables, func(v *ir.Variable) bool { return count[v] > 0 && v.Kind == ir.FrozenParam })
+		for _, group := range groupBy(frozen, func(v *ir.Variable) string { return v.FrozenAt.String() }) {
+			c.reportFrozen(opt.Pos, optimizerName(opt)+" holds", group,
+				"freeze before you make the optimizer, and give it g.Params(), which leaves out what is frozen")
+		}
+	}
+}
+
+func (c *checker) reportFrozen(pos diag.Pos, what string, frozen []*ir.Variable, fix string) {
+	for _, v := range frozen {
+		c.explained[v] = true
+	}
+	c.report(diag.Diagnostic{
+		Code:    diag.FrozenUpdated,
+		Pos:     pos,
+		Message: fmt.Sprintf("frozen but updated: %s the frozen %s", what, names(frozen)),
+		Related: []diag.Related{note(frozen[0].FrozenAt, "frozen here")},
+		Fixes:   []string{fix, "remove the Freeze, to train " + them(len(frozen))},
+	})
+}
+
+// gradientsIn returns the asks for v's own gradient that its update is computed from.
+func (f *function) gradientsIn(update *ir.Node) []*ir.Node {
+	var asks []*ir.Node
+	f.graph.Walk(func(e flow.Edge) bool {
+		if e.Node.Op == ir.Grad && e.Node.Attrs.Name == update.Attrs.Name && !slices.Contains(asks, e.Node) {
+			asks = append(asks, e.Node)
+		}
+		return e.Node.Op != ir.Grad && e.Node.Op != ir.Update
+	}, update.Args[0])
+	return asks
+}
+
+// doubleUpdates reports the parameters that one gradient moves twice, and the
+// frozen ones that it moves at all.
+func (f *function) doubleUpdates() {
+	type place struct {
+		name   string
+		region *ir.Region
+	}
+	var twice [][2]*ir.Node
+	var frozen []*ir.Node
+	updates := filter(f.nodes, func(n *ir.Node) bool { return n.Op == ir.Update && f.version[n.Results[0]] != nil })
+	for _, writes := range groupBy(updates, func(n *ir.Node) place { return place{n.Attrs.Name, f.region[n]} }) {
+		v := f.version[writes[0].Results[0]]
+		holders := f.c.holders[v]
+		switch {
+		case f.c.explained[v] || len(slices.Compact(slices.Clone(holders))) < len(holders): // reported with its optimizer
+		case v.Kind == ir.FrozenParam:
+			if i := slices.IndexFunc(writes, func(n *ir.Node) bool { return len(f.gradientsIn(n)) > 0 }); i >= 0 {
+				frozen = append(frozen, writes[i])
+			}
+		case len(writes) > 1:
+			if first, second := f.repeated(writes, len(holders) > 1); second != nil {
+				twice = append(twice, [2]*ir.Node{first, second})
+			}
+		}
+	}
+	variable := func(n *ir.Node) *ir.Variable { return f.version[n.Results[0]] }
+	for _, group := range groupBy(frozen, func(n *ir.Node) string { return n.Pos.String() }) {
+		f.c.reportFrozen(group[0].Pos, "this assigns a gradient step to", each(group, variable), "update only g.Params(), which leaves out what is frozen")
+	}
+	for _, group := range groupBy(twice, func(w [2]*ir.Node) string { return w[1].Pos.String() }) {
+		first, second := group[0][0], group[0][1]
+		f.c.report(diag.Diagnostic{
+			Code: diag.DoubleUpdate,
+			Pos:  second.Pos,
+			Message: fmt.Sprintf("double update: one gradient updates %s a second time here",
+				names(each(group, func(w [2]*ir.Node) *ir.Variable { return variable(w[1]) }))),
+			Related: []diag.Related{note(first.Pos, "the first update")},
+			Fixes:   []string{"give each parameter to one optimizer, and Step once; for several losses, add them first"},
+		}, second.Args[0])
+	}
+}
+
+func each[T, U any](list []T, f func(T) U) []U {
+	results := make([]U, len(list))
+	for i, x := range list {
+		results[i] = f(x)
+	}
+	return results
+}
+
+// repeated returns two writes of a variable, of which the second brings no
+// Backward that the first has not applied. It must have fetched the gradient
+// anew, or belong to a second optimizer, and no loss may have read the variable
+// in between: a step that is taken and then undone is not a mistake.
+func (f *function) repeated(writes []*ir.Node, shared bool) (first, second *ir.Node) {
+	applied := map[*ir.Node]*ir.Node{} // by Backward, and by ask
+	for _, write := range writes {
+		asks := f.gradientsIn(write)
+		fresh := func(n *ir.Node) bool { return applied[n] == nil }
+		backward := func(ask *ir.Node) *ir.Node { return ask.Args[0].Def }
+		if len(asks) > 0 && !slices.ContainsFunc(each(asks, backward), fresh) && (shared || slices.ContainsFunc(asks, fresh)) {
+			first := applied[backward(asks[0])]
+			if !slices.ContainsFunc(f.passes, func(p *pass) bool {
+				return f.order[p.node] < f.order[write] && p.depends.Set[first.Results[0]]
+			}) {
+				return first, write
+			}
+		}
+		for _, ask := range asks {
+			applied[ask], applied[backward(ask)] = write, write
+		}
+	}
+	return nil, nil
+}
+
+// notUpdated reports the parameters that a training loss gives a gradient which nothing uses.
+func (c *checker) notUpdated() {
+	if !c.complete {
+		return
+	}
+	asked, read := map[*ir.Variable]bool{}, map[*ir.Variable]bool{}
+	for _, f := range c.funcs {
+		for _, p := range f.passes {
+			for _, ask := range p.taken {
+				asked[p.variable(ask)] = asked[p.variable(ask)] || !isLookup(ask)
+			}
+		}
+		for _, v := range f.variables(f.graph.Depends(f.roots()...), f.trainable) {
+			read[v] = true
+		}
+	}
+	for _, f := range c.funcs {
+		for _, p := range f.passes {
+			var opt *ir.Optimizer
+			for _, ask := range p.asks {
+				if holders := c.holders[p.variable(ask)]; opt == nil && len(holders) > 0 {
+					opt = holders[0]
+				}
+			}
+			idle := f.variables(f.graph.Reaches(p.loss), func(v *ir.Variable) bool {
+				return f.trainable(v) && !c.updated[v] && !asked[v] && !c.explained[v]
+			})
+			if len(idle) == 0 {
+				continue
+			}
+			var replaced []*ir.Variable
+			if opt != nil {
+				replaced = filter(opt.Params, func(old *ir.Variable) bool {
+					return !read[old] && slices.ContainsFunc(idle, func(v *ir.Variable) bool { return v.Type.Equal(old.Type) })
+				})
+			}
+			if len(p.training()) > 0 || len(replaced) > 0 && p.reach.Set[p.loss] && !p.readsCopy() {
+				p.reportIdle(opt, idle, replaced)
+			}
+		}
+	}
+}
+
+// readsCopy reports whether the loss reads a parameter that this call has assigned.
+func (p *pass) readsCopy() bool {
+	return slices.ContainsFunc(p.f.nodes, func(n *ir.Node) bool { return n.Op == ir.Update && p.reach.Set[n.Results[0]] })
+}
+
+func (p *pass) reportIdle(opt *ir.Optimizer, idle, replaced []*ir.Variable) {
+	c := p.f.c
+	d := diag.Diagnostic{
+		Code:     diag.NotUpdated,
+		Severity: diag.Warning,
+		Pos:      idle[0].Pos,
+		Message:  fmt.Sprintf("not updated: the loss gives %s a gradient, but no function updates %s", names(idle), them(len(idle))),
+		Related:  []diag.Related{note(p.node.Pos, "the gradient comes from this Backward")},
+		Fixes:    []string{"update " + them(len(idle)) + " too", "call Freeze on " + them(len(idle)) + ", if that is meant"},
+	}
+	switch holders := c.holders[idle[0]]; {
+	case len(holders) > 0:
+		d.Related = append(d.Related, note(holders[0].Pos, "%s holds %s, but has no Step with this gradient", optimizerName(holders[0]), idle[0].Name))
+		d.Fixes[0] = "call that optimizer's Step"
+	case len(replaced) > 0:
+		d.Related = append(d.Related, note(opt.Pos, "%s holds %s instead, which nothing reads", optimizerName(opt), names(replaced)))
+		d.Fixes[0] = "make the optimizer after the layer is replaced, from the parameters that are in use"
+	case opt != nil:
+		d.Related = append(d.Related, note(opt.Pos, "%s does not hold %s", optimizerName(opt), them(len(idle))))
+		d.Fixes[0] = "add " + them(len(idle)) + " to the optimizer; Params lists only what is declared before it"
+	}
+	sites := []*ir.Value{p.loss}
+	for value, v := range p.f.version {
+		if slices.Contains(idle, v) {
+			sites = append(sites, value)
+		}
+	}
+	for _, v := range slices.Concat(idle, replaced) {
+		c.explained[v] = true
+	}
+	p.explained = true
+	c.report(d, sites...)
+}

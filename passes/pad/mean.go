@@ -1,0 +1,54 @@
+package pad
+
+import (
+	"math"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/ir"
+)
+
+// mean divides the sum of masked by the number of elements that were selected.
+// With none, that is NaN, as in PyTorch.
+func (p *padder) mean(n *ir.Node, masked *ir.Value) *ir.Value {
+	b, x, others := p.b, n.Args[0], 1
+	for _, axis := range n.Attrs.Axes {
+		if axis != x.Bound.Axis {
+			others *= x.Shape[axis]
+		}
+	}
+	count := b.Convert(p.m[x.Bound.Len], x.DType)
+	total := b.Sum(masked, n.Attrs.Axes...)
+	return b.Div(total, b.Broadcast(b.Mul(count, b.Like(count, float64(others))), total.Shape, nil))
+}
+
+// explainEmptyMeans returns the loss of a Backward behind checks which, if it is
+// not finite and one of its selections is empty, say so. The call would fail in
+// any case; one that guards its mean, and so has a finite loss, does not.
+func (p *padder) explainEmptyMeans(backward *ir.Node, loss *ir.Value) *ir.Value {
+	b, seen := p.b, flow.Set{}
+	depends := new(flow.Graph).Depends(backward.Args[0])
+	defer func() { b.Origin = backward.Origin }()
+	for _, n := range p.reductions {
+		bound := n.Args[0].Bound
+		if !depends[n.Results[0]] || seen[bound.Len] || backward.Args[0].Bound != nil {
+			continue
+		}
+		seen[bound.Len], b.Origin = true, n.Origin
+		length := p.m[bound.Len]
+		some := b.Broadcast(b.Op(ir.Lt, b.Like(length, 0), length), loss.Shape, nil)
+		finite := b.Op(ir.Lt, b.Op(ir.Abs, loss), b.Like(loss, math.Inf(1)))
+		loss = p.check(loss, b.Op(ir.Or, some, finite), diag.EmptyMask, "nothing was selected for this %s, so the loss is not finite", called(n))
+	}
+	return loss
+}
+
+// guardedPasses returns the Backwards whose gradients feed an assignment, less
+// those of a loss that is allowed to be non-finite.
+func guardedPasses(f *ir.Func) map[*ir.Node]bool {
+	guarded := map[*ir.Node]bool{}
+	for grad := range flow.Guarded(f) {
+		guarded[grad.Def.Args[0].Def] = true
+	}
+	return guarded
+}

@@ -1,0 +1,243 @@
+// Package pad removes bounded axes, by masking their padding wherever it could
+// reach a result, a check or a gradient.
+//
+// Padding may hold anything, NaN included, and so may its gradient. Every way
+// into and out of the bounded values is therefore an [ir.Select], whose
+// derivative is again a Select. That is why the pass runs before autodiff, which
+// then needs to know nothing of bounds.
+package pad
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+)
+
+// Run removes f's bounds. A bounded output gains a result that gives its length.
+func Run(f *ir.Func) {
+	if !hasBounds(f.Body) {
+		return
+	}
+	p := pad(f.Body, guardedPasses(f))
+	f.Results = slices.Clone(f.Results)
+	for i, v := range f.Body.Results {
+		if v.Bound != nil {
+			f.Results = append(f.Results, ir.Port{Role: ir.RoleLength, Name: f.Results[i].Name, Axis: v.Bound.Axis, Pos: f.Results[i].Pos})
+			p.b.Region.Results = append(p.b.Region.Results, p.m[v.Bound.Len])
+		}
+	}
+	f.Body = p.b.Region
+}
+
+func hasBounds(r *ir.Region) bool {
+	for n := range r.All() {
+		if n.Op == ir.Limit {
+			return true
+		}
+	}
+	return false
+}
+
+// A padder copies one region.
+type padder struct {
+	b          *rewrite.Builder
+	m          rewrite.Mapping
+	guarded    map[*ir.Node]bool // the Backwards whose loss must be finite
+	reductions []*ir.Node        // over a bounded axis, so far
+	free       map[axisOf]bool
+}
+
+type axisOf struct {
+	v    *ir.Value
+	axis int
+}
+
+func pad(r *ir.Region, guarded map[*ir.Node]bool) *padder {
+	p := &padder{b: rewrite.New(rewrite.Types(r.Params)...), m: rewrite.Mapping{}, guarded: guarded, free: map[axisOf]bool{}}
+	p.m.Set(r.Params, p.b.Region.Params)
+	for _, n := range r.Nodes {
+		p.b.Origin = n.Origin
+		p.m.Set(n.Results, p.node(n))
+	}
+	for _, v := range r.Results {
+		result := p.m[v]
+		if v.Bound != nil {
+			p.b.Origin = v.Def.Origin
+			result = p.fill(result, *v.Bound, 0)
+		}
+		p.b.Region.Results = append(p.b.Region.Results, result)
+	}
+	return p
+}
+
+// inside returns whether each element of a tensor of the given shape is within the bound.
+func (p *padder) inside(shape []int, bound ir.Bound) *ir.Value {
+	return p.b.Op(ir.Lt, p.b.Iota(shape, bound.Axis), p.b.Broadcast(p.m[bound.Len], shape, nil))
+}
+
+// fill returns x, a new value, with c beyond the bound.
+func (p *padder) fill(x *ir.Value, bound ir.Bound, c float64) *ir.Value {
+	return p.b.Select(p.inside(x.Shape, bound), x, p.b.Broadcast(p.b.Const(extreme(x.DType, c)), x.Shape, nil))
+}
+
+// extreme returns c as a scalar of the type t, in which an infinity is its lowest or highest value.
+func extreme(t ir.DType, c float64) *ir.Array {
+	if !math.IsInf(c, 0) || t.IsFloat() {
+		return ir.Scalar(t, c)
+	}
+	end := 0
+	if c > 0 {
+		end = 1
+	}
+	switch t {
+	case ir.I64:
+		return ir.ArrayOf([]int64{[]int64{math.MinInt64, math.MaxInt64}[end]})
+	case ir.I32:
+		return ir.Scalar(t, []float64{math.MinInt32, math.MaxInt32}[end])
+	}
+	return ir.Scalar(t, float64(end*math.MaxUint8))
+}
+
+// neutral holds what each op that combines elements ignores, if it is not 0.
+var neutral = map[ir.Op]float64{
+	ir.Prod: 1,
+	ir.Amax: math.Inf(-1), ir.ArgMax: math.Inf(-1), ir.LogSumExp: math.Inf(-1), ir.Softmax: math.Inf(-1), ir.LogSoftmax: math.Inf(-1),
+	ir.Amin: math.Inf(1), ir.ArgMin: math.Inf(1),
+}
+
+func (p *padder) node(n *ir.Node) []*ir.Value {
+	b, args := p.b, p.m.Get(n.Args)
+	first := slices.IndexFunc(n.Args, func(x *ir.Value) bool { return x.Bound != nil })
+	switch {
+	case n.Op == ir.Limit:
+		return []*ir.Value{p.fill(args[0], *n.Results[0].Bound, 0)}
+	case n.Op == ir.Padded && first < 0:
+		return args[:1]
+	case n.Op == ir.Padded:
+		x := n.Args[0]
+		return []*ir.Value{b.Select(p.inside(x.Shape, *x.Bound), args[0], b.Broadcast(args[1], x.Shape, nil))}
+	case n.Op == ir.Backward && p.guarded[n]:
+		args[0] = p.explainEmptyMeans(n, args[0])
+	}
+	if first < 0 || n.Op == ir.Grad {
+		var regions []*ir.Region
+		for _, r := range n.Regions {
+			regions = append(regions, pad(r, p.guarded).b.Region)
+		}
+		return b.EmitNode(n.Op, n.Attrs, regions, args...)
+	}
+
+	x, bound := n.Args[first], *n.Args[first].Bound
+	along := (n.Op == ir.Softmax || n.Op == ir.LogSoftmax || n.Op == ir.CumSum) && n.Attrs.Axis == bound.Axis
+	combines := along || n.Results[0].Bound == nil
+	shared := false // whether an operand's gradient is a sum over the bounded axis
+	for i, arg := range n.Args {
+		axis := partner(n, first, i)
+		if axis < 0 {
+			shared = shared || arg.DType.IsFloat()
+			continue
+		}
+		p.requireOneLength(n, x, arg, axis)
+		_, constant := rewrite.Uniform(arg)
+		entering := arg.Bound == nil && arg.DType.IsFloat() && !constant
+		if combines || entering || n.Op == ir.Dot || n.Op == ir.Conv || n.Op == ir.ConvInput {
+			c := 0.0
+			if combines {
+				c = neutral[n.Op]
+			}
+			args[i] = p.fill(args[i], ir.Bound{Axis: axis, Len: bound.Len}, c)
+		}
+	}
+	if combines && n.Op.Is(ir.Reduction) {
+		p.reductions = append(p.reductions, n)
+	}
+	switch {
+	case n.Op == ir.Check:
+		args[1] = p.fill(args[1], bound, 1)
+	case n.Op == ir.CheckFinite:
+		args[0] = p.fill(args[0], bound, 0)
+	case combines && n.Op == ir.Mean:
+		return []*ir.Value{p.mean(n, args[0])}
+	case combines && slices.Contains([]ir.Op{ir.Amax, ir.Amin, ir.ArgMax, ir.ArgMin}, n.Op):
+		length := p.m[bound.Len]
+		p.check(length, b.Op(ir.Lt, b.Like(length, 0), length), diag.EmptyMask, "%s needs an element, but nothing was selected", called(n))
+	}
+	results := b.EmitNode(n.Op, n.Attrs, nil, args...)
+	if bound := n.Results[0].Bound; bound != nil && (along || shared) {
+		return []*ir.Value{p.fill(results[0], *bound, 0)}
+	}
+	return results
+}
+
+// partner returns the axis of n's operand i that runs with the bounded axis of
+// the operand first, or -1.
+func partner(n *ir.Node, first, i int) int {
+	axis := n.Args[first].Bound.Axis
+	to := n.ResultAxis(first, axis)
+	switch {
+	case i == first, n.Op == ir.Backward:
+		return axis
+	case to < 0 && n.Op == ir.Dot:
+		letters := []string{n.Attrs.Formula.X, n.Attrs.Formula.Y}
+		return slices.Index([]byte(letters[i]), letters[first][axis])
+	case to < 0 && n.Op == ir.ScatterAdd && i > 0: // the index and the update
+		return axis + (i-first)*(n.Attrs.Axis-n.Attrs.Batch)
+	}
+	for other := range n.Args[i].Rank() {
+		if to >= 0 && n.ResultAxis(i, other) == to {
+			return other
+		}
+	}
+	return -1
+}
+
+// requireOneLength makes the call fail unless an axis of y is as long as the selection x.
+func (p *padder) requireOneLength(n *ir.Node, x, y *ir.Value, axis int) {
+	length := p.m[x.Bound.Len]
+	switch {
+	case y.Bound != nil && y.Bound.Len != x.Bound.Len:
+		p.check(length, p.b.Op(ir.Eq, length, p.m[y.Bound.Len]), diag.LengthMismatch,
+			"%s: the two selections have different lengths; the first has", called(n))
+	case y.Bound == nil && !p.fitsAnyLength(y, axis):
+		p.check(length, p.b.Op(ir.Eq, length, p.b.Like(length, float64(y.Shape[axis]))), diag.LengthMismatch,
+			"%s: a selection meets all %d elements of %v, which needs the same mask; the selection has", called(n), y.Shape[axis], y.Type)
+	}
+}
+
+// fitsAnyLength reports whether v holds no data of its own along axis, as
+// something broadcast, counted or drawn does.
+func (p *padder) fitsAnyLength(v *ir.Value, axis int) bool {
+	n := v.Def
+	free, known := p.free[axisOf{v, axis}]
+	if known || n == nil {
+		return free
+	}
+	free = n.Op == ir.Iota || n.Op == ir.Random || n.Op.Is(ir.Elementwise) || n.Op == ir.Broadcast || n.Op == ir.Transpose
+	for i, arg := range n.Args {
+		for from := range arg.Rank() {
+			if n.ResultAxis(i, from) == axis {
+				if free = p.fitsAnyLength(arg, from); !free {
+					p.free[axisOf{v, axis}] = false
+					return false
+				}
+			}
+		}
+	}
+	p.free[axisOf{v, axis}] = free
+	return free
+}
+
+func (p *padder) check(x, ok *ir.Value, code diag.Code, format string, args ...any) *ir.Value {
+	return p.b.Emit(ir.Check, ir.Attrs{Code: code, Message: fmt.Sprintf(format, args...)}, x, ok)
+}
+
+func called(n *ir.Node) string {
+	if n.Call == "" {
+		return string(n.Op)
+	}
+	return n.Call
+}
