@@ -21,6 +21,9 @@ func (m *Module) String() string {
 	for _, v := range m.Variables {
 		p.line("%s %s: %v = %s", variableWords[v.Kind], quote(v.Name), v.Type, formatInit(v))
 	}
+	for _, o := range m.Optimizers {
+		p.line("optimizer %s(%s)", quote(o.Scope), join(o.Params, variableName))
+	}
 	for _, f := range m.Funcs {
 		p.line("")
 		p.function(f)
@@ -55,6 +58,9 @@ func (p *printer) function(f *Func) {
 	}
 	p.line("func %s {", quote(f.Name))
 	p.depth++
+	if len(f.Frozen) > 0 {
+		p.line("freeze %s", join(f.Frozen, variableName))
+	}
 	for i, port := range f.Params {
 		source := paramWords[port.Role]
 		if port.Role != RoleKey {
@@ -143,6 +149,8 @@ func join[T any](list []T, format func(T) string) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+func variableName(v *Variable) string { return quote(v.Name) }
 
 // quote returns a name from a model as one token.
 func quote(name string) string {

@@ -9,7 +9,7 @@ const FormatVersion = 1
 
 // The words of the text form.
 var (
-	variableWords = []string{Param: "param", FrozenParam: "frozen", State: "state", OptimizerState: "optimizer"}
+	variableWords = []string{Param: "param", FrozenParam: "frozen", State: "state", OptimizerState: "optimizer_state"}
 	initWords     = []string{program.Fill: "fill", program.Normal: "normal", program.Uniform: "uniform", program.Data: "data"}
 	paramWords    = []string{RoleArgument: "input", RoleVariable: "load", RoleKey: "key"}
 	resultWords   = []string{RoleArgument: "output", RoleVariable: "store", RoleLength: "length"}

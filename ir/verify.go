@@ -24,6 +24,11 @@ func Verify(m *Module) error {
 			return err
 		}
 	}
+	for _, o := range m.Optimizers {
+		if err := requireDeclared(variables, o.Params); err != nil {
+			return fmt.Errorf("optimizer %q: %w", o.Scope, err)
+		}
+	}
 	funcs := map[string]bool{}
 	for _, f := range m.Funcs {
 		if f == nil {
@@ -66,6 +71,13 @@ func declare(variables map[string]*Variable, v *Variable) error {
 	return nil
 }
 
+func requireDeclared(variables map[string]*Variable, list []*Variable) error {
+	if slices.ContainsFunc(list, func(v *Variable) bool { return v == nil || variables[v.Name] != v }) {
+		return errors.New("it names a variable that is not the module's")
+	}
+	return nil
+}
+
 func verifyData(t Type, data []byte) error {
 	if len(data) != t.Bytes() {
 		return fmt.Errorf("%v takes %d bytes, not %d", t, t.Bytes(), len(data))
@@ -80,11 +92,14 @@ func verifyFunc(f *Func, variables map[string]*Variable) error {
 	if err := (owners{}).region(f.Body, 0); err != nil {
 		return err
 	}
-	return first(
+	if err := first(
+		requireDeclared(variables, f.Frozen),
 		verifyPorts(f.Params, f.Body.Params, variables, RoleKey),
 		verifyPorts(f.Results, f.Body.Results, variables, RoleLength),
-		verifyAxes(f),
-	)
+	); err != nil {
+		return err
+	}
+	return verifyAxes(f)
 }
 
 // verifyPorts checks a function's parameters or its results. Either has one
@@ -233,6 +248,9 @@ func verifyNode(n *Node) error {
 	}
 	if _, holdsRegions := control[n.Op]; len(n.Regions) > 0 && !holdsRegions {
 		return errors.New("takes no region")
+	}
+	if n.Attrs.Carries != 0 && n.Op != Scan && n.Op != While {
+		return errors.New("has no carries")
 	}
 	if got := typeOf(n.Results...); !equalTypes(got, want) {
 		return fmt.Errorf("gives %v, not %v", want, got)
