@@ -1,0 +1,49 @@
+package nn
+
+import "github.com/gradc/gradc/builder"
+
+// Normalize divides x by its norm along axis, or by [Eps], 1e-12 by default, if
+// that is greater. It also takes [P].
+func Normalize(x builder.Value, axis int, opts ...Option) builder.Tensor {
+	return op(nil, "Normalize", x, func(t builder.Tensor) builder.Tensor {
+		c := config{p: 2, eps: 1e-12}.with(t.Graph(), "Normalize", opts, "P", "Eps")
+		return t.Div(t.Norm(c.p, axis).ClampMin(c.eps).Unsqueeze(axis))
+	})
+}
+
+// CosineSimilarity returns the cosine of the angle between a and b, which
+// broadcast, along axis. Norms below [Eps], 1e-8 by default, count as Eps.
+func CosineSimilarity(a, b builder.Value, axis int, opts ...Option) builder.Tensor {
+	return op(nil, "CosineSimilarity", a, func(t builder.Tensor) builder.Tensor {
+		c := config{eps: 1e-8}.with(t.Graph(), "CosineSimilarity", opts, "Eps")
+		both := builder.Broadcast(t, b)
+		return Normalize(both[0], axis, Eps(c.eps)).Mul(Normalize(both[1], axis, Eps(c.eps))).Sum(axis)
+	}, b)
+}
+
+// PairwiseDistance returns the norm of a - b + [Eps], which is 1e-6 by default,
+// along the last axis. It also takes [P].
+func PairwiseDistance(a, b builder.Value, opts ...Option) builder.Tensor {
+	return op(nil, "PairwiseDistance", a, func(t builder.Tensor) builder.Tensor {
+		c := config{p: 2, eps: 1e-6}.with(t.Graph(), "PairwiseDistance", opts, "P", "Eps")
+		return t.Sub(b).Add(c.eps).Norm(c.p, -1)
+	}, b)
+}
+
+// Cdist returns the distances [..., m, n] between the rows of a [..., m, width]
+// and those of b [..., n, width]. It takes [P].
+func Cdist(a, b builder.Value, opts ...Option) builder.Tensor {
+	return op(nil, "Cdist", a, func(s builder.Tensor) builder.Tensor {
+		t := builder.TensorOf(b)
+		c := config{p: 2}.with(s.Graph(), "Cdist", opts, "P")
+		if s.Rank() < 2 || t.Rank() < 2 || s.Dim(-1) != t.Dim(-1) {
+			return s.Graph().Errorf("Cdist takes [..., m, width] and [..., n, width], not %v and %v", s, t)
+		}
+		pairs := builder.Broadcast(s.Unsqueeze(-2), t.Unsqueeze(-3))
+		return pairs[0].Sub(pairs[1]).Norm(c.p, -1)
+	}, b)
+}
+
+// Pdist returns the distance between each pair of rows of x, in the order of
+// [builder.Tensor.TriuVector]. It takes [P].
+func Pdist(x builder.Value, opts ...Option) builder.Tensor { return Cdist(x, x, opts...).TriuVector(1) }

@@ -1,0 +1,39 @@
+package nn
+
+import (
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/ir"
+)
+
+// An Embedding is a table whose rows are looked up by index.
+type Embedding struct {
+	Weight  *builder.Variable // [rows, width]
+	padding *int
+	g       *builder.Graph
+}
+
+// NewEmbedding declares a table of standard normal values. It takes
+// [WeightInit], [Tied] and [PaddingIndex].
+func NewEmbedding(g *builder.Graph, rows, width int, opts ...Option) *Embedding {
+	c := config{}.with(g, "NewEmbedding", opts, "WeightInit", "Tied", "PaddingIndex")
+	e := &Embedding{Weight: c.weight(g, builder.Normal(1), rows, width), g: g}
+	if row := c.paddingIndex; row != nil {
+		if *row < -rows || *row >= rows {
+			g.Errorf("NewEmbedding: the padding index %d is not one of the %d rows", *row, rows)
+			return e
+		}
+		e.padding = new((*row + rows) % rows)
+	}
+	return e
+}
+
+// Apply turns integers [...] into their rows [..., width].
+func (e *Embedding) Apply(indices builder.Value) builder.Tensor {
+	return op(e.g, "Embedding", indices, func(t builder.Tensor) builder.Tensor {
+		rows := e.Weight.IndexSelect(0, t)
+		if e.padding == nil {
+			return rows
+		}
+		return builder.Where(t.To(ir.I32).Eq(*e.padding).Unsqueeze(-1), rows.Detach(), rows)
+	})
+}

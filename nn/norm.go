@@ -1,0 +1,197 @@
+package nn
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/ir"
+)
+
+// A Gain is the learned weight and bias with which a norm ends. Either may be nil.
+type Gain struct{ Weight, Bias *builder.Variable }
+
+var normOptions = []string{"Eps", "Affine", "NoBias", "WeightInit", "BiasInit"}
+
+func (c config) gain(g *builder.Graph, dims ...int) Gain {
+	if !(c.eps >= 0) {
+		g.Errorf("a norm's Eps cannot be %v", c.eps)
+	}
+	if !c.affine {
+		return Gain{}
+	}
+	return Gain{c.weight(g, builder.Fill(1), dims...), c.bias(g, builder.Fill(0), dims...)}
+}
+
+// last applies the gain along the last axes of x.
+func (a Gain) last(x builder.Tensor) builder.Tensor {
+	if a.Weight != nil {
+		x = x.Mul(a.Weight)
+	}
+	return addBias(x, a.Bias)
+}
+
+// channels applies the gain along axis 1 of x.
+func (a Gain) channels(x builder.Tensor) builder.Tensor {
+	if a.Weight != nil {
+		x = x.Mul(along(a.Weight, x, 1))
+	}
+	if a.Bias != nil {
+		x = x.Add(along(a.Bias, x, 1))
+	}
+	return x
+}
+
+// withChannels returns t, poisoned unless it is [batch, channels, ...].
+func withChannels(what string, t builder.Tensor, channels int) builder.Tensor {
+	if t.Rank() < 2 || t.Dim(1) != channels {
+		return t.Graph().Errorf("this %s takes [batch, %d, ...], not %v", what, channels, t)
+	}
+	return t
+}
+
+// endingIn returns t, poisoned unless its last axes have the given shape, and those axes.
+func endingIn(what string, t builder.Tensor, shape []int) (builder.Tensor, []int) {
+	first := t.Rank() - len(shape)
+	if first < 0 || !slices.Equal(t.Shape()[first:], shape) {
+		return t.Graph().Errorf("this %s takes tensors whose last axes are %v, not %v", what, shape, t), nil
+	}
+	return t, axesFrom(t, first)
+}
+
+// A LayerNorm gives the last axes of its input a mean of 0 and a variance of 1.
+type LayerNorm struct {
+	Gain
+	shape []int
+	eps   float64
+	g     *builder.Graph
+}
+
+// NewLayerNorm declares a norm of last axes with the given sizes. It takes [Eps],
+// [Affine], [NoBias], [WeightInit] and [BiasInit], as all norms do.
+func NewLayerNorm[S Sizes](g *builder.Graph, shape S, opts ...Option) *LayerNorm {
+	c := config{eps: 1e-5, affine: true}.with(g, "NewLayerNorm", opts, normOptions...)
+	return &LayerNorm{c.gain(g, list(shape)...), list(shape), c.eps, g}
+}
+
+// Apply normalises x.
+func (n *LayerNorm) Apply(x builder.Value) builder.Tensor {
+	return op(n.g, "LayerNorm", x, func(t builder.Tensor) builder.Tensor {
+		t, axes := endingIn("LayerNorm", t, n.shape)
+		y, _, _ := t.Standardize(n.eps, axes...)
+		return n.last(y)
+	})
+}
+
+// An RMSNorm gives the last axes of its input a mean square of 1. It has no bias.
+type RMSNorm struct {
+	Gain
+	shape []int
+	eps   float64
+	g     *builder.Graph
+}
+
+// NewRMSNorm declares a norm of last axes with the given sizes. [Eps] is 2^-23,
+// the precision of an F32, by default.
+func NewRMSNorm[S Sizes](g *builder.Graph, shape S, opts ...Option) *RMSNorm {
+	c := config{eps: 0x1p-23, affine: true, noBias: true}.with(g, "NewRMSNorm", opts, "Eps", "Affine", "WeightInit")
+	return &RMSNorm{c.gain(g, list(shape)...), list(shape), c.eps, g}
+}
+
+// Apply normalises x.
+func (n *RMSNorm) Apply(x builder.Value) builder.Tensor {
+	return op(n.g, "RMSNorm", x, func(t builder.Tensor) builder.Tensor {
+		t, axes := endingIn("RMSNorm", t, n.shape)
+		return n.last(t.Mul(t.Square().Mean(axes...).Add(n.eps).Rsqrt().Unsqueeze(axes...)))
+	})
+}
+
+// A GroupNorm normalises each group of channels in each sample.
+type GroupNorm struct {
+	Gain
+	groups, size int
+	eps          float64
+	g            *builder.Graph
+}
+
+// NewGroupNorm declares a norm of [batch, channels, ...].
+func NewGroupNorm(g *builder.Graph, groups, channels int, opts ...Option) *GroupNorm {
+	c := config{eps: 1e-5, affine: true}.with(g, "NewGroupNorm", opts, normOptions...)
+	if groups < 1 || channels%groups != 0 {
+		g.Errorf("NewGroupNorm: %d channels do not divide into %d groups", channels, groups)
+		groups = 1
+	}
+	return &GroupNorm{c.gain(g, channels), groups, channels, c.eps, g}
+}
+
+// NewInstanceNorm declares a [GroupNorm] with one channel in each group. As in
+// PyTorch, it has a weight and a bias only with Affine(true).
+func NewInstanceNorm(g *builder.Graph, channels int, opts ...Option) *GroupNorm {
+	c := config{eps: 1e-5}.with(g, "NewInstanceNorm", opts, normOptions...)
+	return &GroupNorm{c.gain(g, channels), max(channels, 1), channels, c.eps, g}
+}
+
+// Apply normalises x.
+func (n *GroupNorm) Apply(x builder.Value) builder.Tensor {
+	return op(n.g, "GroupNorm", x, func(t builder.Tensor) builder.Tensor {
+		t = withChannels("norm", t, n.size)
+		grouped := t.Unflatten(1, n.groups, n.size/n.groups)
+		y, _, _ := grouped.Standardize(n.eps, axesFrom(grouped, 2)...)
+		return n.channels(y.Flatten(1, 2))
+	})
+}
+
+// A BatchNorm normalises each channel: by the batch's statistics in training,
+// and by running averages of those in evaluation.
+type BatchNorm struct {
+	Gain
+	RunningMean, RunningVar *builder.Variable
+	batches                 *builder.Variable
+	g                       *builder.Graph
+	size                    int
+	eps, momentum           float64
+}
+
+// NewBatchNorm declares a norm of [batch, channels, ...], which follows the mode
+// of the scope g. It also takes [Momentum], which is 0.1 by default.
+func NewBatchNorm(g *builder.Graph, channels int, opts ...Option) *BatchNorm {
+	c := config{eps: 1e-5, momentum: 0.1, affine: true}.with(g, "NewBatchNorm", opts, append([]string{"Momentum"}, normOptions...)...)
+	return &BatchNorm{
+		Gain:        c.gain(g, channels),
+		RunningMean: g.State("running_mean", builder.Fill(0), channels),
+		RunningVar:  g.State("running_var", builder.Fill(1), channels),
+		batches:     g.WithType(ir.I64).State("num_batches_tracked", builder.Fill(0)),
+		g:           g, size: channels, eps: c.eps, momentum: c.momentum,
+	}
+}
+
+// Apply normalises x, and in training updates the running statistics.
+func (n *BatchNorm) Apply(x builder.Value) builder.Tensor {
+	return op(n.g, "BatchNorm", x, func(t builder.Tensor) builder.Tensor {
+		t = withChannels("BatchNorm", t, n.size)
+		if n.g.Mode() != builder.Train {
+			return n.evaluate(t)
+		}
+		axes := append([]int{0}, axesFrom(t, 2)...)
+		if product(t.Shape()) < 2*n.size {
+			return t.Graph().Errorf("BatchNorm needs more than one value in each channel to train, but is given %v", t)
+		}
+		y, mean, variance := t.Standardize(n.eps, axes...)
+		count := t.Count(axes...)
+		unbiased := variance.Mul(count.Div(count.Sub(1)))
+		n.RunningMean.Assign(n.RunningMean.Lerp(mean, n.momentum).Detach())
+		n.RunningVar.Assign(n.RunningVar.Lerp(unbiased, n.momentum).Detach())
+		n.batches.Assign(n.batches.Add(1))
+		return n.channels(y)
+	})
+}
+
+// evaluate works per channel as far as it can, so that a frozen layer folds to
+// one product and one sum.
+func (n *BatchNorm) evaluate(x builder.Tensor) builder.Tensor {
+	scale := n.RunningVar.Add(n.eps).Rsqrt()
+	if n.Weight != nil {
+		scale = scale.Mul(n.Weight)
+	}
+	shift := addBias(n.RunningMean.Mul(scale).Neg(), n.Bias)
+	return x.Mul(along(scale, x, 1)).Add(along(shift, x, 1))
+}

@@ -1,0 +1,99 @@
+package optim
+
+import (
+	"fmt"
+	"math"
+)
+
+// An Option changes an optimizer from PyTorch's default. All take [LR],
+// [Scheduled], [WeightDecay] and [Maximize]. Giving another to an optimizer that
+// does not take it is an error.
+type Option func(*config) (name string)
+
+type config struct {
+	lr, weightDecay, eps     float64
+	momentum, dampening      float64
+	beta1, beta2, alpha      float64
+	lrDecay, firstSum, pNorm float64
+	schedule                 Schedule
+
+	maximize, decoupled, nesterov, amsgrad, centered bool
+}
+
+// problem says what is wrong with the settings, if anything.
+func (c config) problem() string {
+	for _, s := range []struct {
+		name         string
+		value, limit float64
+	}{
+		{"LR", c.lr, math.Inf(1)}, {"WeightDecay", c.weightDecay, math.Inf(1)}, {"Eps", c.eps, math.Inf(1)},
+		{"Momentum", c.momentum, math.Inf(1)}, {"Dampening", c.dampening, math.Inf(1)},
+		{"LRDecay", c.lrDecay, math.Inf(1)}, {"InitialAccumulator", c.firstSum, math.Inf(1)},
+		{"each of Betas", c.beta1, 1}, {"each of Betas", c.beta2, 1}, {"Alpha", c.alpha, 1},
+	} {
+		if !(0 <= s.value && s.value < s.limit) {
+			return fmt.Sprintf("%s must be at least 0 and below %v, not %v", s.name, s.limit, s.value)
+		}
+	}
+	if c.nesterov && (c.momentum == 0 || c.dampening != 0) {
+		return "Nesterov needs Momentum, and no Dampening"
+	}
+	return ""
+}
+
+// LR sets the learning rate.
+func LR(rate float64) Option { return func(c *config) string { c.lr = rate; return "LR" } }
+
+// Scheduled makes the rate follow s, which advances with each Step.
+func Scheduled(s Schedule) Option {
+	return func(c *config) string { c.schedule = s; return "Scheduled" }
+}
+
+// WeightDecay adds this multiple of each parameter to its gradient. AdamW shrinks the parameter instead.
+func WeightDecay(decay float64) Option {
+	return func(c *config) string { c.weightDecay = decay; return "WeightDecay" }
+}
+
+// Maximize climbs the gradient.
+func Maximize() Option { return func(c *config) string { c.maximize = true; return "Maximize" } }
+
+// Eps sets the small number that is added to a denominator.
+func Eps(eps float64) Option { return func(c *config) string { c.eps = eps; return "Eps" } }
+
+// Momentum sets how much of the last step's velocity remains.
+func Momentum(m float64) Option { return func(c *config) string { c.momentum = m; return "Momentum" } }
+
+// Dampening sets the share of each gradient, after the first, that SGD's velocity ignores.
+func Dampening(d float64) Option {
+	return func(c *config) string { c.dampening = d; return "Dampening" }
+}
+
+// Nesterov makes SGD look ahead along its velocity.
+func Nesterov() Option { return func(c *config) string { c.nesterov = true; return "Nesterov" } }
+
+// Betas sets how slowly Adam's averages of the gradient and of its square move.
+func Betas(first, second float64) Option {
+	return func(c *config) string { c.beta1, c.beta2 = first, second; return "Betas" }
+}
+
+// AMSGrad makes Adam divide by the greatest average square so far.
+func AMSGrad() Option { return func(c *config) string { c.amsgrad = true; return "AMSGrad" } }
+
+// Alpha sets how slowly RMSprop's averages move.
+func Alpha(a float64) Option { return func(c *config) string { c.alpha = a; return "Alpha" } }
+
+// Centered makes RMSprop divide by the gradient's standard deviation.
+func Centered() Option { return func(c *config) string { c.centered = true; return "Centered" } }
+
+// LRDecay divides Adagrad's rate by 1 + decay·steps.
+func LRDecay(decay float64) Option {
+	return func(c *config) string { c.lrDecay = decay; return "LRDecay" }
+}
+
+// InitialAccumulator sets the first value of Adagrad's sums.
+func InitialAccumulator(v float64) Option {
+	return func(c *config) string { c.firstSum = v; return "InitialAccumulator" }
+}
+
+// NormType chooses the p-norm of [ClipGradNorm]. It may be infinite.
+func NormType(p float64) Option { return func(c *config) string { c.pNorm = p; return "NormType" } }
