@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gradc/gradc/codegen"
 	"github.com/gradc/gradc/internal/bridge"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes"
 )
 
 // A backend makes the functions of a module of primitives ready to run, in order.
@@ -16,7 +18,25 @@ type backend struct {
 
 // backends returns those that can run here, the fastest first.
 func backends() []backend {
-	return []backend{{"interpreter", (*compiler).interpret}}
+	var all []backend
+	for _, target := range codegen.Targets() {
+		all = append(all, backend{target, (*compiler).generate})
+	}
+	return append(all, backend{"interpreter", (*compiler).interpret})
+}
+
+// generate is the back end that makes machine code.
+func (c *compiler) generate(m *ir.Module) ([]bridge.Func, error) {
+	m, err := passes.Run(m, passes.Options{From: passes.Optimizing})
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := codegen.Load(m, c.backend.name)
+	funcs := make([]bridge.Func, len(loaded))
+	for i, f := range loaded {
+		funcs[i].Func = f
+	}
+	return funcs, err
 }
 
 func chooseBackend(name string) (backend, error) {

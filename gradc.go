@@ -22,7 +22,7 @@ import (
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/bridge"
-	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/internal/signature"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
 	"github.com/gradc/gradc/passes/check"
@@ -58,7 +58,7 @@ type compiler struct {
 	model     *builder.Model
 	findings  diag.List
 	backend   backend
-	variables map[*ir.Variable]int // their indices
+	variables signature.Variables
 }
 
 func (c *compiler) compile(model func(*builder.Graph), backendName string) (p *bridge.Program, err error) {
@@ -71,13 +71,7 @@ func (c *compiler) compile(model func(*builder.Graph), backendName string) (p *b
 		return nil, err
 	}
 	p = &bridge.Program{Backend: c.backend.name, Specialize: c.specialize}
-	c.variables = map[*ir.Variable]int{}
-	for i, v := range c.model.Module.Variables {
-		c.variables[v] = i
-		p.Variables = append(p.Variables, program.Variable{
-			Name: v.Name, DType: v.Type.DType, Shape: v.Type.Shape, Init: v.Init, Optimizer: v.Kind == ir.OptimizerState,
-		})
-	}
+	p.Variables, c.variables = signature.Of(c.model.Module)
 	p.Funcs, err = c.lower(c.model.Module)
 	return p, err
 }

@@ -4,20 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"unsafe"
 
 	"github.com/gradc/gradc/internal/bridge"
 	"github.com/gradc/gradc/internal/host"
 	"github.com/gradc/gradc/internal/interp"
 	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/internal/signature"
 	"github.com/gradc/gradc/ir"
 )
 
 // An interpreted is a function of primitives, as the interpreter runs it.
 type interpreted struct {
 	*ir.Func
-	variables map[*ir.Variable]int
+	variables signature.Variables
 }
 
 // interpret is the back end that generates no code.
@@ -31,38 +31,19 @@ func (c *compiler) interpret(m *ir.Module) (funcs []bridge.Func, err error) {
 // load gives every result a place in the arena, from which the commit copies the
 // variables' new values.
 func (f interpreted) load() bridge.Func {
-	p := &program.Func{Name: f.Name}
-	for i, port := range f.Params {
-		switch t := f.Body.Params[i].Type; port.Role {
-		case ir.RoleArgument:
-			p.Inputs = append(p.Inputs, program.Port{Name: port.Name, DType: t.DType, Shape: t.Shape, Varying: port.Varying})
-		case ir.RoleVariable:
-			p.Reads = append(p.Reads, f.variables[port.Var])
-		case ir.RoleKey:
-			p.Draws = true
-		}
+	offsets, arena := make([]int, len(f.Results)), 0
+	for i, v := range f.Body.Results {
+		offsets[i], arena = arena, arena+(v.Bytes()+7)&^7
 	}
-	offsets, bounds := make([]int, len(f.Results)), map[string]*program.Bound{}
+	p := f.variables.Func(f.Func, offsets)
+	p.Arena = arena
 	for i, port := range f.Results {
-		t, at := f.Body.Results[i].Type, p.Arena
-		offsets[i], p.Arena = at, at+(t.Bytes()+7)&^7
-		switch port.Role {
-		case ir.RoleArgument:
-			p.Outputs = append(p.Outputs, program.Port{Name: port.Name, DType: t.DType, Shape: t.Shape, Offset: at})
-		case ir.RoleLength:
-			bounds[port.Name] = &program.Bound{Axis: port.Axis, Offset: at}
-		case ir.RoleVariable:
-			v := f.variables[port.Var]
-			p.Writes = append(p.Writes, v)
-			p.Commit = append(p.Commit, program.Step{Kind: program.Copy, Count: t.Bytes(),
-				Operands: []program.Operand{{Space: program.InVariable, Index: v}, {Space: program.InArena, Offset: at}}})
+		if port.Role == ir.RoleVariable {
+			p.Commit = append(p.Commit, program.Step{Kind: program.Copy, Count: port.Var.Type.Bytes(), Operands: []program.Operand{
+				{Space: program.InVariable, Index: f.variables[port.Var]}, {Space: program.InArena, Offset: offsets[i]},
+			}})
 		}
 	}
-	for i := range p.Outputs {
-		p.Outputs[i].Bound = bounds[p.Outputs[i].Name]
-	}
-	slices.Sort(p.Reads)
-	slices.Sort(p.Writes)
 	return bridge.Func{Func: p, Eval: func(ctx context.Context, call bridge.Call) error {
 		results, err := interp.Run(ctx, f.Body, f.arguments(call), callHost)
 		if err != nil {

@@ -25,10 +25,6 @@ const (
 	ArgMax    Op = "argmax" // the i32 index of the first greatest element along Axis, NaN being the greatest
 	ArgMin    Op = "argmin" // the same for the least element, NaN being the least
 
-	// Unwindow is the adjoint of Window: it adds each window back to its place
-	// in a tensor of To's shape.
-	Unwindow Op = "unwindow"
-
 	// Random (key, turns...) is floats of the type To, uniform in [0, 1). They are
 	// a function of the key, of Count (the draw's ordinal in its function), of the
 	// i32 scalars turns (the enclosing loops' counters), and of the element's place.
@@ -55,6 +51,5 @@ var composites = map[Op]row{
 	ArgMax:    {1, inferArgMax, Composite},
 	ArgMin:    {1, inferArgMax, Composite},
 
-	Unwindow: {1, inferUnwindow, Composite},
-	Random:   {atLeast(1), inferRandom, Composite},
+	Random: {atLeast(1), inferRandom, Composite},
 }

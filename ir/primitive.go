@@ -45,6 +45,9 @@ const (
 	Lt Op = "lt"
 	Le Op = "le"
 
+	// Copy returns its operand. It asks the back end to put a view in memory, in row-major order.
+	Copy Op = "copy"
+
 	Select Op = "select" // (cond, x, y): x where cond is true, else y
 	// Convert changes x to To's element type. To a bool it is x != 0; between
 	// integers it keeps the low bits; from a float it truncates, and is
@@ -65,6 +68,10 @@ const (
 	// positions, Step[i] apart. New last axes hold each window's Size[i]
 	// elements, Dilate[i] apart.
 	Window Op = "window"
+
+	// Unwindow is the adjoint of Window: it adds each window back to its place
+	// in a tensor of To's shape.
+	Unwindow Op = "unwindow"
 
 	// Pad (x, fill) puts Low[i] copies of the scalar fill before axis i and
 	// High[i] after it, and spreads x's elements Step[i] apart.
@@ -157,6 +164,7 @@ var primitives = map[Op]row{
 	Lt: {2, inferCompare, Elementwise},
 	Le: {2, inferCompare, Elementwise},
 
+	Copy:    {1, same(anything), Elementwise},
 	Select:  {3, inferSelect, Elementwise | Saves},
 	Convert: {1, inferConvert, Elementwise},
 
@@ -169,8 +177,9 @@ var primitives = map[Op]row{
 	Slice:     {1, inferSlice, View},
 	Window:    {1, inferWindow, View},
 
-	Pad:    {2, inferPad, 0},
-	Concat: {atLeast(1), inferConcat, 0},
+	Unwindow: {1, inferUnwindow, 0},
+	Pad:      {2, inferPad, 0},
+	Concat:   {atLeast(1), inferConcat, 0},
 
 	Gather:     {2, inferGather, Saves},
 	ScatterAdd: {3, inferScatter(numbers), Saves},

@@ -12,8 +12,13 @@ import (
 	"github.com/gradc/gradc/passes/autodiff"
 	"github.com/gradc/gradc/passes/check"
 	"github.com/gradc/gradc/passes/decompose"
+	"github.com/gradc/gradc/passes/fuse"
+	"github.com/gradc/gradc/passes/hoist"
+	"github.com/gradc/gradc/passes/layout"
 	"github.com/gradc/gradc/passes/pad"
 	"github.com/gradc/gradc/passes/prune"
+	"github.com/gradc/gradc/passes/schedule"
+	"github.com/gradc/gradc/passes/simplify"
 	"github.com/gradc/gradc/passes/stabilize"
 )
 
@@ -31,11 +36,19 @@ var pipeline = []pass{
 	{name: "autodiff", run: differentiate, required: true},
 	{name: "prune", run: each(prune.Run), required: true},
 	{name: "decompose", run: each(decompose.Run), required: true},
+	{name: "simplify", run: each(simplify.Run)},
+	{name: "layout", run: each(layout.Run), required: true},
+	{name: "hoist", run: each(hoist.Run)},
+	{name: "fuse", run: each(fuse.Run), required: true},
+	{name: "schedule", run: each(schedule.Run)},
 }
 
 // Primitive names the pass after which only primitives and control ops are
 // left, which is what the interpreter runs.
 const Primitive = "decompose"
+
+// Optimizing names the pass after that, the first of those that prepare for generated code.
+const Optimizing = "simplify"
 
 // each makes a pass of what rewrites one function.
 func each(run func(*ir.Func)) func(*ir.Module) error {

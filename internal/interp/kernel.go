@@ -35,7 +35,7 @@ var kernels = byOp(map[ir.DType]map[ir.Op]kernel{
 
 // byOp returns kernels that choose among the typed ones by their operands.
 func byOp(typed map[ir.DType]map[ir.Op]kernel) map[ir.Op]kernel {
-	all := map[ir.Op]kernel{ir.Const: constant, ir.Iota: indices, ir.Reshape: reshape, ir.Concat: concat, ir.Gather: gather}
+	all := map[ir.Op]kernel{ir.Const: constant, ir.Iota: indices, ir.Reshape: reshape, ir.Copy: reshape, ir.Concat: concat, ir.Gather: gather}
 	for _, ops := range typed {
 		for op := range ops {
 			all[op] = func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
@@ -74,6 +74,7 @@ func numberKernels[T number]() map[ir.Op]kernel {
 		ir.Transpose:  viewing[T](transpose),
 		ir.Slice:      viewing[T](slice),
 		ir.Window:     viewing[T](window),
+		ir.Unwindow:   unwindow[T],
 		ir.Pad:        pad[T],
 		ir.ScatterAdd: scatter(addTo[T]),
 		ir.ScatterSet: scatter(func(dst, src []T) { copy(dst, src) }),
@@ -81,3 +82,6 @@ func numberKernels[T number]() map[ir.Op]kernel {
 		ir.ArgSort: argSort[T],
 	}
 }
+
+// Computes reports whether op is a primitive that computes a new value.
+func Computes(op ir.Op) bool { return kernels[op] != nil }

@@ -54,6 +54,12 @@ func window(x view, shape []int, a *ir.Attrs) view {
 	return view{x.offset, shape, strides}
 }
 
+func unwindow[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	result := ir.NewArray(t)
+	accumulate(ir.Elems[T](result), ir.Elems[T](args[0]), window(dense(t.Shape), args[0].Shape, a))
+	return result
+}
+
 func pad[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
 	result := ir.NewArray(t)
 	out, fill := ir.Elems[T](result), ir.Elems[T](args[1])[0]

@@ -145,6 +145,15 @@ func Pick[T any](list []T, places []int) []T {
 	return picked
 }
 
+// Places returns where each of entries stands in list: the inverse of [Pick].
+func Places(list, entries []int) []int {
+	places := make([]int, len(entries))
+	for i, entry := range entries {
+		places[i] = slices.Index(list, entry)
+	}
+	return places
+}
+
 // Uniform returns the number in every element of v, if v is plainly such a constant.
 func Uniform(v *ir.Value) (float64, bool) {
 	for v.Op().Is(ir.View) {

@@ -170,3 +170,13 @@ func Types(values []*ir.Value) []ir.Type {
 	}
 	return types
 }
+
+// Like returns a node like n on other operands of the same types. It shares n's regions.
+func Like(n *ir.Node, args []*ir.Value) *ir.Node {
+	like := *n
+	like.Args, like.Results = args, make([]*ir.Value, len(n.Results))
+	for i, v := range n.Results {
+		like.Results[i] = &ir.Value{Type: v.Type, Def: &like, Index: i}
+	}
+	return &like
+}

@@ -15,6 +15,7 @@ var rules = map[ir.Op]rule{
 	ir.Add:         unchanged,
 	ir.Check:       unchanged,
 	ir.CheckFinite: unchanged,
+	ir.Copy:        unchanged,
 	ir.Convert:     convertGrad,
 	ir.Neg:         negGrad,
 	ir.Sub:         subGrad,

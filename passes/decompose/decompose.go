@@ -43,7 +43,6 @@ var rules = map[ir.Op]rewrite.Rule{
 	ir.ArgMax:      single(argExtreme(ir.Amax)),
 	ir.ArgMin:      single(argExtreme(ir.Amin)),
 	ir.Standardize: standardize,
-	ir.Unwindow:    single(unwindow),
 	ir.Random:      random,
 
 	ir.Checkpoint: func(b *rewrite.Builder, n *ir.Node) []*ir.Value { return b.Inline(n.Regions[0], n.Args...) },

@@ -1,0 +1,120 @@
+// Package codegen turns fused functions into machine code or Go source, and
+// into the steps that the runtime follows. It is the compiler's last stage, and
+// is reached through gradc.Compile and the gradc command.
+package codegen
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gradc/gradc/codegen/internal/amd64"
+	"github.com/gradc/gradc/codegen/internal/arm64"
+	"github.com/gradc/gradc/codegen/internal/exec"
+	"github.com/gradc/gradc/codegen/internal/loop"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/internal/signature"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/plan"
+)
+
+// runnable is empty where the system refuses executable memory.
+var runnable = sync.OnceValue(func() []loop.Target {
+	if _, err := exec.Map([][]byte{{0}}); err != nil {
+		return nil
+	}
+	return exec.Targets()
+})
+
+// Targets names the instruction sets that can run in this process, best first.
+func Targets() []string {
+	var names []string
+	for _, t := range runnable() {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+// Load compiles the functions of m, on which all passes have run, for one of
+// [Targets], and makes their code callable.
+func Load(m *ir.Module, target string) ([]*program.Func, error) {
+	i := slices.Index(Targets(), target)
+	if i < 0 {
+		return nil, fmt.Errorf("%q code cannot run here", target)
+	}
+	u := newUnit(m, runnable()[i])
+	for _, f := range m.Funcs {
+		if err := u.add(plan.Make(f)); err != nil {
+			return nil, err
+		}
+	}
+	return u.funcs, u.load()
+}
+
+// A unit is functions for one target, which share their kernels.
+type unit struct {
+	target    loop.Target
+	variables signature.Variables
+	funcs     []*program.Func
+	kernels   []*loop.Kernel
+	indices   map[string]int // of the kernels, by key
+}
+
+func newUnit(m *ir.Module, t loop.Target) *unit {
+	_, variables := signature.Of(m)
+	return &unit{target: t, variables: variables, indices: map[string]int{}}
+}
+
+// intern returns the index of the kernel that equals k. Repeated layers so share their code.
+func (u *unit) intern(k *loop.Kernel) int {
+	key := k.Key()
+	i, ok := u.indices[key]
+	if !ok {
+		i, u.kernels = len(u.kernels), append(u.kernels, k)
+		u.indices[key] = i
+	}
+	return i
+}
+
+// emit returns the machine code of each kernel, and gives the functions the scratch that it needs.
+func (u *unit) emit() [][]byte {
+	emit := amd64.Emit
+	if u.target == loop.NEON {
+		emit = arm64.Emit
+	}
+	codes, scratch := make([][]byte, len(u.kernels)), make([]int, len(u.kernels))
+	for i, k := range u.kernels {
+		codes[i], scratch[i] = emit(k, u.target)
+	}
+	u.setScratch(scratch)
+	return codes
+}
+
+// setScratch gives each function the most scratch that one of its kernels needs.
+func (u *unit) setScratch(ofKernel []int) {
+	var most func(lists ...[]program.Step) int
+	most = func(lists ...[]program.Step) (bytes int) {
+		for _, steps := range lists {
+			for _, s := range steps {
+				if bytes = max(bytes, most(s.Body, s.Else)); s.Kind == program.Run {
+					bytes = max(bytes, ofKernel[s.Kernel])
+				}
+			}
+		}
+		return bytes
+	}
+	for _, f := range u.funcs {
+		f.Scratch = most(f.Prepare, f.Compute, f.Commit)
+	}
+}
+
+func (u *unit) load() error {
+	if len(u.kernels) == 0 {
+		return nil
+	}
+	kernels, err := exec.Map(u.emit())
+	for _, f := range u.funcs {
+		f.Kernels = kernels
+	}
+	return err
+}

@@ -1,0 +1,172 @@
+// Package lower turns a fused kernel into loops for one target.
+//
+// There are two shapes of loop. A product is tiled in registers, and the rest
+// of its kernel is applied to each tile as it is finished. Everything else is
+// a sweep: a map, with or without reductions along some axes.
+package lower
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/codegen/internal/loop"
+	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/view"
+	"github.com/gradc/gradc/ir"
+)
+
+// A Stage is loops that threads share. Its operands are the kernel's
+// parameters and then its results.
+type Stage struct {
+	*loop.Kernel
+	Tiles  int
+	Nanos  int        // a rough time on one thread
+	Checks []*ir.Node // the check that each status stands for, from 1
+}
+
+// Kernel returns the stages that compute k, one after another. inPlace says that
+// a scatter's result lies where its first operand does.
+func Kernel(k *kernel.Kernel, t loop.Target, inPlace bool) []Stage {
+	if n := k.Solitary; n != nil && n.Op == ir.ArgSort {
+		return []Stage{argSort(k, t)}
+	} else if n != nil {
+		var stages []Stage
+		for _, g := range solitaryGraphs(k, inPlace) {
+			stages = append(stages, sweep(g, t))
+		}
+		return stages
+	}
+	g := fusedGraph(k)
+	if g.product != nil {
+		return []Stage{multiply(g, t)}
+	}
+	return []Stage{sweep(g, t)}
+}
+
+func fusedGraph(k *kernel.Kernel) *graph {
+	g := newGraph(k, k.Domain)
+	made := map[*ir.Value]*expr{}
+	for _, m := range k.Members {
+		read := func(i int) *expr {
+			if x := made[m.Reads[i].Base]; x != nil {
+				return x
+			}
+			return g.read(m.Reads[i].Base, m.Reads[i].Layout)
+		}
+		var x *expr
+		switch m.Op {
+		case ir.Dot:
+			x = g.dot(m)
+		case ir.Gather:
+			table, _ := view.Of(m.Args[0])
+			at, _ := kernel.IndexingOf(m.Node, table)
+			x = g.load(m.Args[0].DType, g.indexed(g.param(m.Reads[0].Base, at.Table), m.Node, at, read(1)))
+		default:
+			args := make([]*expr, len(m.Args))
+			for i := range args {
+				args[i] = read(i)
+			}
+			x = g.compute(m.Node, args...)
+		}
+		made[m.Results[0]] = x
+	}
+	for i, v := range k.Results {
+		g.store(store{access: g.result(i, view.Dense(v.Elements())), value: made[v], perRow: v.Elements() != k.Domain.Points()})
+	}
+	return g
+}
+
+// solitaryGraphs returns the sweeps that make up an op which writes its result
+// in parts, or more than once.
+func solitaryGraphs(k *kernel.Kernel, inPlace bool) []*graph {
+	n := k.Solitary
+	x, result, a := n.Args[0], n.Results[0], &n.Attrs
+	dense, strides := view.Dense(result.Elements()), view.RowMajor(result.Shape)
+	// move returns a sweep that writes v to the result at to. Along the axes
+	// listed it goes in order, on one thread.
+	move := func(v *ir.Value, to view.Layout, ordered ...int) *graph {
+		return moveGraph(k, v, layoutOf(v), to, kernel.Shaped(v.Shape, ordered...))
+	}
+	switch n.Op {
+	case ir.Pad:
+		offset := 0
+		for axis := range strides {
+			offset += a.Low[axis] * strides[axis]
+			strides[axis] *= a.Step[axis]
+		}
+		everywhere := view.Strided(layoutOf(n.Args[1]).Offset, []int{result.Elements()}, []int{0})
+		fill := moveGraph(k, n.Args[1], everywhere, dense, kernel.Shaped(result.Shape))
+		return []*graph{fill, move(x, view.Strided(offset, x.Shape, strides))}
+	case ir.Concat:
+		var parts []*graph
+		offset := 0
+		for _, part := range n.Args {
+			parts = append(parts, move(part, view.Strided(offset, part.Shape, strides)))
+			offset += part.Shape[a.Axis] * strides[a.Axis]
+		}
+		return parts
+	case ir.Unwindow:
+		d, _ := kernel.Over(kernel.Shaped(result.Shape))
+		zero := newGraph(k, d)
+		zero.store(store{access: zero.result(0, dense), value: zero.number(result.DType, 0)})
+		windows, _ := dense.Through(ir.Window, a, result.Shape, x.Shape)
+		add := move(x, windows, slices.Concat(a.Axes, axesFrom(result.Rank(), x.Rank()))...)
+		add.stores[0].adds = true
+		return []*graph{zero, add}
+	case ir.CumSum:
+		from, to := layoutOf(x), dense
+		if a.Reverse {
+			from, to = reversed(from, x.Shape, a.Axis), reversed(to, x.Shape, a.Axis)
+		}
+		g := moveGraph(k, x, from, to, kernel.Shaped(x.Shape, a.Axis))
+		g.stores[0].value = g.compute(n, g.stores[0].value)
+		return []*graph{g}
+	}
+	if inPlace {
+		return []*graph{scatterGraph(k, dense)}
+	}
+	return []*graph{move(x, dense), scatterGraph(k, dense)}
+}
+
+func moveGraph(k *kernel.Kernel, v *ir.Value, from, to view.Layout, axes []kernel.Axis) *graph {
+	d, _ := kernel.Over(axes, from, to)
+	g := newGraph(k, d)
+	g.store(store{access: g.result(0, to), value: g.read(view.Base(v), from)})
+	return g
+}
+
+// scatterGraph takes the index's axes in order, since its entries may repeat.
+func scatterGraph(k *kernel.Kernel, result view.Layout) *graph {
+	n := k.Solitary
+	index, update := n.Args[1], n.Args[2]
+	at, _ := kernel.IndexingOf(n, result)
+	ordered := axesFrom(n.Attrs.Axis, n.Attrs.Axis+index.Rank()-n.Attrs.Batch)
+	d, _ := kernel.Over(kernel.Shaped(update.Shape, ordered...), at.Table, at.Index, layoutOf(update))
+	g := newGraph(k, d)
+	g.store(store{
+		access: g.indexed(g.result(0, at.Table), n, at, g.read(view.Base(index), at.Index)),
+		value:  g.read(view.Base(update), layoutOf(update)),
+		adds:   n.Op == ir.ScatterAdd,
+	})
+	return g
+}
+
+// layoutOf returns the layout of an operand, which the fuse pass has made sure of.
+func layoutOf(v *ir.Value) view.Layout {
+	l, _ := view.Of(v)
+	return l
+}
+
+func reversed(l view.Layout, shape []int, axis int) view.Layout {
+	strides, _ := l.Strides(shape)
+	last := l.Offset + (shape[axis]-1)*strides[axis]
+	strides[axis] = -strides[axis]
+	return view.Strided(last, shape, strides)
+}
+
+func axesFrom(first, end int) []int {
+	var axes []int
+	for axis := first; axis < end; axis++ {
+		axes = append(axes, axis)
+	}
+	return axes
+}

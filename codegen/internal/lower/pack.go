@@ -1,0 +1,87 @@
+package lower
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gradc/gradc/codegen/internal/loop"
+)
+
+// inPanel returns where the current term of the current panel lies once packed.
+// Panels lie one after another, and in each the terms of the sum do.
+func (m *multiplier) inPanel() loop.Addr {
+	column := m.at[m.columns.axis]
+	inBlock := index{column.terms[len(m.blockStart.terms):], column.offset - m.blockStart.offset}
+	at, stride := inBlock.from(m.packed, m.depth*m.dtype.Size()), m.panel*m.dtype.Size()
+	for i, axis := range slices.Backward(m.summed) {
+		at = m.at[len(m.domain)+i].from(at, stride)
+		stride *= axis.Size
+	}
+	return at
+}
+
+// pack copies a panel of y to the scratch. The lanes past its last column become zeros.
+func (m *multiplier) pack(columns int) {
+	size, stride := m.dtype.Size(), m.y.strides[m.columns.axis]
+	if stride != 1 && m.vector > 1 && m.summed[len(m.summed)-1].Strides[1] == 1 {
+		m.packTransposed(columns)
+		return
+	}
+	m.eachTerm(1, func(int, int) {
+		for _, s := range slotsOf(columns, m.vector) {
+			from, to := m.address(m.y, size).Plus(s.offset*stride*size), m.inPanel().Plus(s.offset*size)
+			switch {
+			case stride == 1 || m.vector == 1:
+				m.Store(m.dtype, to, m.Load(m.floats, m.dtype, from, s.lanes), m.vector)
+			case m.floats == loop.F32 && m.vector*abs(stride) <= math.MaxInt32:
+				m.Store(m.dtype, to, m.Gather(m.floats, m.dtype, from, m.ramp(stride), s.lanes), m.vector)
+			default:
+				m.Store(m.dtype, to, m.Const(m.floats, 0), m.vector)
+				m.For(s.lanes, func(lane loop.Reg) {
+					m.Store(m.dtype, to.Indexed(lane, size), m.Broadcast(m.floats, m.dtype, from.Indexed(lane, stride*size)), 1)
+				})
+			}
+		}
+	})
+}
+
+// packTransposed packs a y whose terms lie side by side, through square blocks of registers.
+func (m *multiplier) packTransposed(columns int) {
+	size := m.dtype.Size()
+	stride := m.y.strides[m.columns.axis] * size
+	group := func(i loop.Reg, first, lanes int) {
+		m.eachTerm(m.vector, func(_, terms int) {
+			from := m.address(m.y, size).Indexed(i, m.vector*stride).Plus(first * stride)
+			square := make([]loop.Reg, m.vector)
+			for lane := range square {
+				if lane < lanes {
+					square[lane] = m.Load(m.floats, m.dtype, from.Plus(lane*stride), terms)
+				} else {
+					square[lane] = m.Const(m.floats, 0)
+				}
+			}
+			to := m.inPanel().Indexed(i, m.vector*size).Plus(first * size)
+			for term, v := range m.transpose(square)[:terms] {
+				m.Store(m.dtype, to.Plus(term*m.panel*size), v, m.vector)
+			}
+		})
+	}
+	m.For(columns/m.vector, func(i loop.Reg) { group(i, 0, m.vector) })
+	if short := columns % m.vector; short > 0 {
+		group(loop.Reg{}, columns-short, short)
+	}
+}
+
+// transpose turns a square of vectors about its diagonal. Each round of perfect
+// shuffles moves one bit of the lane's number into the vector's.
+func (w *writer) transpose(square []loop.Reg) []loop.Reg {
+	half := len(square) / 2
+	for round := 1; round < len(square); round *= 2 {
+		next := make([]loop.Reg, 0, len(square))
+		for i := range half {
+			next = append(next, w.Do(loop.ZipLo, square[i], square[half+i]), w.Do(loop.ZipHi, square[i], square[half+i]))
+		}
+		square = next
+	}
+	return square
+}

@@ -1,0 +1,149 @@
+package codegen
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"unsafe"
+
+	"github.com/gradc/gradc/codegen/internal/loop"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/plan"
+)
+
+const (
+	guardBytes = 2 * program.Align
+	guardByte  = 0xff // a NaN as a float, so that a stray read shows too
+)
+
+// A runner follows a function's steps without the runtime, in memory that it
+// can watch. It runs each step's tiles in a random order.
+type runner struct {
+	*program.Func
+	spaces  map[program.Space]map[int][]byte
+	scratch []byte
+	guards  [][]byte
+	order   *rand.Rand
+}
+
+// guarded returns a copy of data with guard bytes on both sides.
+func (r *runner) guarded(data []byte) []byte {
+	block := bytes.Repeat([]byte{guardByte}, len(data)+2*guardBytes+program.Align)
+	start := guardBytes + int(-uintptr(unsafe.Pointer(&block[0]))%program.Align)
+	r.guards = append(r.guards, block[:start], block[start+len(data):])
+	copy(block[start:], data)
+	return block[start : start+len(data)]
+}
+
+func unset(n int) []byte { return bytes.Repeat([]byte{guardByte}, n) }
+
+// spread gives each buffer of p memory of its own, with room for guards after it.
+func spread(p *plan.Plan) {
+	p.Arena = 0
+	for _, b := range p.Buffers {
+		b.Offset, p.Arena = p.Arena, p.Arena+(b.Bytes+guardBytes)&^(program.Align-1)
+	}
+}
+
+// execute compiles the one function of m, on which all passes have run, and
+// calls it. With apart set, no buffers share memory, and each has guards.
+func execute(m *ir.Module, target loop.Target, args map[string]*ir.Array, apart bool) ([]*ir.Array, error) {
+	f, u := m.Funcs[0], newUnit(m, target)
+	p := plan.Make(f)
+	if apart {
+		spread(p)
+	}
+	if err := u.add(p); err != nil {
+		return nil, err
+	}
+	if err := u.load(); err != nil {
+		return nil, err
+	}
+	r := &runner{Func: u.funcs[0], order: rand.New(rand.NewPCG(1, 1))}
+	arena := r.guarded(unset(r.Arena))
+	r.scratch = r.guarded(unset(r.Scratch))
+	r.spaces = map[program.Space]map[int][]byte{
+		program.InArena: {0: arena}, program.InCache: {0: r.guarded(unset(r.Cache))},
+		program.InInput: {}, program.InVariable: {}, program.InConstant: {},
+	}
+	for i, port := range r.Inputs {
+		r.spaces[program.InInput][i] = r.guarded(args[port.Name].Data)
+	}
+	for i, v := range m.Variables {
+		r.spaces[program.InVariable][i] = r.guarded(args[v.Name].Data)
+	}
+	for i, data := range r.Constants {
+		r.spaces[program.InConstant][i] = r.guarded(data)
+	}
+	for _, b := range p.Buffers {
+		if end := b.Offset + b.Bytes; apart {
+			r.guards = append(r.guards, arena[end:end+program.Align])
+		}
+	}
+
+	for _, steps := range [][]program.Step{r.Prepare, r.Compute, r.Commit} {
+		if err := r.run(steps, nil); err != nil {
+			return nil, err
+		}
+	}
+	for _, guard := range r.guards {
+		if bytes.Count(guard, []byte{guardByte}) != len(guard) {
+			return nil, fmt.Errorf("a guard was overwritten")
+		}
+	}
+	results := make([]*ir.Array, len(f.Results))
+	for i, port := range f.Results {
+		results[i] = ir.NewArray(f.Body.Results[i].Type)
+		if port.Role == ir.RoleVariable {
+			copy(results[i].Data, r.spaces[program.InVariable][u.variables[port.Var]])
+		} else {
+			copy(results[i].Data, arena[p.Results[i].Offset:])
+		}
+	}
+	return results, nil
+}
+
+func (r *runner) run(steps []program.Step, turns []int) (err error) {
+	for _, s := range steps {
+		memory := [][]byte{r.scratch}
+		for _, o := range s.Operands {
+			for depth, stride := range o.Strides {
+				o.Offset += stride * turns[depth]
+			}
+			memory = append(memory, r.spaces[o.Space][o.Index][o.Offset:])
+		}
+		switch s.Kind {
+		case program.Run:
+			err = r.kernel(s, memory)
+		case program.Copy:
+			copy(memory[1][:s.Count], memory[2][:s.Count])
+		case program.Branch:
+			if memory[1][0] == 0 {
+				s.Body = s.Else
+			}
+			err = r.run(s.Body, turns)
+		case program.Repeat, program.While:
+			for turn := 0; err == nil && (turn < s.Count || s.Kind == program.While && memory[1][0] != 0); turn++ {
+				err = r.run(s.Body, append(turns, turn))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *runner) kernel(s program.Step, memory [][]byte) error {
+	table := make([]unsafe.Pointer, len(memory))
+	for i, m := range memory {
+		table[i] = unsafe.Pointer(unsafe.SliceData(m))
+	}
+	for _, tile := range r.order.Perm(s.Tiles) {
+		if status := r.Kernels[s.Kernel](&table[0], tile, tile+1); status != 0 {
+			return fmt.Errorf("check failed: %s", r.Failures[s.Failures[status-1]].Message)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package codegen
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gradc/gradc/codegen/internal/lower"
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/plan"
+)
+
+// add turns a plan into a function of the unit.
+func (u *unit) add(p *plan.Plan) error {
+	if err := plan.Check(p); err != nil {
+		return fmt.Errorf("gradc: internal error: %w", err)
+	}
+	offsets := make([]int, len(p.Results))
+	for i, at := range p.Results {
+		offsets[i] = at.Offset
+	}
+	w := &stepWriter{
+		unit: u, Func: u.variables.Func(p.Func, offsets), params: p.Func.Params,
+		constants: map[*ir.Array]int{}, hostCalls: map[*ir.Node]*program.Host{}, lines: map[diag.Pos]string{},
+	}
+	w.Arena, w.Cache = p.Arena, p.Cache
+	w.Prepare = w.steps(p.Prepare)
+	w.Cached = slices.Compact(slices.Sorted(slices.Values(w.read)))
+	w.Compute, w.Commit = w.steps(p.Compute), w.steps(p.Commit)
+	u.funcs = append(u.funcs, w.Func)
+	return nil
+}
+
+// A stepWriter fills in one function.
+type stepWriter struct {
+	*unit
+	*program.Func
+	params    []ir.Port
+	read      []int // the variables that the steps so far name
+	constants map[*ir.Array]int
+	hostCalls map[*ir.Node]*program.Host // by their start
+	lines     map[diag.Pos]string
+}
+
+func (w *stepWriter) steps(tasks []*plan.Task) []program.Step {
+	var steps []program.Step
+	for _, t := range tasks {
+		s := program.Step{Kind: t.Kind, Body: w.steps(t.Body), Else: w.steps(t.Else)}
+		if t.Node != nil {
+			s.Pos = w.line(t.Node.Pos)
+		}
+		switch t.Kind {
+		case program.Run:
+			steps = append(steps, w.stages(t, s)...)
+			continue
+		case program.Copy:
+			s.Operands, s.Count = w.operands(t.Out, t.In), t.In[0].Type.Bytes()
+		case program.Repeat:
+			s.Count = t.Node.Attrs.Count
+		case program.Branch, program.While:
+			s.Operands = w.operands(t.In[:1])
+		case program.Start, program.Wait:
+			s.Operands, s.Host = w.operands(t.In), w.hostCall(t)
+		}
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+// stages returns the steps of a kernel, each like s.
+func (w *stepWriter) stages(t *plan.Task, s program.Step) []program.Step {
+	s.Operands = w.operands(t.In, t.Out)
+	inPlace := t.Kernel.IsScatter() && slices.ContainsFunc(t.In, func(in plan.Place) bool { return in.Buffer == t.Out[0].Buffer })
+	var steps []program.Step
+	for _, stage := range lower.Kernel(t.Kernel, w.target, inPlace) {
+		s.Kernel, s.Tiles, s.Nanos, s.Failures = w.intern(stage.Kernel), stage.Tiles, stage.Nanos, nil
+		for _, check := range stage.Checks {
+			s.Failures = append(s.Failures, len(w.Failures))
+			w.Failures = append(w.Failures, program.Failure{Code: string(check.Attrs.Code), Pos: w.line(check.Pos), Message: check.Attrs.Message})
+		}
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+func (w *stepWriter) line(pos diag.Pos) string {
+	if _, ok := w.lines[pos]; !ok {
+		w.lines[pos] = pos.String()
+	}
+	return w.lines[pos]
+}
+
+func (w *stepWriter) hostCall(t *plan.Task) *program.Host {
+	if t.Kind == program.Wait {
+		return w.hostCalls[t.Node.Args[len(t.Node.Args)-1].Def]
+	}
+	h := &program.Host{ID: len(w.hostCalls), Name: t.Node.Attrs.Name, Label: t.Node.Attrs.Message}
+	for _, at := range t.In {
+		h.Types = append(h.Types, program.Port{DType: at.Type.DType, Shape: at.Type.Shape})
+	}
+	w.hostCalls[t.Node] = h
+	return h
+}
+
+func (w *stepWriter) operands(lists ...[]plan.Place) []program.Operand {
+	var operands []program.Operand
+	for _, at := range slices.Concat(lists...) {
+		o := program.Operand{Space: at.Space, Offset: at.Offset + at.Start, Strides: at.Strides}
+		switch at.Space {
+		case program.InInput:
+			o.Index = slices.IndexFunc(w.Inputs, func(p program.Port) bool { return p.Name == w.params[at.Port].Name })
+		case program.InVariable:
+			o.Index = w.variables[at.Var]
+			w.read = append(w.read, o.Index)
+		case program.InConstant:
+			if _, ok := w.constants[at.Data]; !ok {
+				w.constants[at.Data], w.Constants = len(w.Constants), append(w.Constants, at.Data.Data)
+			}
+			o.Index = w.constants[at.Data]
+		}
+		operands = append(operands, o)
+	}
+	return operands
+}

@@ -1,0 +1,217 @@
+// Package view turns chains of view ops into strides. The IR has no strides:
+// they exist only here, for the passes that decide how memory is read.
+package view
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/ir"
+)
+
+// A Run is Size places, Stride elements apart.
+type Run struct{ Size, Stride int }
+
+// A Layout says where each element of a tensor lies in memory. The element's
+// row-major index is read as a number whose digits count along the Runs, the
+// last being the fastest. It ignores the tensor's shape, so a reshape is free.
+type Layout struct {
+	Offset int
+	Runs   []Run // none has size 1, and no two could be one
+}
+
+// Dense returns the layout of n elements in order.
+func Dense(n int) Layout { return Join(0, []Run{{n, 1}}) }
+
+// IsDense reports whether l is elements in order from the start.
+func (l Layout) IsDense() bool {
+	return l.Offset == 0 && (len(l.Runs) == 0 || len(l.Runs) == 1 && l.Runs[0].Stride == 1)
+}
+
+// Join returns the layout whose axes have the given runs.
+func Join(offset int, axes ...[]Run) Layout {
+	l := Layout{Offset: offset}
+	for _, runs := range axes {
+		for _, r := range runs {
+			switch last := len(l.Runs) - 1; {
+			case r.Size == 1:
+			case last >= 0 && l.Runs[last].Stride == r.Size*r.Stride:
+				l.Runs[last] = Run{l.Runs[last].Size * r.Size, r.Stride}
+			default:
+				l.Runs = append(l.Runs, r)
+			}
+		}
+	}
+	return l
+}
+
+// Split returns the runs of each axis of shape, which has no size 0. It fails
+// if the end of an axis falls inside a run and does not divide it.
+func (l Layout) Split(shape []int) ([][]Run, bool) {
+	axes := make([][]Run, len(shape))
+	rest := slices.Clone(l.Runs)
+	for axis, size := range slices.Backward(shape) {
+		for size > 1 {
+			r := &rest[len(rest)-1]
+			take := min(size, r.Size)
+			if size%take != 0 || r.Size%take != 0 {
+				return nil, false
+			}
+			axes[axis] = slices.Insert(axes[axis], 0, Run{take, r.Stride})
+			size, r.Size, r.Stride = size/take, r.Size/take, r.Stride*take
+			if r.Size == 1 {
+				rest = rest[:len(rest)-1]
+			}
+		}
+	}
+	return axes, true
+}
+
+// Strides returns one stride for each axis of shape, if one is enough.
+func (l Layout) Strides(shape []int) ([]int, bool) {
+	axes, ok := l.Split(shape)
+	strides := make([]int, len(shape))
+	for axis, runs := range axes {
+		var single bool
+		strides[axis], single = Stride(runs)
+		ok = ok && single
+	}
+	return strides, ok
+}
+
+// Stride returns the distance between the elements of an axis, if it is even.
+func Stride(axis []Run) (int, bool) {
+	if len(axis) == 0 {
+		return 0, true
+	}
+	return axis[0].Stride, len(axis) == 1
+}
+
+// Strided returns the layout with one stride for each axis of shape.
+func Strided(offset int, shape, strides []int) Layout {
+	runs := make([]Run, len(shape))
+	for axis, size := range shape {
+		runs[axis] = Run{size, strides[axis]}
+	}
+	return Join(offset, runs)
+}
+
+// RowMajor returns the strides of a dense tensor.
+func RowMajor(shape []int) []int {
+	strides, stride := make([]int, len(shape)), 1
+	for axis, size := range slices.Backward(shape) {
+		strides[axis] = stride
+		stride *= size
+	}
+	return strides
+}
+
+// Base returns the value that v is a view of, or v itself.
+func Base(v *ir.Value) *ir.Value {
+	for v.Op().Is(ir.View) {
+		v = v.Def.Args[0]
+	}
+	return v
+}
+
+// Of returns where the elements of v, which is not empty, lie in its [Base].
+// An iota is laid over the numbers 0, 1, 2, ..., so that the place of an element
+// is its value. Of fails if the views together have no strides.
+func Of(v *ir.Value) (Layout, bool) {
+	switch op := v.Op(); {
+	case op == ir.Iota:
+		strides := make([]int, v.Rank())
+		strides[v.Def.Attrs.Axis] = 1
+		return Strided(0, v.Shape, strides), true
+	case !op.Is(ir.View):
+		return Dense(v.Elements()), true
+	}
+	x := v.Def.Args[0]
+	l, ok := Of(x)
+	if !ok {
+		return Layout{}, false
+	}
+	return l.Through(v.Op(), &v.Def.Attrs, x.Shape, v.Shape)
+}
+
+// Through returns the layout of a view op's result, l being its operand's.
+func (l Layout) Through(op ir.Op, a *ir.Attrs, from, to []int) (Layout, bool) {
+	if op == ir.Reshape {
+		return l, true
+	}
+	axes, ok := l.Split(from)
+	if !ok {
+		return Layout{}, false
+	}
+	result := make([][]Run, len(to))
+	switch op {
+	case ir.Transpose:
+		for i, axis := range a.Axes {
+			result[i] = axes[axis]
+		}
+	case ir.Broadcast:
+		for axis, size := range to {
+			result[axis] = []Run{{size, 0}}
+		}
+		for i, axis := range a.Axes {
+			result[axis] = axes[i]
+		}
+	case ir.Slice:
+		copy(result, axes)
+		for axis, size := range to {
+			if size == from[axis] && a.Step[axis] == 1 {
+				continue
+			}
+			stride, even := Stride(axes[axis])
+			ok = ok && even
+			l.Offset += a.Start[axis] * stride
+			result[axis] = []Run{{size, a.Step[axis] * stride}}
+		}
+	case ir.Window:
+		copy(result, axes)
+		for i, axis := range a.Axes {
+			stride, even := Stride(axes[axis])
+			ok = ok && even
+			result[axis] = []Run{{to[axis], a.Step[i] * stride}}
+			result[len(from)+i] = []Run{{a.Size[i], a.Dilate[i] * stride}}
+		}
+	}
+	return Join(l.Offset, result...), ok
+}
+
+// Axes returns the runs of each of v's axes, and the offset of its first element.
+func Axes(v *ir.Value) (axes [][]Run, offset int, ok bool) {
+	l, ok := Of(v)
+	if ok {
+		axes, ok = l.Split(v.Shape)
+	}
+	return axes, l.Offset, ok
+}
+
+// Spacing returns, for each of v's axes, the least distance between two of its
+// distinct elements in memory, or 0 if it has only one. Where the views have no
+// strides, v will be copied, so its spacing is a dense tensor's.
+func Spacing(v *ir.Value) []int {
+	axes, _, ok := Axes(v)
+	if !ok {
+		axes, _ = Dense(v.Elements()).Split(v.Shape)
+	}
+	spacing := make([]int, len(axes))
+	for axis, runs := range axes {
+		for _, r := range runs {
+			if gap := max(r.Stride, -r.Stride); gap != 0 && (spacing[axis] == 0 || gap < spacing[axis]) {
+				spacing[axis] = gap
+			}
+		}
+	}
+	return spacing
+}
+
+// IsAlias reports whether v has all of its base's elements, in their order.
+func IsAlias(v *ir.Value) bool {
+	base := Base(v)
+	if v == base || v.Elements() == 0 {
+		return v == base && v.Op() != ir.Iota
+	}
+	l, ok := Of(v)
+	return ok && l.IsDense() && v.Elements() == base.Elements() && base.Op() != ir.Iota
+}

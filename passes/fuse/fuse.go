@@ -1,0 +1,143 @@
+// Package fuse gathers nodes into kernels, so that the values between them
+// never reach memory. After it, every node that computes is inside an
+// [ir.Kernel], and the only views outside one are reshapes.
+package fuse
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/internal/view"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/prune"
+)
+
+// Run fuses f.
+func Run(f *ir.Func) {
+	var assigned []int
+	for i, port := range f.Results {
+		if port.Role == ir.RoleVariable {
+			assigned = append(assigned, i)
+		}
+	}
+	f.Body = fuseRegion(f.Body, assigned)
+}
+
+// fuseRegion fuses r, whose results at the places listed are variables' new values.
+func fuseRegion(r *ir.Region, assigned []int) *ir.Region {
+	r = prune.Region(withCopies(r))
+	g := newGraph(r, assigned)
+	g.joinConsumers()
+	g.joinNeighbours()
+	return g.outline()
+}
+
+// withCopies puts in memory each view that its user cannot read as it is.
+func withCopies(r *ir.Region) *ir.Region {
+	b := rewrite.New(rewrite.Types(r.Params)...).Share()
+	inMemory := func(values []*ir.Value) []*ir.Value {
+		for i, v := range values {
+			if !view.IsAlias(v) {
+				values[i] = b.Op(ir.Copy, v)
+			}
+		}
+		return values
+	}
+	m := rewrite.Mapping{}
+	m.Set(r.Params, b.Region.Params)
+	for _, old := range r.Nodes {
+		b.Origin = old.Origin
+		n := rewrite.Like(old, m.Get(old.Args))
+		if !canRead(n) {
+			args := inMemory(n.Args)
+			for i, arg := range args {
+				if n.Op == ir.Gather && kernel.IsFree(view.Base(arg)) {
+					args[i] = b.Op(ir.Copy, arg)
+				}
+			}
+			n = rewrite.Like(old, args)
+		}
+		m.Set(old.Results, b.Keep(n))
+	}
+	return b.Return(inMemory(m.Get(r.Results))...)
+}
+
+func canRead(n *ir.Node) bool {
+	if n.Op.Is(ir.View) {
+		_, ok := view.Of(n.Results[0])
+		return ok
+	}
+	return kernel.Accepts(n)
+}
+
+// outline returns the region with each group as one node.
+func (g *graph) outline() *ir.Region {
+	b := rewrite.New(rewrite.Types(g.region.Params)...).Share()
+	outer := rewrite.Mapping{}
+	outer.Set(g.region.Params, b.Region.Params)
+	// fetch returns values that lie in memory, under their own shapes.
+	fetch := func(values ...*ir.Value) []*ir.Value {
+		fetched := make([]*ir.Value, len(values))
+		for i, v := range values {
+			base := view.Base(v)
+			if outer[base] == nil {
+				outer[base] = b.Copy(base.Def)[0] // a constant
+			}
+			fetched[i] = b.Reshape(outer[base], v.Shape...)
+		}
+		return fetched
+	}
+	for _, grp := range g.inOrder() {
+		n := grp.nodes[0]
+		if !kernel.IsFusable(n.Op) && !kernel.IsSolitary(n.Op) {
+			regions := make([]*ir.Region, len(n.Regions))
+			for i, r := range n.Regions {
+				regions[i] = fuseRegion(r, nil)
+			}
+			b.Origin = n.Origin
+			outer.Set(n.Results, b.EmitNode(n.Op, n.Attrs, regions, fetch(n.Args...)...))
+			continue
+		}
+		body, args, results := g.extract(grp)
+		b.Origin = grp.costliest().Origin
+		outer.Set(results, b.EmitNode(ir.Kernel, ir.Attrs{}, []*ir.Region{body}, fetch(args...)...))
+	}
+	return b.Return(fetch(g.region.Results...)...)
+}
+
+// extract copies a group into a region of its own, with the free values that it
+// uses. It also returns the values that the region takes and gives.
+func (g *graph) extract(grp *group) (body *ir.Region, args, results []*ir.Value) {
+	b, inner := rewrite.New(), rewrite.Mapping{}
+	var fetch func(values []*ir.Value) []*ir.Value
+	fetch = func(values []*ir.Value) []*ir.Value {
+		for _, v := range values {
+			switch {
+			case inner[v] != nil:
+			case kernel.IsFree(v):
+				inner[v] = b.Copy(v.Def, fetch(v.Def.Args)...)[0]
+			default:
+				inner[v], args = b.Param(v.Type), append(args, v)
+			}
+		}
+		return inner.Get(values)
+	}
+	for _, n := range grp.nodes {
+		inner.Set(n.Results, b.Copy(n, fetch(n.Args)...))
+		if it := g.items[n]; it.returned || slices.ContainsFunc(it.users, func(u *item) bool { return u.group != grp }) {
+			results = append(results, n.Results[0])
+		}
+	}
+	return b.Return(inner.Get(results)...), args, results
+}
+
+// costliest returns the node that a profile should blame for the group.
+func (grp *group) costliest() *ir.Node {
+	for _, n := range grp.nodes {
+		if n.Op == ir.Dot {
+			return n
+		}
+	}
+	return grp.nodes[len(grp.nodes)-1]
+}

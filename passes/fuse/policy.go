@@ -1,0 +1,77 @@
+package fuse
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/ir"
+)
+
+// joinConsumers puts each elementwise node or gather with its users, if they
+// are all in one group. Going first, this keeps the cheap parts of a derivative
+// out of the forward kernels, which would have to store them.
+func (g *graph) joinConsumers() {
+	for _, it := range slices.Backward(g.list) {
+		if it.returned || len(it.users) == 0 || it.Op == ir.Dot || it.Op.Is(ir.Reduction) {
+			continue
+		}
+		users := it.users[0].group
+		if !slices.ContainsFunc(it.users, func(u *item) bool { return u.group != users }) {
+			tryMerge(it.group, users)
+		}
+	}
+}
+
+// joinNeighbours merges groups along every edge that allows it. A merge can give
+// a group the rows that a refused neighbour needed, so there is a second round.
+func (g *graph) joinNeighbours() {
+	for range 2 {
+		refused := map[[2]*group]bool{}
+		for _, it := range g.list {
+			for _, source := range it.sources {
+				if pair := [2]*group{source.group, it.group}; pair[0] != pair[1] && !refused[pair] {
+					refused[pair] = !tryMerge(pair[0], pair[1])
+				}
+			}
+		}
+	}
+}
+
+// maxMembers keeps a kernel's code, and the time to analyse it, small.
+const maxMembers = 96
+
+// tryMerge merges two groups, the first of lower rank, if they make a good kernel.
+func tryMerge(early, late *group) bool {
+	a, b := early.items[0], late.items[0]
+	if a.member == nil || b.member == nil || a.update != b.update || len(early.items)+len(late.items) > maxMembers {
+		return false
+	}
+	items := slices.Concat(early.items, late.items)
+	slices.SortFunc(items, func(a, b *item) int { return cmp.Compare(a.index, b.index) })
+	members := make([]*kernel.Member, len(items))
+	for i, it := range items {
+		members[i] = it.member
+	}
+	d, ok := kernel.DomainOf(members)
+	return ok && sharesVectors(d, members) && merge(early, late, items)
+}
+
+// fewPoints is a size at which a kernel's call costs more than its vectors save.
+const fewPoints = 8
+
+// sharesVectors reports whether the members' types fit vectors of one lane
+// count, or none of them fits any. One that does not would slow the others.
+func sharesVectors(d kernel.Domain, members []*kernel.Member) bool {
+	if d.Points() <= fewPoints {
+		return true
+	}
+	alongRows := d[len(d)-1].Reduced
+	var widths []int
+	for _, m := range members {
+		if width := kernel.LaneBytes(m.Node); width != kernel.AnyLanes && (m.Points == d.Points() || !alongRows) {
+			widths = append(widths, width)
+		}
+	}
+	return len(slices.Compact(widths)) <= 1
+}

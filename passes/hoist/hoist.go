@@ -1,0 +1,130 @@
+// Package hoist moves work out of calls and out of loops, when it gives the
+// same result each time.
+package hoist
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/internal/view"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/prune"
+)
+
+// Run moves out of each loop what depends only on its captures. It then gathers
+// in one [ir.Once] what depends only on constants and on variables that f does
+// not assign.
+func Run(f *ir.Func) {
+	body := rewrite.Apply(f.Body, outOfLoop)
+	assigned := map[*ir.Variable]bool{}
+	for _, port := range f.Results {
+		assigned[port.Var] = true
+	}
+	var fixed []int
+	for i, port := range f.Params {
+		if port.Role == ir.RoleVariable && !assigned[port.Var] {
+			fixed = append(fixed, i)
+		}
+	}
+	if early, late := split(body, fixed); early != nil {
+		b := rewrite.New(rewrite.Types(body.Params)...)
+		params := b.Region.Params
+		once := b.EmitNode(ir.Once, ir.Attrs{}, []*ir.Region{early}, rewrite.Pick(params, fixed)...)
+		body = b.Return(b.Inline(late, slices.Concat(params, once)...)...)
+	}
+	f.Body = prune.Region(body)
+}
+
+func outOfLoop(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+	if n.Op != ir.Scan && n.Op != ir.While {
+		return nil
+	}
+	var captures []int
+	for i := n.Attrs.Carries + n.Attrs.Scanned; i < len(n.Args); i++ {
+		captures = append(captures, i)
+	}
+	early, late := split(n.Regions[0], captures)
+	if early == nil {
+		return nil
+	}
+	args := slices.Concat(n.Args, b.Inline(early, rewrite.Pick(n.Args, captures)...))
+	return b.EmitNode(n.Op, n.Attrs, []*ir.Region{late}, args...)
+}
+
+// split divides r in two. The early region takes the parameters that are listed
+// as fixed, and does the work that needs no others. The late one takes all of
+// r's parameters and then the early one's results, and does the rest. Both are
+// nil if there is no early work.
+func split(r *ir.Region, fixed []int) (early, late *ir.Region) {
+	s := splitter{
+		early: rewrite.New(), inEarly: rewrite.Mapping{},
+		late: rewrite.New(rewrite.Types(r.Params)...), inLate: rewrite.Mapping{},
+	}
+	s.inLate.Set(r.Params, s.late.Region.Params)
+	for _, p := range rewrite.Pick(r.Params, fixed) {
+		s.inEarly[p] = s.early.Param(p.Type)
+	}
+	for _, n := range r.Nodes {
+		args := s.inEarly.Get(n.Args)
+		switch {
+		case !slices.Contains(args, nil) && !n.HasEffect():
+			s.inEarly.Set(n.Results, s.early.Copy(n, args...))
+		case n.Op == ir.Dot && args[1] != nil && view.Spacing(n.Args[1])[vectorAxis(n)] > 1:
+			s.inLate.Set(n.Results, s.withPackedOperand(n))
+		default:
+			s.inLate.Set(n.Results, s.late.Copy(n, s.fetch(n.Args...)...))
+		}
+	}
+	s.late.Return(s.fetch(r.Results...)...)
+	if len(s.early.Region.Results) == 0 {
+		return nil, nil
+	}
+	return prune.Region(s.early.Region), s.late.Region
+}
+
+type splitter struct {
+	early, late     *rewrite.Builder
+	inEarly, inLate rewrite.Mapping
+}
+
+// fetch returns values as the late region has them. Views and constants are
+// made again there, so that only real work is passed on and kept.
+func (s *splitter) fetch(values ...*ir.Value) []*ir.Value {
+	for _, v := range values {
+		switch {
+		case s.inLate[v] != nil:
+		case kernel.IsFree(v) || v.Op() == ir.Const:
+			s.inLate[v] = s.late.Copy(v.Def, s.fetch(v.Def.Args...)...)[0]
+		default:
+			s.inLate[v] = s.pass(s.inEarly[v])
+		}
+	}
+	return s.inLate.Get(values)
+}
+
+// pass hands a value of the early region to the late one.
+func (s *splitter) pass(v *ir.Value) *ir.Value {
+	s.early.Region.Results = append(s.early.Region.Results, v)
+	return s.late.Param(v.Type)
+}
+
+// withPackedOperand spares a product the work of transposing a fixed second
+// operand each time.
+func (s *splitter) withPackedOperand(dot *ir.Node) []*ir.Value {
+	packed := *dot
+	f := &packed.Attrs.Formula
+	axis := vectorAxis(dot)
+	f.Y = f.Y[:axis] + f.Y[axis+1:] + f.Y[axis:axis+1]
+	s.early.Origin = dot.Origin
+	order := append(rewrite.OtherAxes(len(f.Y), []int{axis}), axis)
+	y := s.pass(s.early.Op(ir.Copy, s.early.Transpose(s.inEarly[dot.Args[1]], order...)))
+	return s.late.Copy(&packed, s.fetch(dot.Args[0])[0], y)
+}
+
+// vectorAxis returns the axis of a product's second operand along which vectors run.
+func vectorAxis(dot *ir.Node) int {
+	f := dot.Attrs.Formula
+	return strings.IndexByte(f.Y, f.Out[len(f.Out)-1])
+}

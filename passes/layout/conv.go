@@ -1,0 +1,147 @@
+package layout
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/internal/view"
+	"github.com/gradc/gradc/ir"
+)
+
+// lowerConv turns each of the three convolution ops into one product with the
+// channels last. Its windows are a view, so nothing is unfolded in memory.
+func lowerConv(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	if n.Op != ir.Conv && n.Op != ir.ConvInput && n.Op != ir.ConvWeight {
+		return nil
+	}
+	c := conv{b, n.Attrs, n.Args[0].Rank() - 2}
+	x, y, shape := n.Args[0], n.Args[1], n.Results[0].Shape
+	switch n.Op {
+	case ir.Conv:
+		return c.forward(x, c.grouped(y, 0))
+	case ir.ConvWeight:
+		// The copy gives the gradient its weight's order, in which the optimizer works.
+		dw := c.dot("nPgcK,nPgf->gKcf", c.windows(x, shape[2:]), c.channelsLast(y))
+		return b.Op(ir.Copy, b.Reshape(c.arrange("gKcf->gfcK", dw), shape...))
+	}
+	if slices.Max(c.Step) == 1 {
+		return c.fullCorrelation(x, c.grouped(y, 0), shape)
+	}
+	return c.spreadWindows(x, c.grouped(y, 0), shape)
+}
+
+// A conv writes the parts of a convolution. In its formulas, n is the batch, g
+// the group, c and f the channels in and out, and P and K stand for all the
+// axes of the positions and of the kernel.
+type conv struct {
+	b *rewrite.Builder
+	ir.Attrs
+	spatial int
+}
+
+func (c conv) spell(formula string) string {
+	return strings.NewReplacer("P", "opqrstuvwxyzab"[:c.spatial], "K", "ABCDEFGHIJKLMN"[:c.spatial]).Replace(formula)
+}
+
+func (c conv) dot(formula string, x, y *ir.Value) *ir.Value {
+	terms := strings.Split(strings.Replace(c.spell(formula), "->", ",", 1), ",")
+	return c.b.Dot(ir.Formula{X: terms[0], Y: terms[1], Out: terms[2]}, x, y)
+}
+
+func (c conv) arrange(formula string, x *ir.Value) *ir.Value {
+	from, to, _ := strings.Cut(c.spell(formula), "->")
+	return term{x, from}.in(c.b, to)
+}
+
+// grouped splits an axis of x into the group and the channel within it.
+func (c conv) grouped(x *ir.Value, axis int) *ir.Value {
+	return splitAxis(c.b, x, axis, c.Groups)
+}
+
+// channelsLast takes [n, channels, P] to [n, P, g, c], in that order in memory.
+func (c conv) channelsLast(x *ir.Value) *ir.Value {
+	return c.grouped(inMemory(c.b, c.arrange("ncP->nPc", x)), 1+c.spatial)
+}
+
+// channelsFirst takes [n, P, g, c] to [n, channels, P].
+func (c conv) channelsFirst(x *ir.Value) *ir.Value {
+	return c.arrange("nPc->ncP", c.b.Reshape(x, append(slices.Clone(x.Shape[:1+c.spatial]), c.Groups*x.Shape[x.Rank()-1])...))
+}
+
+// window returns the attributes that take [n, P, g, c] to [n, P, g, c, K].
+func (c conv) window(kernel []int) ir.Attrs {
+	return ir.Attrs{Axes: rewrite.OtherAxes(1+c.spatial, []int{0}), Size: kernel, Step: c.Step, Dilate: c.Dilate}
+}
+
+// windows returns the windows of x, padded, as [n, P, g, c, K].
+func (c conv) windows(x *ir.Value, kernel []int) *ir.Value {
+	x = c.grouped(c.arrange("ncP->nPc", x), 1+c.spatial)
+	return c.b.Emit(ir.Window, c.window(kernel), inMemory(c.b, c.extend(x, c.Low, c.High)))
+}
+
+// extend pads the positions of x, an [n, P, g, c], or crops them by a negative amount.
+func (c conv) extend(x *ir.Value, low, high []int) *ir.Value {
+	pad := ir.Attrs{Low: make([]int, x.Rank()), High: make([]int, x.Rank()), Step: rewrite.Ones(x.Rank())}
+	crop := ir.Attrs{Start: make([]int, x.Rank()), Size: slices.Clone(x.Shape), Step: pad.Step}
+	for i := range c.spatial {
+		pad.Low[1+i], pad.High[1+i] = max(low[i], 0), max(high[i], 0)
+		crop.Start[1+i] = max(-low[i], 0)
+		crop.Size[1+i] += low[i] + high[i]
+	}
+	if slices.Max(pad.Low)+slices.Max(pad.High) > 0 {
+		if !slices.IsSorted(memoryOrder(x)) {
+			x = inMemory(c.b, x) // or the pad would keep x's order
+		}
+		x = c.b.Emit(ir.Pad, pad, x, c.b.Const(ir.Scalar(x.DType, 0)))
+	}
+	return c.b.Emit(ir.Slice, crop, x)
+}
+
+// forward convolves x with w, a [g, f, c, K].
+func (c conv) forward(x, w *ir.Value) *ir.Value {
+	windows := c.windows(x, w.Shape[3:])
+	// Vectors run along the filters or, where a group has one, along the groups.
+	filters := inMemory(c.b, c.arrange("gfcK->Kcgf", w))
+	return c.channelsFirst(c.dot("nPgcK,Kcgf->nPgf", windows, filters))
+}
+
+// fullCorrelation is the input's gradient for a stride of 1: dy convolved with the kernel turned about.
+func (c conv) fullCorrelation(dy, w *ir.Value, shape []int) *ir.Value {
+	low, high := make([]int, c.spatial), make([]int, c.spatial)
+	for i, size := range w.Shape[3:] {
+		low[i] = (size-1)*c.Dilate[i] - c.Low[i]
+		high[i] = shape[2+i] + c.Low[i] - dy.Shape[2+i]
+		w = c.b.SliceAxis(w, 3+i, size-1, size, -1)
+	}
+	c.Low, c.High = low, high
+	return c.forward(dy, c.arrange("gfcK->gcfK", w))
+}
+
+// spreadWindows is the input's gradient for a larger stride: each window's
+// gradient, added back to its place. No product is spent on inserted zeros.
+func (c conv) spreadWindows(dy, w *ir.Value, shape []int) *ir.Value {
+	filters := inMemory(c.b, c.arrange("gfcK->fKgc", w))
+	windows := c.arrange("nPKgc->nPgcK", c.dot("nPgf,fKgc->nPKgc", c.channelsLast(dy), filters))
+	a := c.window(w.Shape[3:])
+	a.To = ir.Type{DType: dy.DType, Shape: slices.Concat(shape[:1], shape[2:], []int{c.Groups, w.Shape[2]})}
+	low, high := make([]int, c.spatial), make([]int, c.spatial)
+	for i := range c.spatial {
+		a.To.Shape[1+i] += c.Low[i] + c.High[i]
+		low[i], high[i] = -c.Low[i], -c.High[i]
+	}
+	return c.channelsFirst(c.extend(c.b.Emit(ir.Unwindow, a, windows), low, high))
+}
+
+// inMemory returns x with its elements in row-major order in memory.
+func inMemory(b *rewrite.Builder, x *ir.Value) *ir.Value {
+	if view.IsAlias(x) {
+		return x
+	}
+	return b.Op(ir.Copy, x)
+}
+
+// splitAxis reshapes an axis into two, the first of the size given.
+func splitAxis(b *rewrite.Builder, x *ir.Value, axis, parts int) *ir.Value {
+	return b.Reshape(x, slices.Replace(slices.Clone(x.Shape), axis, axis+1, parts, x.Shape[axis]/parts)...)
+}

@@ -1,0 +1,119 @@
+package layout
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/internal/view"
+	"github.com/gradc/gradc/ir"
+)
+
+// followMemory computes an op with its axes in the order in which its operands
+// lie in memory, and transposes the result back, which is free. That is how
+// channels stay last from one convolution to the next.
+func followMemory(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	tensors := n.Args
+	switch {
+	case n.Op == ir.Copy:
+		return nil // its purpose is to change the order
+	case n.Op == ir.Pad:
+		tensors = n.Args[:1]
+	case n.Op != ir.Concat && n.Op != ir.Unwindow && !n.Op.Is(ir.Elementwise|ir.Reduction):
+		return nil
+	}
+	order := commonOrder(tensors)
+	a, resultOrder := n.Attrs, order
+	switch {
+	case order == nil:
+		return nil
+	case n.Op == ir.Pad:
+		a.Low, a.High, a.Step = rewrite.Pick(a.Low, order), rewrite.Pick(a.High, order), rewrite.Pick(a.Step, order)
+	case n.Op == ir.Concat:
+		a.Axis = slices.Index(order, a.Axis)
+	case n.Op == ir.Unwindow:
+		if order, resultOrder = reorderUnwindow(&a, order); slices.IsSorted(resultOrder) {
+			return nil
+		}
+	case n.Op.Is(ir.Reduction):
+		a.Axes = slices.Sorted(slices.Values(rewrite.Places(order, a.Axes)))
+		kept := rewrite.Pick(order, rewrite.OtherAxes(len(order), a.Axes))
+		resultOrder = rewrite.Places(rewrite.OtherAxes(len(order), n.Attrs.Axes), kept)
+	}
+	args := slices.Clone(n.Args)
+	for i, t := range tensors {
+		args[i] = b.Transpose(t, order...)
+	}
+	if n.Op == ir.Convert {
+		a.To.Shape = args[0].Shape
+	}
+	return b.Transpose(b.Emit(n.Op, a, args...), rewrite.Inverse(resultOrder)...)
+}
+
+// reorderUnwindow changes a for an operand with the given order in memory. It
+// returns the order in which to pass the operand, and that of the result.
+func reorderUnwindow(a *ir.Attrs, memory []int) (operand, result []int) {
+	rank := a.To.Rank()
+	result = slices.DeleteFunc(slices.Clone(memory), func(axis int) bool { return axis >= rank })
+	moved := rewrite.Places(result, a.Axes)
+	a.Axes = slices.Sorted(slices.Values(moved))
+	windows := rewrite.Places(moved, a.Axes)
+	a.Size, a.Step, a.Dilate = rewrite.Pick(a.Size, windows), rewrite.Pick(a.Step, windows), rewrite.Pick(a.Dilate, windows)
+	a.To.Shape = rewrite.Pick(a.To.Shape, result)
+	operand = slices.Clone(result)
+	for _, w := range windows {
+		operand = append(operand, rank+w)
+	}
+	return operand, result
+}
+
+// commonOrder returns the order of axes that most of the tensors have in
+// memory, or nil if no order has more of them than the one as written.
+func commonOrder(tensors []*ir.Value) []int {
+	var orders [][]int
+	asWritten := 0
+	for _, t := range tensors {
+		switch order := memoryOrder(t); {
+		case order == nil:
+		case slices.IsSorted(order):
+			asWritten++
+		default:
+			orders = append(orders, order)
+		}
+	}
+	var best []int
+	most := asWritten
+	for _, order := range orders {
+		votes := 0
+		for _, other := range orders {
+			if slices.Equal(order, other) {
+				votes++
+			}
+		}
+		if votes > most {
+			best, most = order, votes
+		}
+	}
+	return best
+}
+
+// memoryOrder returns v's axes from the most widely spaced to the closest,
+// leaving those of size 1 in their places. A broadcast has no order: nil.
+func memoryOrder(v *ir.Value) []int {
+	spacing := view.Spacing(v)
+	var long []int
+	for axis, size := range v.Shape {
+		if size > 1 && spacing[axis] == 0 {
+			return nil
+		}
+		if size > 1 {
+			long = append(long, axis)
+		}
+	}
+	sorted := slices.SortedStableFunc(slices.Values(long), func(a, b int) int { return cmp.Compare(spacing[b], spacing[a]) })
+	order := rewrite.OtherAxes(v.Rank(), nil)
+	for i, axis := range long {
+		order[axis] = sorted[i]
+	}
+	return order
+}

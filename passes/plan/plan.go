@@ -1,0 +1,104 @@
+// Package plan gives every value of a fused function a place in memory, and so
+// decides at compile time when each is freed. [Check] proves a plan safe.
+package plan
+
+import (
+	"github.com/gradc/gradc/internal/arena"
+	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/ir"
+)
+
+// A Plan is a function as tasks on buffers. Its three lists of tasks are those
+// of a [program.Func].
+type Plan struct {
+	Func                     *ir.Func
+	Prepare, Compute, Commit []*Task
+	Results                  []Place   // one for each of Func.Results
+	Buffers                  []*Buffer // those in the arena, in the order of their first use
+	Arena, Cache             int       // bytes
+	Peak                     int       // the most bytes of the arena that are live at once
+}
+
+// A Buffer is a block of memory. Values that overwrite one another share one.
+type Buffer struct {
+	Space program.Space
+	Port  int // for an input or the key: its index among Func.Params
+	Var   *ir.Variable
+	Data  *ir.Array // of a constant
+	Bytes int
+
+	Offset      int // in the arena or the cache
+	First, Last int // in the arena: the times of the first and last task that need it
+}
+
+// A Place is where a value lies.
+type Place struct {
+	*Buffer
+	Type    ir.Type
+	Start   int   // bytes into the buffer
+	Strides []int // bytes further for each turn of each enclosing loop
+}
+
+// A Task is a kernel, a copy, a host call, or a loop or branch over more tasks.
+type Task struct {
+	Kind       program.StepKind
+	Node       *ir.Node       // nil for a copy
+	Kernel     *kernel.Kernel // for Run
+	In, Out    []Place        // a loop or branch lists all that outlives it
+	Body, Else []*Task
+	Time, End  int // they differ for a loop or a branch
+}
+
+// Make plans f, which has been fused and scheduled.
+func Make(f *ir.Func) *Plan {
+	p := &Plan{Func: f}
+	p.assign()
+	p.measureLives()
+	blocks := make([]arena.Block, len(p.Buffers))
+	for i, b := range p.Buffers {
+		blocks[i] = arena.Block{Start: b.First, End: b.Last + 1, Size: aligned(b.Bytes)}
+	}
+	p.Arena, p.Peak = arena.Place(blocks), arena.Peak(blocks)
+	for i, b := range p.Buffers {
+		b.Offset = blocks[i].Offset
+	}
+	return p
+}
+
+func aligned(bytes int) int { return (bytes + program.Align - 1) &^ (program.Align - 1) }
+
+// measureLives numbers the tasks, and finds the first and last to need each buffer.
+func (p *Plan) measureLives() {
+	now := 0
+	touch := func(lists ...[]Place) {
+		now++
+		for _, places := range lists {
+			for _, at := range places {
+				if at.Space != program.InArena {
+					continue
+				}
+				if at.First == 0 {
+					at.First, p.Buffers = now, append(p.Buffers, at.Buffer)
+				}
+				at.Last = now
+			}
+		}
+	}
+	var walk func(lists ...[]*Task)
+	walk = func(lists ...[]*Task) {
+		for _, tasks := range lists {
+			for _, t := range tasks {
+				touch(t.In, t.Out)
+				t.Time = now
+				if len(t.Body)+len(t.Else) > 0 {
+					walk(t.Body, t.Else)
+					touch(t.In, t.Out)
+				}
+				t.End = now
+			}
+		}
+	}
+	walk(p.Prepare, p.Compute, p.Commit)
+	touch(p.Results)
+}

@@ -1,0 +1,122 @@
+// Package schedule orders a function's nodes so that few bytes are live at once.
+package schedule
+
+import (
+	"container/heap"
+	"slices"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/internal/view"
+	"github.com/gradc/gradc/ir"
+)
+
+// Run orders f. It keeps the order that it is given, which follows the user's
+// program, except that a node runs as soon as it can if it frees at least as
+// much as it makes.
+func Run(f *ir.Func) {
+	f.Body = rewrite.Apply(f.Body, nil)
+	order(f.Body)
+}
+
+type task struct {
+	*ir.Node
+	index   int
+	waiting int // for operands
+	users   []*task
+	reads   []*ir.Value // the memory behind its operands, each once
+	done    bool
+}
+
+type scheduler struct {
+	readers map[*ir.Value][]*task
+	unread  map[*ir.Value]int // readers still to run; never 0 for what cannot be freed
+	eager   queue
+	nodes   []*ir.Node
+}
+
+func order(r *ir.Region) {
+	s := scheduler{readers: map[*ir.Value][]*task{}, unread: map[*ir.Value]int{}}
+	tasks := make([]*task, len(r.Nodes))
+	taskOf := make(map[*ir.Node]*task, len(r.Nodes))
+	for i, n := range r.Nodes {
+		for _, inner := range n.Regions {
+			if n.Op != ir.Kernel {
+				order(inner)
+			}
+		}
+		t := &task{Node: n, index: i}
+		tasks[i], taskOf[n] = t, t
+		for _, arg := range n.Args {
+			if source := taskOf[arg.Def]; source != nil {
+				source.users = append(source.users, t)
+				t.waiting++
+			}
+			if base := view.Base(arg); base.Def != nil && !slices.Contains(t.reads, base) {
+				t.reads, s.readers[base] = append(t.reads, base), append(s.readers[base], t)
+				s.unread[base]++
+			}
+		}
+	}
+	for _, v := range r.Results {
+		s.unread[view.Base(v)]++
+	}
+	for _, t := range tasks {
+		for s.run(t); len(s.eager) > 0; {
+			s.run(heap.Pop(&s.eager).(*task))
+		}
+	}
+	r.Nodes = s.nodes
+}
+
+func (s *scheduler) run(t *task) {
+	if t.done {
+		return
+	}
+	t.done, s.nodes = true, append(s.nodes, t.Node)
+	for _, v := range t.reads {
+		if s.unread[v]--; s.unread[v] == 1 {
+			for _, reader := range s.readers[v] {
+				s.consider(reader)
+			}
+		}
+	}
+	for _, user := range t.users {
+		user.waiting--
+		s.consider(user)
+	}
+}
+
+// consider queues t if it is ready and would not add to the live bytes.
+func (s *scheduler) consider(t *task) {
+	if t.done || t.waiting > 0 || t.Op == ir.HostWait { // a wait should leave time for the call
+		return
+	}
+	growth := 0
+	if t.Op != ir.Reshape {
+		for _, v := range t.Results {
+			growth += v.Bytes()
+		}
+	}
+	for _, v := range t.reads {
+		if s.unread[v] == 1 {
+			growth -= v.Bytes()
+		}
+	}
+	if growth <= 0 {
+		heap.Push(&s.eager, t)
+	}
+}
+
+// A queue gives out the task that came first in the original order.
+type queue []*task
+
+func (q queue) Len() int           { return len(q) }
+func (q queue) Less(i, j int) bool { return q[i].index < q[j].index }
+func (q queue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *queue) Push(t any)        { *q = append(*q, t.(*task)) }
+
+func (q *queue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}
