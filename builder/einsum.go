@@ -11,8 +11,8 @@ import (
 // has a letter for each axis, and "..." may stand for axes that broadcast. Without
 // "->", the result has the letters that appear once, in alphabetical order.
 // Operands are multiplied from left to right.
-func Einsum(equation string, values ...Value) Tensor {
-	ts, operands := unpack(values)
+func Einsum(equation string, ts ...Tensor) Tensor {
+	_, operands := unpack(ts)
 	return op("Einsum", func(b *build) Tensor {
 		terms, out := b.parseEquation(equation, ts)
 		x := terms[0]

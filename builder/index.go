@@ -143,6 +143,21 @@ func (t Tensor) OneHot(n int) Tensor {
 	}, t)
 }
 
+// NonZero returns the I64 indices of the elements that are true, or not 0, one
+// row for each. It is a selection, as [Tensor.Select] makes.
+func (t Tensor) NonZero() Tensor {
+	return op("NonZero", func(b *build) Tensor {
+		if t.Rank() == 0 {
+			b.failf("%v has no axes to index", t)
+		}
+		places := make([]Tensor, t.Rank())
+		for axis := range places {
+			places[axis] = b.iota(t.val.Shape, axis)
+		}
+		return Stack(-1, places...).Select(t.To(ir.Bool)).To(ir.I64)
+	}, t)
+}
+
 // DynamicSlice returns the block of the given sizes that starts at offsets. Both
 // are for t's last axes. If offsets is a matrix, each t[i] has its own row of it.
 func (t Tensor) DynamicSlice(offsets Value, sizes ...int) Tensor {

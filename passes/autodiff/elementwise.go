@@ -140,8 +140,13 @@ func geluSlope(b *rewrite.Builder, x, _ *ir.Value) *ir.Value {
 	return b.Add(decompose.NormalCDF(b, x), b.Mul(x, density))
 }
 
+// geluTanhSlope uses slope(x) = 1 - slope(-x) to stay where the gate is small.
+// Near 1, 1 - gate would cancel, and spoil the second derivative.
 func geluTanhSlope(b *rewrite.Builder, x, _ *ir.Value) *ir.Value {
+	positive := b.Op(ir.Lt, b.Like(x, 0), x)
+	x = b.Select(positive, b.Neg(x), x)
 	gate := decompose.GELUGate(b, x)
 	inner := b.Shift(b.Scale(b.Mul(x, x), 3*decompose.GELUCubic), decompose.GELULinear)
-	return b.Mul(gate, b.Shift(b.Mul(b.Mul(x, oneMinus(b, gate)), inner), 1))
+	slope := b.Mul(gate, b.Shift(b.Mul(b.Mul(x, oneMinus(b, gate)), inner), 1))
+	return b.Select(positive, oneMinus(b, slope), slope)
 }

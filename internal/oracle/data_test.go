@@ -1,0 +1,201 @@
+package oracle
+
+import (
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/ir"
+)
+
+// load reads a file of cases.
+func load[T any](t *testing.T, name string) []T {
+	f, err := os.Open("testdata/" + name + ".jsonl.gz")
+	must(t, err)
+	defer f.Close()
+	r, err := gzip.NewReader(f)
+	must(t, err)
+	var cases []T
+	for d := json.NewDecoder(r); d.More(); {
+		var c T
+		must(t, d.Decode(&c))
+		cases = append(cases, c)
+	}
+	return cases
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A number is a JSON number, or one of the strings "NaN", "+Inf" and "-Inf".
+type number float64
+
+func (n *number) UnmarshalJSON(text []byte) error {
+	f, err := strconv.ParseFloat(strings.Trim(string(text), `"`), 64)
+	*n = number(f)
+	return err
+}
+
+type tensor struct {
+	Name  string
+	DType string
+	Shape []int
+	Data  []number
+}
+
+// dtype returns x's element type, when floats are of the type float.
+func (x *tensor) dtype(float ir.DType) ir.DType {
+	return map[string]ir.DType{"float32": float, "int64": ir.I64, "bool": ir.Bool}[x.DType]
+}
+
+func (x *tensor) host(float ir.DType) *gradc.Tensor {
+	switch x.dtype(float) {
+	case ir.F32:
+		return gradc.NewTensor(convert[float32](x.Data), x.Shape...)
+	case ir.F64:
+		return gradc.NewTensor(convert[float64](x.Data), x.Shape...)
+	case ir.I64:
+		return gradc.NewTensor(convert[int64](x.Data), x.Shape...)
+	}
+	bools := make([]bool, len(x.Data))
+	for i, v := range x.Data {
+		bools[i] = v != 0
+	}
+	return gradc.NewTensor(bools, x.Shape...)
+}
+
+func convert[To, From ~float32 | ~float64 | ~int64](from []From) []To {
+	to := make([]To, len(from))
+	for i, v := range from {
+		to[i] = To(v)
+	}
+	return to
+}
+
+// elements returns a result's elements, whatever their type.
+func elements(t *gradc.Tensor) []float64 {
+	all := slices.Concat(gradc.Values[float64](t), convert[float64](gradc.Values[float32](t)), convert[float64](gradc.Values[int64](t)))
+	for _, b := range gradc.Values[bool](t) {
+		all = append(all, map[bool]float64{true: 1}[b])
+	}
+	return all
+}
+
+// attrs holds the arguments of a case that are not tensors.
+type attrs map[string]json.RawMessage
+
+func (a attrs) has(name string) bool { return a[name] != nil && string(a[name]) != "null" }
+
+// attr returns an attribute, or the zero value if it is absent or null.
+func attr[T any](a attrs, name string) T {
+	var v T
+	if a.has(name) {
+		if err := json.Unmarshal(a[name], &v); err != nil {
+			panic(fmt.Sprintf("attribute %s: %v", name, err))
+		}
+	}
+	return v
+}
+
+func (a attrs) float(name string) float64 { return float64(attr[number](a, name)) }
+func (a attrs) int(name string) int       { return attr[int](a, name) }
+func (a attrs) ints(name string) []int    { return attr[[]int](a, name) }
+func (a attrs) is(name string) bool       { return attr[bool](a, name) }
+func (a attrs) text(name string) string   { return attr[string](a, name) }
+
+// when returns opt if on is true, and otherwise nil, which is no option.
+func when[O any](on bool, opt O) O {
+	if !on {
+		var none O
+		return none
+	}
+	return opt
+}
+
+type tolerance struct{ Rtol, Atol float64 }
+
+// A setting is one of the ways in which each case is run.
+type setting struct {
+	backend string
+	float   ir.DType
+}
+
+func (s setting) String() string { return s.backend + " " + s.float.String() }
+
+// settings returns each float type on each back end that runs here.
+var settings = sync.OnceValue(func() []setting {
+	var all []setting
+	for _, name := range []string{"interpreter", "avx512", "avx2", "neon", "go"} {
+		if _, err := gradc.Compile(func(*builder.Graph) {}, gradc.Backend(name)); err == nil || name == "interpreter" {
+			all = append(all, setting{name, ir.F32}, setting{name, ir.F64})
+		}
+	}
+	return all
+})
+
+// runCase runs a case as one subtest, in every setting.
+func runCase(t *testing.T, name string, run func(*testing.T, setting)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		for _, s := range settings() {
+			run(t, s)
+		}
+	})
+}
+
+func (s setting) compile(t *testing.T, model func(*builder.Graph)) *gradc.Program {
+	t.Helper()
+	prog, err := gradc.Compile(func(g *builder.Graph) { model(g.WithType(s.float)) }, gradc.Backend(s.backend), gradc.Threads(1))
+	if err != nil {
+		t.Fatalf("%v: %v", s, err)
+	}
+	return prog
+}
+
+// call calls the function "Run", and returns its outputs.
+func (s setting) call(t *testing.T, prog *gradc.Program, inputs []*tensor) []*gradc.Tensor {
+	t.Helper()
+	var args []any
+	for _, x := range inputs {
+		args = append(args, x.host(s.float))
+	}
+	_, specs := prog.Func("Run").Signature()
+	outputs := make([]*gradc.Tensor, len(specs))
+	for i := range outputs {
+		outputs[i] = new(gradc.Tensor)
+		args = append(args, outputs[i])
+	}
+	if err := prog.Func("Run").Call(args...); err != nil {
+		t.Fatalf("%v: %v", s, err)
+	}
+	return outputs
+}
+
+func (s setting) compare(t *testing.T, what string, got *gradc.Tensor, want *tensor, tol tolerance) {
+	t.Helper()
+	if got.DType() != want.dtype(s.float) || !slices.Equal(got.Shape(), want.Shape) {
+		t.Errorf("%v: %s is %v%v, want %v%v", s, what, got.DType(), got.Shape(), want.dtype(s.float), want.Shape)
+		return
+	}
+	for i, g := range elements(got) {
+		w := float64(want.Data[i])
+		near := got.DType().IsFloat() && !math.IsInf(w, 0) && math.Abs(g-w) <= tol.Atol+tol.Rtol*math.Abs(w)
+		if !near && g != w && !(math.IsNaN(g) && math.IsNaN(w)) {
+			t.Errorf("%v: element %d of %s is %v, want %v", s, i, what, g, w)
+			return
+		}
+	}
+}
