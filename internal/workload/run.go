@@ -1,0 +1,47 @@
+package workload
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc"
+)
+
+// A Run is a compiled workload.
+type Run struct {
+	*gradc.Program
+	step   *gradc.Func
+	args   []any
+	output []float32
+	score  func([]float32) float64
+}
+
+// Compile readies a workload for its first step.
+func (w Workload) Compile(opts ...gradc.Option) (*Run, error) {
+	prog, err := gradc.Compile(w.Model, opts...)
+	if err != nil {
+		return nil, err
+	}
+	if err := prog.Set(w.Weights); err != nil {
+		return nil, err
+	}
+	var more []any
+	if w.Setup != nil {
+		if more, err = w.Setup(func(name string, args ...any) error { return prog.Func(name).Call(args...) }); err != nil {
+			return nil, err
+		}
+	}
+	r := &Run{Program: prog, step: prog.Func("Step"), score: w.Score}
+	r.args = slices.Concat(w.Batch, more, []any{&r.output})
+	return r, nil
+}
+
+// Step takes one step.
+func (r *Run) Step() error { return r.step.Call(r.args...) }
+
+// Loss returns the number that the last step reports.
+func (r *Run) Loss() float64 {
+	if r.score != nil {
+		return r.score(r.output)
+	}
+	return float64(r.output[0])
+}
