@@ -1,0 +1,60 @@
+package command
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/internal/signature"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/runtime"
+)
+
+var newModule = bridge.NewModule.(func(bridge.Loader, []runtime.Option) (*runtime.Module, error))
+
+// loadWeights makes a checkpoint the variables' first values. The optimizers' state
+// is taken too, if the file has all of it and one of the entries uses it.
+func (m *model) loadWeights(path string, entries []string) error {
+	variables, _ := signature.Of(m.whole)
+	holder, err := newModule(func(string) (*bridge.Program, error) { return &bridge.Program{Variables: variables}, nil }, nil)
+	if err != nil {
+		return err
+	}
+	resumes := slices.ContainsFunc(m.whole.Funcs, func(f *ir.Func) bool {
+		return (entries == nil || slices.Contains(entries, f.Name)) &&
+			slices.ContainsFunc(f.Params, func(p ir.Port) bool { return p.Var != nil && p.Var.Kind == ir.OptimizerState })
+	})
+	resumes = resumes && holder.Load(path) == nil
+	if !resumes {
+		if err := holder.Load(path, runtime.WeightsOnly()); err != nil {
+			return err
+		}
+	}
+	for _, v := range m.whole.Variables {
+		if resumes || v.Kind != ir.OptimizerState {
+			a := ir.NewArray(v.Type)
+			if err := holder.Get(v.Name, elements(a)); err != nil {
+				return err
+			}
+			v.Init = ir.Init{Kind: program.Data, Data: a.Data}
+		}
+	}
+	return nil
+}
+
+// elements returns a's memory as a slice of its element type, for a call of the runtime.
+func elements(a *ir.Array) any {
+	switch a.DType {
+	case ir.F32:
+		return ir.Elems[float32](a)
+	case ir.F64:
+		return ir.Elems[float64](a)
+	case ir.I32:
+		return ir.Elems[int32](a)
+	case ir.I64:
+		return ir.Elems[int64](a)
+	case ir.U8:
+		return ir.Elems[uint8](a)
+	}
+	return ir.Elems[bool](a)
+}

@@ -1,0 +1,147 @@
+// Package launch links a model's Go package into a driver, and runs that. It
+// changes none of the user's files: the go command sees the driver through an overlay.
+package launch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"golang.org/x/tools/go/packages"
+)
+
+const driverPath = "github.com/gradc/gradc/cmd/gradc/driver"
+
+// Run runs the gradc command with args, for the model expr of the package that
+// pattern names. It returns the command's exit status.
+func Run(pattern, expr string, args []string) (int, error) {
+	model, err := parser.ParseExpr(expr)
+	if err != nil {
+		return 0, fmt.Errorf("-func %s is not a Go expression: %w", expr, err)
+	}
+	work, err := os.MkdirTemp("", "gradc")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(work)
+	program := filepath.Join(work, "driver.exe")
+	if err := link(program, pattern, model, expr); err != nil {
+		return 0, err
+	}
+	cmd := exec.Command(program, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Run(); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
+		return 0, fmt.Errorf("running the model: %w", err)
+	}
+	// The tool has judged the usage, so 2 is a panic in the initialisation of a package.
+	return min(cmd.ProcessState.ExitCode(), 1), nil
+}
+
+// hostEnv is the environment in which the go command builds for this machine.
+func hostEnv() []string { return append(os.Environ(), "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH) }
+
+// locate returns the folder in which to run the go command, and the pattern to give
+// it. A folder or a file is found from within, since it may be in another module.
+func locate(pattern string) (dir, within string) {
+	switch info, err := os.Stat(pattern); {
+	case err != nil:
+		return ".", pattern
+	case info.IsDir():
+		return pattern, "."
+	}
+	return filepath.Dir(pattern), "."
+}
+
+func load(dir, pattern string) (*packages.Package, error) {
+	const mode = packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedDeps | packages.NeedModule
+	found, err := packages.Load(&packages.Config{Mode: mode, Dir: dir, Env: hostEnv()}, pattern)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) != 1:
+		return nil, fmt.Errorf("it names %d packages of a module, not one", len(found))
+	case len(found[0].GoFiles) == 0 && len(found[0].Errors) > 0:
+		return nil, errors.New(found[0].Errors[0].Msg)
+	case len(found[0].GoFiles) == 0:
+		return nil, errors.New("it has no Go files but tests")
+	}
+	return found[0], nil
+}
+
+// link builds the driver. A package of the user's own module becomes its main
+// package, so that expr may use unexported names. Any other is imported.
+func link(program, pattern string, model ast.Expr, expr string) error {
+	dir, within := locate(pattern)
+	pkg, err := load(dir, within)
+	if err != nil {
+		return fmt.Errorf("MODEL %s is neither a model file nor a Go package: %w", pattern, err)
+	}
+	files, imports := map[string][]byte{}, ""
+	var main string // the folder of the driver's package
+	if pkg.Module != nil && pkg.Module.Main {
+		main = filepath.Dir(pkg.GoFiles[0])
+		if files, imports, err = isolate(pkg, model); err != nil {
+			return err
+		}
+	} else {
+		if main, err = filepath.Abs(filepath.Join(dir, "gradc_driver")); err != nil {
+			return err
+		}
+		imports = fmt.Sprintf("import . %q\n", pkg.PkgPath)
+	}
+	// The line directive makes the compiler blame the flag for faults in expr.
+	files[filepath.Join(main, "gradc_driver.go")] = fmt.Appendf(nil,
+		"package main\nimport gradcDriver %q\n%sfunc main() {\ngradcDriver.Main(\n//line -func:1\n%s,\n)\n}\n", driverPath, imports, expr)
+	overlay, err := writeOverlay(filepath.Dir(program), files)
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command("go", "build", "-overlay", overlay, "-buildvcs=false", "-trimpath=false", "-ldflags=-s -w", "-o", program, main)
+	cmd.Dir, cmd.Env = dir, hostEnv()
+	output, err := cmd.CombinedOutput()
+	if _, ran := errors.AsType[*exec.ExitError](err); !ran {
+		return err
+	}
+	return buildError(pkg.PkgPath, expr, string(bytes.TrimSpace(output)))
+}
+
+func buildError(pkg, expr, output string) error {
+	var inPackage, inExpr []string
+	for line := range strings.SplitSeq(output, "\n") {
+		if _, message, ok := strings.Cut(line, "-func:1: "); ok {
+			inExpr = append(inExpr, strings.ReplaceAll(message, " in argument to gradcDriver.Main", ""))
+		} else if !strings.HasPrefix(line, "# ") {
+			inPackage = append(inPackage, line)
+		}
+	}
+	if len(inPackage) == 0 {
+		return fmt.Errorf("package %s has no model %s: %s\n-func takes a Go expression of type func(*builder.Graph)",
+			pkg, expr, strings.Join(inExpr, "; "))
+	}
+	return fmt.Errorf("package %s does not compile:\n%s", pkg, strings.Join(inPackage, "\n"))
+}
+
+// writeOverlay writes the files into dir, and returns the path of the -overlay file that maps them.
+func writeOverlay(dir string, files map[string][]byte) (string, error) {
+	replace := map[string]string{}
+	for path, text := range files {
+		replace[path] = filepath.Join(dir, fmt.Sprint(len(replace), ".go"))
+		if err := os.WriteFile(replace[path], text, 0o600); err != nil {
+			return "", err
+		}
+	}
+	text, err := json.Marshal(struct{ Replace map[string]string }{replace})
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, "overlay.json")
+	return path, os.WriteFile(path, text, 0o600)
+}
