@@ -160,8 +160,8 @@ func (fr *frame) exits(loss *ir.Value) map[*ir.Value][]Tensor {
 	var follow func(t, via Tensor)
 	follow = func(t, via Tensor) {
 		for v := range new(flow.Graph).Reaches(t.val) {
-			if outer, ok := t.in.source[v]; ok {
-				follow(outer, via)
+			if t.in.source[v].Valid() {
+				follow(outermost(Tensor{v, t.in}), via)
 			} else {
 				exits[v] = append(exits[v], via)
 			}
@@ -170,16 +170,21 @@ func (fr *frame) exits(loss *ir.Value) map[*ir.Value][]Tensor {
 	reached := new(flow.Graph).Reaches(loss)
 	for _, p := range fr.captured {
 		if reached[p] {
-			follow(fr.source[p], Tensor{p, fr})
+			follow(outermost(Tensor{p, fr}), Tensor{p, fr})
 		}
 	}
 	return exits
 }
 
-// outermost returns the tensor that t stands for in the frame that made it.
+// outermost returns what t, a tensor of a function, stands for in the outermost
+// of that function's frames that has it.
 func outermost(t Tensor) Tensor {
+	body := t.in.fn.body
 	for t.in.source[t.val].Valid() {
 		t = t.in.source[t.val]
+	}
+	if t.in.fn == nil {
+		return Tensor{body.resolve(t), body}
 	}
 	return t
 }

@@ -170,7 +170,7 @@ func (b *build) leaves(xs []Tensor) []Tensor {
 	b.requireFloats(xs)
 	copies := make([]Tensor, len(xs))
 	for i, x := range xs {
-		copies[i] = b.emit(ir.Reshape, ir.Attrs{To: ir.Type{DType: x.DType(), Shape: x.val.Shape}}, x)
+		copies[i] = b.emit(ir.Alias, ir.Attrs{}, x)
 	}
 	return copies
 }

@@ -12,6 +12,8 @@ const (
 	// gradient was asked for: [AskOf], [AskOrZero] or [AskLookup].
 	Grad Op = "grad"
 
+	// Alias returns its operand as a value of its own, which has its own gradient.
+	Alias Op = "alias"
 	// Detach returns its operand, and passes no gradient.
 	Detach Op = "detach"
 	// Update returns its operand as the new value of the parameter Name. That is
@@ -49,6 +51,7 @@ const (
 var markers = map[Op]row{
 	Backward: {2, inferBackward, 0},
 	Grad:     {2, inferGrad, 0},
+	Alias:    {1, operandTypes, Marker | Elementwise},
 	Detach:   {1, operandTypes, Marker | Elementwise | Flat},
 	Update:   {1, operandTypes, Marker | Elementwise | Flat},
 	Assign:   {1, operandTypes, Marker | Elementwise},

@@ -151,7 +151,7 @@ func TestParseErrors(t *testing.T) {
 		"gradc ir 1\nfunc \"F {\n}":            "literal not terminated",
 		"gradc ir 1\nfunc F {\n}\nfunc F {\n}": `4:1: two functions are named "F"`,
 		"gradc ir 1\nparam w: i32[] = normal(0, 1)":      `2:1: variable "w": only floats can start at random`,
-		"gradc ir 1\nparam w: f32[9999999999] = fill(0)": "2:10: f32[9999999999] has a size outside",
+		"gradc ir 1\nparam w: f32[9999999999] = fill(0)": "2:10: too large: f32[9999999999] has a size outside",
 		body("  %y: f32[2] = frob %x"):                   `4:16: unknown op "frob"`,
 		body("  %y: f32[2] = neg %z"):                    "4:20: %z is not defined earlier",
 		body("  %y: f32[2] = neg %y"):                    "4:16: neg uses its own result",
@@ -226,4 +226,17 @@ func Slope {
 	//
 	//   output dx = %x.grad
 	// }
+}
+
+func TestTheManual(t *testing.T) {
+	page, err := os.ReadFile("../docs/ir.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	parse(t, strings.Split(string(page), "```")[1])
+	for _, op := range ir.Ops() {
+		if !strings.Contains(string(page), "`"+string(op)+"`") {
+			t.Errorf("docs/ir.md does not list %s", op)
+		}
+	}
 }

@@ -175,6 +175,9 @@ func (o owners) region(r *Region, depth int) error {
 	if err := o.define(r, nil, r.Params); err != nil {
 		return fmt.Errorf("parameters: %w", err)
 	}
+	if slices.ContainsFunc(r.Params, isBounded) {
+		return errors.New("a parameter cannot be a selection")
+	}
 	for i, n := range r.Nodes {
 		if n == nil {
 			return fmt.Errorf("node %d is missing", i)
@@ -252,13 +255,31 @@ func verifyNode(n *Node) error {
 	if n.Attrs.Carries != 0 && n.Op != Scan && n.Op != While {
 		return errors.New("has no carries")
 	}
-	if got := typeOf(n.Results...); !equalTypes(got, want) {
+	var got []Type
+	for _, v := range n.Results {
+		got = append(got, v.Type)
+	}
+	if !slices.EqualFunc(got, want, func(t, u Type) bool { return t.Equal(u) && boundOf(t) == boundOf(u) }) {
 		return fmt.Errorf("gives %v, not %v", want, got)
+	}
+	for _, r := range n.Regions {
+		if slices.ContainsFunc(r.Results, isBounded) {
+			return errors.New("a region cannot return a selection")
+		}
 	}
 	if n.Op == Const {
 		return verifyData(want[0], n.Attrs.Data.Data)
 	}
 	return verifyHostUse(n, n.Args)
+}
+
+func isBounded(v *Value) bool { return v.Bound != nil }
+
+func boundOf(t Type) Bound {
+	if t.Bound == nil {
+		return Bound{}
+	}
+	return *t.Bound
 }
 
 // verifyHostUse checks that the copies which a host call works on go to its

@@ -101,7 +101,7 @@ func Run(m *ir.Module, o Options) (*ir.Module, error) {
 	}
 	for _, p := range chosen {
 		m = shallowCopy(m)
-		if err := p.run(m); err != nil {
+		if err := p.try(m); err != nil {
 			return nil, err
 		}
 		if o.Verify {
@@ -114,6 +114,19 @@ func Run(m *ir.Module, o Options) (*ir.Module, error) {
 		}
 	}
 	return m, nil
+}
+
+// try runs p, which may give up on a tensor that is too large.
+func (p pass) try(m *ir.Module) (err error) {
+	defer func() {
+		r := recover()
+		if d, ok := r.(diag.Diagnostic); ok {
+			err = diag.List{d}
+		} else if r != nil {
+			panic(r)
+		}
+	}()
+	return p.run(m)
 }
 
 func (o Options) choose() ([]pass, error) {

@@ -136,8 +136,8 @@ func (g *generator) body(params []ir.Type, finish func(inner *generator) []*ir.V
 			inner.pool = append(inner.pool, p)
 		}
 	}
-	for _, op := range Draw(g.rng, 2) {
-		if inner.depth < 2 || !slices.Contains(holders, op) {
+	for _, op := range append(Draw(g.rng, 1), holders[g.rng.IntN(len(holders))]) {
+		if inner.depth < 2 && g.rng.IntN(2) == 0 || !slices.Contains(holders, op) {
 			inner.apply(op)
 		}
 	}

@@ -20,11 +20,11 @@ func init() {
 			recipes[op] = r
 		}
 	}
-	add(unary, ir.Neg, ir.Abs, ir.Tanh, ir.Erf, ir.Sin, ir.Cos, ir.CheckFinite,
+	add(unary, ir.Neg, ir.Abs, ir.Tanh, ir.Erf, ir.Sin, ir.Cos, ir.Copy, ir.CheckFinite,
 		ir.ReLU, ir.Sigmoid, ir.LogSigmoid, ir.GELU, ir.GELUTanh, ir.Assign)
 	add(ofPositive, ir.Sqrt, ir.Log, ir.Log1p, ir.Exp, ir.Expm1, ir.Floor, ir.Round, ir.Sign)
 	add(binary, ir.Add, ir.Sub, ir.Mul, ir.Max, ir.Min, ir.Barrier)
-	add(byPositive, ir.Div, ir.Rem, ir.Atan2)
+	add(byPositive, ir.Div, ir.Rem, ir.Atan2, ir.XLogY)
 	add(power, ir.Pow)
 	add(choose, ir.Select)
 	add(along, ir.CumSum, ir.Softmax, ir.LogSoftmax)
@@ -46,6 +46,14 @@ func (g *generator) node(op ir.Op, a ir.Attrs, args ...*ir.Value) []*ir.Value {
 	return g.EmitNode(op, a, nil, args...)
 }
 
+// ties chooses how an op treats ties, if it has a choice.
+func (g *generator) ties(op ir.Op) (a ir.Attrs) {
+	if slices.Contains([]ir.Op{ir.Max, ir.Min, ir.Amax, ir.Amin}, op) && g.rng.IntN(2) == 0 {
+		a.Name = ir.FirstOfTies
+	}
+	return a
+}
+
 func unary(g *generator, op ir.Op) []*ir.Value { return g.node(op, ir.Attrs{}, g.operand()) }
 
 func ofPositive(g *generator, op ir.Op) []*ir.Value {
@@ -54,7 +62,7 @@ func ofPositive(g *generator, op ir.Op) []*ir.Value {
 
 func binary(g *generator, op ir.Op) []*ir.Value {
 	x := g.operand()
-	return g.node(op, ir.Attrs{}, x, g.fresh(x.Shape))
+	return g.node(op, g.ties(op), x, g.fresh(x.Shape))
 }
 
 func byPositive(g *generator, op ir.Op) []*ir.Value {
@@ -80,7 +88,8 @@ func along(g *generator, op ir.Op) []*ir.Value {
 
 func reduce(g *generator, op ir.Op) []*ir.Value {
 	x := g.operand()
-	a := ir.Attrs{Axes: g.axes(x.Rank())}
+	a := g.ties(op)
+	a.Axes = g.axes(x.Rank())
 	switch op {
 	case ir.Standardize:
 		a.Number = 0.1
@@ -220,6 +229,10 @@ func loop(g *generator, op ir.Op) []*ir.Value {
 	return g.EmitNode(op, a, g.body(params, func(g *generator) []*ir.Value {
 		p := g.Region.Params
 		h, w, bias := p[0], g.Transpose(p[a.Carries+1], 1, 0), p[a.Carries+2]
+		if g.rng.IntN(2) == 0 { // a weight that is the same in every turn, and a bias that is not
+			w = g.Div(g.Dot(ir.Formula{X: "mk", Y: "kn", Out: "mn"}, w, g.Mul(w, w)), g.Shift(g.Mul(w, w), 2))
+			bias = g.Op(ir.Gather, bias, g.Emit(ir.ArgSort, ir.Attrs{}, g.Sum(h, 0)))
+		}
 		h = g.Op(ir.Tanh, g.Add(g.Dot(ir.Formula{X: "mk", Y: "kn", Out: "mn"}, h, w), g.Unreduce(bias, h.Shape, 0)))
 		h = g.Add(h, g.mix(h.Shape))
 		next := []*ir.Value{h, []*ir.Value{p[0], p[1], g.mix(h.Shape)}[g.rng.IntN(3)]}

@@ -4,8 +4,10 @@
 package rewrite
 
 import (
+	"errors"
 	"fmt"
 
+	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -15,7 +17,8 @@ import (
 type Rule func(b *Builder, n *ir.Node) []*ir.Value
 
 // A Builder appends nodes to a region. Passes are given well-formed IR, so a
-// node that does not type-check is a bug in gradc, and the builder panics.
+// node that does not type-check is a bug in gradc, and the builder panics. If a
+// type is merely too large, the panic is a diag.Diagnostic for the user.
 type Builder struct {
 	Region *ir.Region
 	Origin ir.Origin // of the nodes that Emit makes
@@ -69,7 +72,9 @@ func (b *Builder) Emit(op ir.Op, attrs ir.Attrs, args ...*ir.Value) *ir.Value {
 // EmitNode appends a node, and returns its results.
 func (b *Builder) EmitNode(op ir.Op, attrs ir.Attrs, regions []*ir.Region, args ...*ir.Value) []*ir.Value {
 	n := &ir.Node{Op: op, Args: args, Attrs: attrs, Regions: regions, Origin: b.Origin}
-	if err := Define(n); err != nil {
+	if err := Define(n); errors.Is(err, ir.ErrTooLarge) {
+		panic(diag.Diagnostic{Code: diag.Shape, Pos: n.Pos, Message: fmt.Sprintf("a tensor that this op or its gradient needs is %v", err)})
+	} else if err != nil {
 		panic(fmt.Sprintf("gradc: internal error at %v: %s%v: %v", n.Pos, op, Types(args), err))
 	}
 	if b.Rule != nil {

@@ -49,18 +49,17 @@ func (d *deriver) region(r *ir.Region) *ir.Region {
 		switch n.Op {
 		case ir.Backward:
 			d.expand(b, m, n, grads[n])
-			continue
 		case ir.Grad:
 		case ir.Vmap:
 			m.Set(n.Results, vmap(b, n.Attrs, regions[0], m.Get(n.Args)))
 		default:
 			m.Set(n.Results, b.EmitNode(n.Op, n.Attrs, regions, m.Get(n.Args)...))
-			continue
 		}
-		// One value may now stand for several, which have gradients of their own.
+		// What has a gradient of its own must not share a value with another, as the
+		// result of an expansion may, nor look like a constant to the rules.
 		for _, v := range n.Results {
-			if asked[v] {
-				m[v] = b.Emit(ir.Reshape, ir.Attrs{To: v.Type}, m[v])
+			if asked[v] && (n.Op == ir.Grad || n.Op == ir.Vmap || isConstant(v)) {
+				m[v] = b.Op(ir.Alias, m[v])
 			}
 		}
 	}

@@ -85,7 +85,7 @@ func (t *tally) add(b *rewrite.Builder, c cotangent) {
 }
 
 func asPart(c cotangent) (part, bool) {
-	if c.isZero() || c.mask != nil || c.value.Op() != ir.Pad {
+	if c.isZero() || c.mask != nil || c.value.Op() != ir.Pad || !c.value.Def.Gradient {
 		return part{}, false
 	}
 	pad := c.value.Def

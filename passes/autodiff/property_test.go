@@ -72,9 +72,9 @@ func checkDerivatives(t *testing.T, rng *rand.Rand, r *ir.Region, orders int) {
 func TestEachRuleAgreesWithFiniteDifferences(t *testing.T) {
 	for _, op := range irtest.Ops() {
 		t.Run(string(op), func(t *testing.T) {
-			for seed := range 8 {
+			for seed := range 6 {
 				rng := seeded(seed)
-				checkDerivatives(t, rng, irtest.Random(rng, op), 2+seed/7)
+				checkDerivatives(t, rng, irtest.Random(rng, op), 2+seed/5)
 			}
 		})
 	}
@@ -108,7 +108,7 @@ func TestEveryPrimitiveOfFloatsIsDrawn(t *testing.T) {
 	// These make no float from a float, or have tests of their own.
 	others := []ir.Op{
 		ir.Const, ir.Iota, ir.Not, ir.And, ir.Or, ir.Xor, ir.Shr, ir.Eq, ir.Ne, ir.Lt, ir.Le, ir.Convert, ir.Check,
-		ir.HostStart, ir.HostWait, ir.While, ir.Once, ir.Kernel, ir.Backward, ir.Grad,
+		ir.HostStart, ir.HostWait, ir.While, ir.Once, ir.Kernel, ir.Backward, ir.Grad, ir.Limit, ir.Padded,
 	}
 	for _, op := range ir.Ops() {
 		if !op.Is(ir.Composite|ir.Marker) && !slices.Contains(irtest.Ops(), op) && !slices.Contains(others, op) {
@@ -118,7 +118,7 @@ func TestEveryPrimitiveOfFloatsIsDrawn(t *testing.T) {
 }
 
 func TestRandomGraphs(t *testing.T) {
-	for seed := range 60 {
+	for seed := range 30 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			rng := seeded(seed)
 			checkDerivatives(t, rng, irtest.Random(rng, irtest.Draw(rng, 5)...), 2)

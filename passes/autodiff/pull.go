@@ -30,10 +30,14 @@ func (d *deriver) pull(b *rewrite.Builder, nodes []*ir.Node, ys []*ir.Value, dys
 	paths := new(flow.Graph).Trace(func(e flow.Edge) bool { return e.Gradient && !inputs[e.To] }, seeds...)
 	s := &sweep{d, b, paths.From(xs...)}
 	tallies := make(map[*ir.Value]*tally, len(s.active))
+	waiting := 0 // results that have a tally, and whose node has not been reached
 	add := func(v *ir.Value, c cotangent) {
 		if s.active[v] && !c.isZero() {
 			if tallies[v] == nil {
 				tallies[v] = new(tally)
+				if v.Def != nil {
+					waiting++
+				}
 			}
 			tallies[v].add(b, c)
 		}
@@ -51,7 +55,16 @@ func (d *deriver) pull(b *rewrite.Builder, nodes []*ir.Node, ys []*ir.Value, dys
 		add(y, dys[i])
 	}
 	for _, n := range slices.Backward(nodes) {
-		if !slices.ContainsFunc(n.Results, func(v *ir.Value) bool { return tallies[v] != nil }) || !s.active.Any(n.Args) {
+		before := waiting
+		if before == 0 {
+			break
+		}
+		for _, v := range n.Results {
+			if tallies[v] != nil {
+				waiting--
+			}
+		}
+		if waiting == before || !s.active.Any(n.Args) {
 			continue
 		}
 		b.Origin = n.Origin

@@ -23,9 +23,10 @@ type loopGrad struct {
 	next, rows                 []*ir.Value
 	results                    []*ir.Value
 
-	stacks rewrite.Mapping // from a value in a turn to its rows, outside the loop
-	stored map[*ir.Value]int
-	totals map[*ir.Value]later
+	stacks  rewrite.Mapping // from a value in a turn to its rows, outside the loop
+	hoisted rewrite.Mapping // from an invariant to its copy outside the loop
+	stored  map[*ir.Value]int
+	totals  map[*ir.Value]later
 }
 
 // A later returns a value that exists only once the backward Scan does.
@@ -68,6 +69,7 @@ func (s *sweep) scan(n *ir.Node, dys []cotangent) []cotangent {
 		}
 	}
 	grads := s.pull(l.inner, body.Nodes, body.Results[:len(dys)], inner, rewrite.Pick(body.Params, wanted), nil)
+	l.classify() // only now, since inner loops and branches have gained results
 
 	finish := make([]later, len(wanted))
 	for k, i := range wanted {
@@ -96,13 +98,19 @@ func newLoopGrad(b *rewrite.Builder, n *ir.Node) *loopGrad {
 	a, body := n.Attrs, n.Regions[0]
 	l := &loopGrad{
 		outer: b, inner: b.Nested(), n: n, body: body,
-		forward: valuesOf(body), invariant: flow.Set{},
-		stacks: rewrite.Mapping{}, stored: map[*ir.Value]int{}, totals: map[*ir.Value]later{},
+		stacks: rewrite.Mapping{}, hoisted: rewrite.Mapping{}, stored: map[*ir.Value]int{}, totals: map[*ir.Value]later{},
 	}
 	l.stacks.Set(body.Results[a.Carries:], n.Results[a.Carries:])
 	l.stacks.Set(body.Params[a.Carries:][:a.Scanned], n.Args[a.Carries:])
-	for _, p := range body.Params[a.Carries+a.Scanned:] {
-		l.invariant[p] = true
+	return l
+}
+
+// classify finds the forward values, and the invariant ones among them.
+func (l *loopGrad) classify() {
+	n, a, body := l.n, l.n.Attrs, l.body
+	l.forward, l.invariant = valuesOf(body), flow.Set{}
+	for i := a.Carries + a.Scanned; i < len(n.Args); i++ {
+		l.invariant[body.Params[i]], l.hoisted[body.Params[i]] = true, n.Args[i]
 	}
 	for _, m := range body.Nodes {
 		if !m.HasEffect() && !slices.ContainsFunc(m.Args, func(v *ir.Value) bool { return !l.invariant[v] }) {
@@ -111,7 +119,6 @@ func newLoopGrad(b *rewrite.Builder, n *ir.Node) *loopGrad {
 			}
 		}
 	}
-	return l
 }
 
 // emit closes the backward region, and emits the Scan that holds it.
@@ -123,7 +130,7 @@ func (l *loopGrad) emit() {
 		},
 		fetch: func(v *ir.Value) *ir.Value {
 			if l.invariant[v] {
-				return l.captures.add(l.n.Args[slices.Index(l.body.Params, v)], v.Shape)
+				return l.captures.add(l.hoisted[v], v.Shape)
 			}
 			return l.scanned.add(l.save(v), v.Shape)
 		},
@@ -200,27 +207,39 @@ func (l *loopGrad) accumulate(g *ir.Value) later {
 // afterLoop moves the linear op that makes g out of the loop, where one large
 // product or sum replaces a small one in each turn. It returns nil if it cannot.
 func (l *loopGrad) afterLoop(g *ir.Value) later {
-	if g.Def == nil || l.forward[g] ||
-		slices.ContainsFunc(g.Def.Args, func(v *ir.Value) bool { return l.invariant[v] || v.Rank() == ir.MaxRank }) {
+	if g.Def == nil || l.forward[g] {
 		return nil
 	}
 	n, a := g.Def, g.Def.Attrs
+	// after is n with the attributes a, on what each makes of args.
 	after := func(a ir.Attrs, each func(*ir.Value) later, args ...*ir.Value) later {
 		parts := make([]later, len(args))
 		for i, arg := range args {
 			parts[i] = each(arg)
 		}
 		return func() *ir.Value {
+			b := &rewrite.Builder{Region: l.outer.Region, Origin: n.Origin}
 			var values []*ir.Value
+			if n.Op == ir.ScatterAdd {
+				values = append(values, b.Like(g, 0))
+			}
 			for _, part := range parts {
 				values = append(values, part())
 			}
-			b := &rewrite.Builder{Region: l.outer.Region, Origin: n.Origin}
-			if n.Op == ir.ScatterAdd {
-				values = slices.Insert(values, 0, b.Like(g, 0))
-			}
 			return b.Emit(n.Op, a, values...)
 		}
+	}
+	if l.invariant.Any(n.Args) {
+		first, second := l.invariant[n.Args[0]], len(n.Args) == 2 && l.invariant[n.Args[1]]
+		if linear := n.Op == ir.Mul || n.Op == ir.Dot || n.Op == ir.Div && second; !linear || first == second {
+			return nil
+		}
+		return after(a, func(v *ir.Value) later {
+			if l.invariant[v] {
+				return func() *ir.Value { return l.outside(v) }
+			}
+			return l.total(v)
+		}, n.Args...)
 	}
 	switch n.Op {
 	case ir.Add, ir.Neg, ir.Reshape, ir.Transpose, ir.Concat:
@@ -229,13 +248,26 @@ func (l *loopGrad) afterLoop(g *ir.Value) later {
 		return after(ir.Attrs{Axes: lead(0, shift(a.Axes))}, l.stack, n.Args...)
 	case ir.Dot:
 		turn := freshLetter(a.Formula)
-		return after(ir.Attrs{Formula: ir.Formula{X: turn + a.Formula.X, Y: turn + a.Formula.Y, Out: a.Formula.Out}}, l.stack, n.Args...)
+		a.Formula.X, a.Formula.Y = turn+a.Formula.X, turn+a.Formula.Y
+		return after(a, l.stack, n.Args...)
 	case ir.ScatterAdd:
 		if base, ok := rewrite.Uniform(n.Args[0]); ok && base == 0 && a.Axis == 0 {
 			return after(a, l.stack, n.Args[1:]...)
 		}
 	}
 	return nil
+}
+
+// outside returns the invariant v, computed outside the loop.
+func (l *loopGrad) outside(v *ir.Value) *ir.Value {
+	if l.hoisted[v] == nil {
+		args := make([]*ir.Value, len(v.Def.Args))
+		for i, arg := range v.Def.Args {
+			args[i] = l.outside(arg)
+		}
+		l.hoisted.Set(v.Def.Results, l.outer.Copy(v.Def, args...))
+	}
+	return l.hoisted[v]
 }
 
 // lead returns list with first put before it.

@@ -11,7 +11,14 @@ import (
 )
 
 // Run stabilizes f. It never goes round a value whose gradient is asked for.
-func Run(f *ir.Func) { f.Body = region(f.Body) }
+func Run(f *ir.Func) {
+	for n := range f.Body.All() {
+		if n.Op == ir.Log || n.Op == ir.Log1p {
+			f.Body = region(f.Body)
+			return
+		}
+	}
+}
 
 func region(r *ir.Region) *ir.Region {
 	s := stabilizer{b: rewrite.New(rewrite.Types(r.Params)...), m: rewrite.Mapping{}, asked: map[*ir.Value]bool{}}
@@ -72,9 +79,10 @@ func (s stabilizer) operand(v *ir.Value, op ir.Op) *ir.Value {
 
 // is reports whether v is the constant c.
 func (s stabilizer) is(v *ir.Value, c float64) bool {
-	value, ok := rewrite.Uniform(v)
-	for ; ok && !s.asked[v] && v.Op() != ir.Const; v = v.Def.Args[0] {
+	for v.Op().Is(ir.View) && !s.asked[v] {
+		v = v.Def.Args[0]
 	}
+	value, ok := rewrite.Uniform(v)
 	return ok && value == c && !s.asked[v]
 }
 
@@ -87,7 +95,9 @@ func (s stabilizer) log(v *ir.Value, depth int) *ir.Value {
 	args := s.m.Get(n.Args)
 	switch n.Op {
 	case ir.Exp:
-		return b.Emit(ir.Reshape, ir.Attrs{To: v.Type}, args[0]) // a value of its own, should its gradient be asked for
+		return b.Op(ir.Alias, args[0])
+	case ir.Alias, ir.Allow, ir.Assign, ir.Expect:
+		return s.log(n.Args[0], depth-1)
 	case ir.Softmax:
 		return b.Emit(ir.LogSoftmax, n.Attrs, args[0])
 	case ir.Sigmoid:
