@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	goruntime "runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -33,6 +34,7 @@ func TestReadersNeverSeeAMix(t *testing.T) {
 				if err != nil || slices.Min(a) != slices.Max(a) || !slices.Equal(a, b) || twice[width-1] != 2*a[0] {
 					t.Errorf("read a=%v b=%v twice=%v: %v", a, b, twice, err)
 				}
+				goruntime.Gosched() // WebAssembly does not preempt
 			}
 		})
 	}

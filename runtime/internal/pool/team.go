@@ -114,6 +114,9 @@ func Closed(done <-chan struct{}) bool {
 	if done == nil {
 		return false
 	}
+	if runtime.GOARCH == "wasm" { // where nothing is preempted, so whoever would close it must be let in
+		runtime.Gosched()
+	}
 	select {
 	case <-done:
 		return true
