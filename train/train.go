@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/gradc/gradc/runtime"
@@ -21,6 +22,9 @@ var ErrInterrupted = errors.New("interrupted")
 // to CallContext and return the error. Run then saves m, as its last whole step left
 // it, to the file checkpoint. A second Ctrl-C ends the process at once.
 func Run(m *runtime.Module, checkpoint string, loop func(context.Context) error) error {
+	if _, err := os.Stat(filepath.Dir(checkpoint)); err != nil { // better known before training than after
+		return fmt.Errorf("the checkpoint %s could not be written: %w", checkpoint, err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)

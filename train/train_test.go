@@ -116,6 +116,9 @@ func TestRunSavesOnlyWhenInterrupted(t *testing.T) {
 	if err := Run(prog.Module, path, func(context.Context) error { return failure }); err != failure || prog.Load(path) == nil {
 		t.Errorf("a failed loop gave %v, or left a checkpoint", err)
 	}
+	if err := Run(prog.Module, filepath.Join(path, "m"), nil); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("a checkpoint in a missing folder gave %v", err)
+	}
 	err = Run(prog.Module, path, func(ctx context.Context) error {
 		self, err := os.FindProcess(os.Getpid())
 		if err != nil || self.Signal(os.Interrupt) != nil {
