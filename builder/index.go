@@ -15,7 +15,7 @@ import (
 // x is a constant, holds says the same of one element, and decides at once.
 func (b *build) require(x Tensor, holds func(float64) bool, ok func() Tensor, code diag.Code, message string) Tensor {
 	v := x.val
-	for v.Op() == ir.Reshape || v.Op() == ir.Broadcast || v.Op() == ir.Transpose {
+	for v.Op().Is(ir.Marker) || v.Op() == ir.Reshape || v.Op() == ir.Broadcast || v.Op() == ir.Transpose {
 		v = v.Def.Args[0]
 	}
 	if v.Op() != ir.Const || x.val.Elements() == 0 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/dtype"
@@ -49,6 +50,15 @@ func Normal(std float64) Init { return Init{init: ir.Init{Kind: program.Normal, 
 
 // Uniform draws the elements evenly from between lo and hi.
 func Uniform(lo, hi float64) Init { return Init{init: ir.Init{Kind: program.Uniform, A: lo, B: hi}} }
+
+// ZeroRow makes one row of a random Init, along the first axis, start as zeros.
+// It leaves [Fill] and [Data], which say what each element is, as they are.
+func (in Init) ZeroRow(row int) Init {
+	if in.init.Kind == program.Normal || in.init.Kind == program.Uniform {
+		in.init.ZeroRows = append(slices.Clip(in.init.ZeroRows), row)
+	}
+	return in
+}
 
 // Data gives the elements as a slice, in row-major order. It has the variable's
 // element type, or holds numbers that this type can hold.
@@ -125,6 +135,11 @@ func (b *build) declared(v *Variable) bool {
 
 func (b *build) initFor(v *ir.Variable, init Init) ir.Init {
 	in, t := init.init, v.Type.DType
+	for _, row := range in.ZeroRows {
+		if v.Type.Rank() == 0 || row < 0 || row >= v.Type.Shape[0] {
+			b.failf("%s is %v, which has no row %d", v.Name, v.Type, row)
+		}
+	}
 	switch finite := !math.IsNaN(in.B-in.A) && !math.IsInf(in.B-in.A, 0); {
 	case in.Kind == program.Data:
 		in.Data = b.dataFor(v, init.data)

@@ -95,6 +95,10 @@ func (p *parser) variable() *Variable {
 		v.Init.A = p.float(64)
 		p.expect(",")
 		v.Init.B = p.float(64)
+		for p.accept(",") {
+			p.expect("zero")
+			v.Init.ZeroRows = append(v.Init.ZeroRows, p.int())
+		}
 	}
 	p.expect(")")
 	return v

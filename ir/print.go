@@ -205,6 +205,9 @@ func formatInit(v *Variable) string {
 		copy(data.Data, v.Init.Data)
 		return word + "(" + formatArray(data) + ")"
 	}
+	for _, row := range v.Init.ZeroRows {
+		b += ", zero " + strconv.Itoa(row)
+	}
 	return word + "(" + a + ", " + b + ")"
 }
 

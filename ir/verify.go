@@ -58,6 +58,8 @@ func declare(variables map[string]*Variable, v *Variable) error {
 		err = errors.New("its size must be fixed")
 	case v.Kind > OptimizerState || init.Kind > program.Data:
 		err = errors.New("its kind or its initializer is unknown")
+	case slices.ContainsFunc(init.ZeroRows, func(row int) bool { return v.Type.Rank() == 0 || row < 0 || row >= v.Type.Shape[0] }):
+		err = fmt.Errorf("%v are not rows of %v", init.ZeroRows, v.Type)
 	case init.Kind == program.Data:
 		err = verifyData(v.Type, init.Data)
 	case init.Kind != program.Fill && !v.Type.DType.IsFloat():

@@ -1,6 +1,7 @@
 package loss
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -66,12 +67,16 @@ func (c call) byClass(x builder.Tensor, axis int) builder.Tensor {
 
 // labels returns the checked labels for scores, as I32s.
 func (c call) labels(y, scores builder.Tensor, axis int, ignored ...int) builder.Tensor {
-	n := scores.Dim(axis)
-	if !scores.Valid() {
-		return scores
+	if scores.Rank() == 0 {
+		return c.g.Errorf("%s: the scores, %v, have no axis of classes", c.name, scores)
 	}
-	axis = (axis + scores.Rank()) % scores.Rank()
-	y = c.shaped(y, "labels", slices.Delete(scores.Shape(), axis, axis+1), "one class for each row of scores in %v", scores)
+	n := scores.Dim(axis)
+	axis = max(axis+scores.Rank(), 0) % scores.Rank()
+	reason := "one class for each row of scores in %v"
+	if axis < scores.Rank()-1 {
+		reason = fmt.Sprintf("since the classes lie along axis %d of %%v (ClassAxis chooses another)", axis)
+	}
+	y = c.shaped(y, "labels", slices.Delete(scores.Shape(), axis, axis+1), reason, scores)
 	return y.Expect(c.name, builder.Classes(n, ignored...)).To(ir.I32)
 }
 

@@ -68,7 +68,7 @@ func (c call) shaped(x builder.Tensor, what string, shape []int, reason string, 
 	if slices.Equal(x.Shape(), shape) {
 		return x
 	}
-	return c.g.Errorf("%s: the %s must have the shape %v, "+reason+", but is %v", c.name, what, shape, of, x)
+	return c.g.Errorf("%s: the %s must have the shape %v, "+reason+", not %v", c.name, what, shape, of, x)
 }
 
 // weighted multiplies the losses by any Weight, which broadcasts to them.

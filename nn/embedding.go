@@ -16,14 +16,17 @@ type Embedding struct {
 // [WeightInit], [Tied] and [PaddingIndex].
 func NewEmbedding(g *builder.Graph, rows, width int, opts ...Option) *Embedding {
 	c := config{}.with(g, "NewEmbedding", opts, "WeightInit", "Tied", "PaddingIndex")
-	e := &Embedding{Weight: c.weight(g, builder.Normal(1), rows, width), g: g}
-	if row := c.paddingIndex; row != nil {
-		if *row < -rows || *row >= rows {
-			g.Errorf("NewEmbedding: the padding index %d is not one of the %d rows", *row, rows)
-			return e
-		}
-		e.padding = new((*row + rows) % rows)
+	e := &Embedding{g: g}
+	if c.weightInit == nil {
+		c.weightInit = new(builder.Normal(1))
 	}
+	if row := c.paddingIndex; row != nil && (*row < -rows || *row >= rows) {
+		g.Errorf("NewEmbedding: the padding index %d is not one of the %d rows", *row, rows)
+	} else if row != nil {
+		e.padding = new((*row + rows) % rows)
+		c.weightInit = new(c.weightInit.ZeroRow(*e.padding))
+	}
+	e.Weight = c.weight(g, *c.weightInit, rows, width)
 	return e
 }
 

@@ -90,10 +90,11 @@ type RMSNorm struct {
 	g     *builder.Graph
 }
 
-// NewRMSNorm declares a norm of last axes with the given sizes. [Eps] is 2^-23,
-// the precision of an F32, by default.
+// NewRMSNorm declares a norm of last axes with the given sizes. By default, [Eps]
+// is the precision of the scope's type.
 func NewRMSNorm[S Sizes](g *builder.Graph, shape S, opts ...Option) *RMSNorm {
-	c := config{eps: 0x1p-23, affine: true, noBias: true}.with(g, "NewRMSNorm", opts, "Eps", "Affine", "WeightInit")
+	precision := map[ir.DType]float64{ir.F32: 0x1p-23, ir.F64: 0x1p-52}[g.DType()]
+	c := config{eps: precision, affine: true, noBias: true}.with(g, "NewRMSNorm", opts, "Eps", "Affine", "WeightInit")
 	return &RMSNorm{c.gain(g, list(shape)...), list(shape), c.eps, g}
 }
 

@@ -63,8 +63,8 @@ func Tied(weight *builder.Variable) Option {
 	return func(c *config) string { c.tied = weight; return "Tied" }
 }
 
-// PaddingIndex names a row of an embedding that gets no gradient.
-// A negative index counts from the end.
+// PaddingIndex names a row of an embedding that gets no gradient and, unless its
+// first values are given, starts as zeros. A negative index counts from the end.
 func PaddingIndex(row int) Option {
 	return func(c *config) string { c.paddingIndex = &row; return "PaddingIndex" }
 }

@@ -40,11 +40,12 @@ type pool struct {
 // newPool returns the pool for x, and x, which is poisoned if it does not fit.
 func newPool(what string, x builder.Tensor, spatial int, kernel []int, c config) (pool, builder.Tensor) {
 	g := x.Graph()
-	if c.stride == nil {
+	kernel = perAxis(g, "kernel", kernel, spatial, 1)
+	if len(c.stride) == 0 {
 		c.stride = kernel
 	}
 	p := pool{
-		kernel:   perAxis(g, "kernel", kernel, spatial, 1),
+		kernel:   kernel,
 		stride:   perAxis(g, "stride", c.stride, spatial, 1),
 		dilation: perAxis(g, "dilation", c.dilation, spatial, 1),
 	}

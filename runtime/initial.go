@@ -46,6 +46,10 @@ func initialize(data []byte, v *program.Variable, seed int64) {
 			s[i] = next() != 0
 		}
 	}
+	for _, row := range v.Init.ZeroRows {
+		size := len(data) / v.Shape[0]
+		clear(data[row*size:][:size])
+	}
 }
 
 func generate[T float32 | float64 | int32 | int64 | uint8](data []byte, next func() float64) {

@@ -31,6 +31,8 @@ type Init struct {
 	Kind InitKind
 	A, B float64
 	Data []byte
+
+	ZeroRows []int // of a random variable, along its first axis
 }
 
 // An InitKind says how to read an [Init].

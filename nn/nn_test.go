@@ -1,0 +1,195 @@
+package nn_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/diagtest"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/nn"
+	"github.com/gradc/gradc/optim"
+)
+
+// compile compiles a model in which nothing is to be found.
+func compile(t *testing.T, model func(*builder.Graph)) *gradc.Program {
+	t.Helper()
+	prog, err := gradc.Compile(model)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if warnings := prog.Warnings(); len(warnings) > 0 {
+		t.Error(warnings)
+	}
+	return prog
+}
+
+// call calls a function that has no input and one output.
+func call(t *testing.T, prog *gradc.Program, name string) (y []float32) {
+	t.Helper()
+	if err := prog.Func(name).Call(&y); err != nil {
+		t.Fatal(err)
+	}
+	return y
+}
+
+func variable(t *testing.T, prog *gradc.Program, name string) (elems []float32) {
+	t.Helper()
+	if err := prog.Get(name, &elems); err != nil {
+		t.Fatal(err)
+	}
+	return elems
+}
+
+func near(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }
+
+func TestLayersTrainWithNoFinding(t *testing.T) {
+	for name, m := range models {
+		t.Run(name, func(t *testing.T) {
+			prog := compile(t, func(g *builder.Graph) {
+				model := m.declare(g)
+				x := g.Rand(m.input.Shape...).Mul(7).To(m.input.DType)
+				opt := optim.NewAdamW(g.Scope("opt"), g.Params(), optim.LR(0.01))
+				g.TrainFunc("Step", func(f *builder.Func) {
+					l := model.Apply(x).Sub(1).Square().Mean()
+					opt.Step(l.Backward())
+					f.Output("loss", l)
+				})
+			})
+			var losses []float32
+			for range 40 {
+				losses = append(losses, call(t, prog, "Step")[0])
+			}
+			if !(losses[39] < losses[0]/3) {
+				t.Errorf("the losses are %v", losses)
+			}
+			if name == "reader" {
+				if keyBias := variable(t, prog, "attn.in_proj_bias")[6:12]; slices.Max(keyBias) != 0 || slices.Min(keyBias) != 0 {
+					t.Errorf("the keys' bias has drifted to %v", keyBias)
+				}
+			}
+		})
+	}
+}
+
+func TestDropout(t *testing.T) {
+	prog := compile(t, func(g *builder.Graph) {
+		drop, ones := nn.NewDropout(g, 0.25), g.Const(1.0, 4000)
+		g.Func("Eval", func(f *builder.Func) { f.Output("y", drop.Apply(ones)) })
+		g.TrainFunc("Train", func(f *builder.Func) {
+			w := ones.Mul(1)
+			y := drop.Apply(w)
+			f.Output("y", builder.Cat(0, y, builder.Grad(y.Sum(), w)[0]))
+		})
+	})
+	if y := call(t, prog, "Eval"); slices.Min(y) != 1 || slices.Max(y) != 1 {
+		t.Error("dropout changes its input in evaluation")
+	}
+	both := call(t, prog, "Train")
+	y, grad := both[:4000], both[4000:]
+	kept := slices.DeleteFunc(slices.Clone(y), func(v float32) bool { return v == 0 })
+	if len(kept) < 2900 || len(kept) > 3100 || !near(slices.Min(kept), 4.0/3) || !near(slices.Max(kept), 4.0/3) {
+		t.Errorf("%d elements are kept, from %v to %v", len(kept), slices.Min(kept), slices.Max(kept))
+	}
+	if !slices.Equal(y, grad) {
+		t.Error("the gradient has another mask")
+	}
+	if slices.Equal(both, call(t, prog, "Train")) {
+		t.Error("two calls have one mask")
+	}
+}
+
+func TestRotary(t *testing.T) {
+	prog := compile(t, func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			x, at := g.Const([]float32{1, 2, 3, 4}, 1, 4), g.Const([]int{5})
+			f.Output("y", builder.Cat(0, nn.Rotary(x, at, nn.RotaryBase(100)), nn.Rotary(x, at, nn.RotaryBase(100), nn.Interleaved())))
+		})
+	})
+	turn := func(a, b, angle float64) (float32, float32) {
+		sin, cos := math.Sincos(angle)
+		return float32(a*cos - b*sin), float32(a*sin + b*cos)
+	}
+	want := make([]float32, 8)
+	want[0], want[2] = turn(1, 3, 5)
+	want[1], want[3] = turn(2, 4, 0.5)
+	want[4], want[5] = turn(1, 2, 5)
+	want[6], want[7] = turn(3, 4, 0.5)
+	if got := call(t, prog, "F"); !slices.EqualFunc(got, want, near) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+// With rotary positions, hidden keys in front of a sequence shift it without changing it.
+func TestRotaryAttentionSeesOnlyDistances(t *testing.T) {
+	prog := compile(t, func(g *builder.Graph) {
+		attn := nn.NewMultiheadAttention(g.Scope("attn"), 8, 2, nn.RotaryBase(10), nn.Causal())
+		g.Func("F", func(f *builder.Func) {
+			long := g.Randn(5, 1, 8)
+			short, padding := long.Slice(0, 2, builder.End), g.Arange(ir.I32, 5).Lt(2).Unsqueeze(0)
+			want := builder.Cat(0, g.Const(0.0, 2, 1, 8), attn.Apply(short))
+			swapped := attn.Apply(short.IndexSelect(0, g.Const([]int{1, 0, 2}))).Index(0, 2)
+			f.Output("differences", builder.Stack(0,
+				attn.Attend(long, long, long, nn.KeyPadding(padding)).Sub(want).Abs().Amax(),
+				swapped.Sub(want.Index(0, 4)).Abs().Amax()))
+		})
+	})
+	if got := call(t, prog, "F"); !near(got[0], 0) || !(got[1] > 1e-3) {
+		t.Errorf("a shift changes the result by %v, and a swap by %v", got[0], got[1])
+	}
+}
+
+func TestFirstValues(t *testing.T) {
+	prog := compile(t, func(g *builder.Graph) {
+		nn.NewEmbedding(g.Scope("table"), 3, 2, nn.PaddingIndex(-2))
+		nn.NewConv2d(g.Scope("default"), 8, 64, 5, nn.Groups(2))
+		for name, init := range map[string]builder.Init{
+			"xu": nn.XavierUniform(30, 70), "xn": nn.XavierNormal(30, 70),
+			"ku": nn.KaimingUniform(50), "kn": nn.KaimingNormal(50), "ln": nn.LeCunNormal(50),
+		} {
+			nn.NewLinear(g.Scope(name), 80, 80, nn.WeightInit(init))
+		}
+	})
+	if w := variable(t, prog, "table.weight"); w[1] == 0 || w[2] != 0 || w[3] != 0 || w[4] == 0 {
+		t.Errorf("only the padding row of %v should be zeros", w)
+	}
+	for name, want := range map[string]float32{"default": 1.0 / 300, "xu": 0.02, "xn": 0.02, "ku": 0.04, "kn": 0.04, "ln": 0.02} {
+		var variance float32
+		w := variable(t, prog, name+".weight")
+		for _, v := range w {
+			variance += v * v / float32(len(w))
+		}
+		if ratio := variance / want; ratio < 0.93 || ratio > 1.07 {
+			t.Errorf("the variance of %s is %v, want %v", name, variance, want)
+		}
+	}
+}
+
+func TestMistakesAreExplained(t *testing.T) {
+	err := diagtest.Check(func(g *builder.Graph) {
+		fc := nn.NewLinear(g.Scope("fc"), 4, 2)
+		bn := nn.NewBatchNorm(g.Scope("bn"), 3)
+		lstm := nn.NewLSTM(g.Scope("lstm"), 3, 2)
+		nn.NewLinear(g.Scope("a"), 4, 2, nn.Stride(2))       // ERROR shape "no option Stride" "NoBias"
+		nn.NewLinear(g.Scope("b"), 2, 4, nn.Tied(fc.Weight)) // ERROR shape "f32[2,4]" "[4 2]"
+		nn.NewConv2d(g.Scope("c"), 3, 4, 3, nn.Groups(2))    // ERROR shape "2 groups"
+		nn.NewMultiheadAttention(g.Scope("d"), 8, 3)         // ERROR shape "3 heads"
+		nn.NewDropout(g, 1.5)                                // ERROR shape "1.5"
+		g.TrainFunc("F", func(f *builder.Func) {
+			x := f.Input("x", ir.F32, 1, 2, 3)
+			bn.Apply(fc.Apply(x))                 // ERROR shape "Linear" "3 features" "takes 4"
+			bn.Apply(x)                           // ERROR shape "[batch, 3, ...]"
+			bn.Apply(x.Index(1, 0))               // ERROR shape "more than one value"
+			lstm.From(x, x, x)                    // ERROR shape "[1 2 2]"
+			nn.MaxPool2d(x, 3)                    // ERROR shape "MaxPool2d" "does not fit"
+			nn.MaxPool2d(x, []int{1, 1, 1})       // ERROR shape "[1 1 1]"
+			nn.Interpolate(x, nn.Nearest)         // ERROR shape "Size or ScaleFactor"
+			nn.Attention(x, x, x, nn.Mask(x.T())) // ERROR shape "does not broadcast"
+		})
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
