@@ -33,6 +33,16 @@ func Eval(n *ir.Node, args ...*ir.Array) ([]*ir.Array, error) {
 	return arrays(results), err
 }
 
+// A Step evaluates a node that holds no region, as [Eval] does.
+type Step func(n *ir.Node, args ...*ir.Array) ([]*ir.Array, error)
+
+// Walk follows the control flow of a region, and leaves every other node to step.
+func Walk(r *ir.Region, args []*ir.Array, step Step) ([]*ir.Array, error) {
+	m := machine{ctx: context.Background(), step: step}
+	results, err := m.start(r, plain(args))
+	return arrays(results), err
+}
+
 // A value is an array and, in a trace, what is to blame for its elements.
 type value struct {
 	*ir.Array
@@ -60,6 +70,7 @@ type machine struct {
 	ctx    context.Context
 	host   Host
 	tracer *tracer // nil unless tracing
+	step   Step    // nil unless walking
 	lives  map[*ir.Region]map[*ir.Value]int
 }
 
@@ -137,6 +148,10 @@ func (m *machine) lastUses(r *ir.Region) map[*ir.Value]int {
 }
 
 func (m *machine) node(n *ir.Node, args []value) ([]value, error) {
+	if m.step != nil && len(n.Regions) == 0 {
+		results, err := m.step(n, arrays(args)...)
+		return plain(results), err
+	}
 	switch n.Op {
 	case ir.Once, ir.Kernel:
 		return m.region(n.Regions[0], args)

@@ -158,30 +158,9 @@ func filter[T any](list []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(list), func(x T) bool { return !keep(x) })
 }
 
-// report records d, unless an Allow accepts it: one on any of the sites, or on
-// a value of a line that d names.
+// report records d, unless an Allow accepts it.
 func (c *checker) report(d diag.Diagnostic, sites ...*ir.Value) {
-	named := func(pos diag.Pos) bool {
-		return pos != diag.Pos{} && (pos.SameLine(d.Pos) ||
-			slices.ContainsFunc(d.Related, func(r diag.Related) bool { return pos.SameLine(r.Pos) }))
+	if !flow.Allowed(c.allows, d, sites...) {
+		c.findings.Add(d)
 	}
-	for _, n := range c.allows {
-		if n.Attrs.Code != d.Code {
-			continue
-		}
-		v := bare(n.Args[0])
-		if named(n.Pos) || v.Def != nil && named(v.Def.Pos) ||
-			slices.ContainsFunc(sites, func(site *ir.Value) bool { return bare(site) == v }) {
-			return
-		}
-	}
-	c.findings.Add(d)
-}
-
-// bare returns v without the notes that were put on it.
-func bare(v *ir.Value) *ir.Value {
-	for v.Op() == ir.Allow || v.Op() == ir.Expect {
-		v = v.Def.Args[0]
-	}
-	return v
 }

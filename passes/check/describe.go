@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/internal/prose"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -20,7 +22,7 @@ func note(pos diag.Pos, format string, args ...any) diag.Related {
 
 // name returns what to call v in a message.
 func (f *function) name(v *ir.Value) string {
-	switch v = bare(v); {
+	switch v = flow.Bare(v); {
 	case f.version[v] != nil:
 		return f.version[v].Name
 	case f.ports[v] != nil:
@@ -36,27 +38,7 @@ func names(vs []*ir.Variable) string {
 	for i, v := range vs {
 		words[i] = v.Name
 	}
-	return list(words)
-}
-
-// list joins words as prose, and counts those past the first few.
-func list(words []string) string {
-	const shown = 4
-	switch n := len(words); {
-	case n > shown+1:
-		return fmt.Sprintf("%s and %d more", strings.Join(words[:shown], ", "), n-shown)
-	case n > 1:
-		return strings.Join(words[:n-1], ", ") + " and " + words[n-1]
-	}
-	return strings.Join(words, "")
-}
-
-// them returns the pronoun for n things.
-func them(n int) string {
-	if n == 1 {
-		return "it"
-	}
-	return "them"
+	return prose.List(words)
 }
 
 // optimizerName returns what to call opt in a message.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/internal/prose"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -68,15 +69,15 @@ func (p *pass) reportMisses(misses []miss) {
 		}
 		d, first := diag.Diagnostic{Code: diag.NoGradient, Pos: group[0].pos}, group[0]
 		if first.cut == nil {
-			d.Message = "no gradient: the loss does not depend on " + list(words)
-			d.Related, d.Fixes = p.disconnected(first.value, list(words))
+			d.Message = "no gradient: the loss does not depend on " + prose.List(words)
+			d.Related, d.Fixes = p.disconnected(first.value, prose.List(words))
 			d.Fixes = append(d.Fixes, "ask with OrZero, if a gradient of zero is meant")
 		} else {
 			p.f.c.blamed[first.cut] = true
-			d.Message = fmt.Sprintf("no gradient: every path from %s to the loss is cut, here by %s", list(words), called(first.cut))
+			d.Message = fmt.Sprintf("no gradient: every path from %s to the loss is cut, here by %s", prose.List(words), called(first.cut))
 			d.Related, d.Fixes = explainCut(first.cut)
 			if first.param != nil {
-				d.Fixes = append(d.Fixes, fmt.Sprintf("freeze %s, if this loss is not meant to train %s", list(words), them(len(words))))
+				d.Fixes = append(d.Fixes, fmt.Sprintf("freeze %s, if this loss is not meant to train %s", prose.List(words), prose.Them(len(words))))
 			}
 		}
 		p.f.c.report(d, sites...)
@@ -147,10 +148,10 @@ func (p *pass) leaves() diag.Related {
 		words = []string{"constants"}
 	}
 	pos := p.node.Pos
-	if loss := bare(p.loss); loss.Def != nil {
+	if loss := flow.Bare(p.loss); loss.Def != nil {
 		pos = loss.Def.Pos
 	}
-	return note(pos, "the loss reads only %s", list(words))
+	return note(pos, "the loss reads only %s", prose.List(words))
 }
 
 // readsNoParameter reports whether the loss is of inputs, states and constants
@@ -286,6 +287,6 @@ func (c *checker) reportUnreached(p *pass, ask *ir.Node, params []*ir.Variable, 
 		}
 	}
 	d.Related = append(d.Related, note(params[0].Pos, "%s is declared here", params[0].Name))
-	d.Fixes = append(d.Fixes, fmt.Sprintf("leave %s out of the optimizer, or remove %s", names(params), them(len(params))))
+	d.Fixes = append(d.Fixes, fmt.Sprintf("leave %s out of the optimizer, or remove %s", names(params), prose.Them(len(params))))
 	c.report(d, sites...)
 }

@@ -201,7 +201,7 @@ func (p *pass) leakedTargets() {
 				n.Attrs.Message, p.f.name(p.via(n.Results[0], training).Args[1])),
 			Fixes: []string{"call Detach on the target", "if both sides are meant to learn, call Allow(diag.TargetLeak) on it"},
 		}
-		if made := bare(n.Args[0]).Def; made != nil {
+		if made := flow.Bare(n.Args[0]).Def; made != nil {
 			d.Related = []diag.Related{note(made.Pos, "the target comes from this %s", called(made))}
 		}
 		p.f.c.report(d, n.Args[0], p.loss)

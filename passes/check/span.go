@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 )
@@ -198,7 +199,7 @@ func (f *function) branch(n *ir.Node, i int) span {
 // isShare reports whether the Div n is a sigmoid or a softmax written by hand:
 // a part, over a total of exponentials that holds it.
 func (f *function) isShare(n *ir.Node) bool {
-	part, total := bare(n.Args[0]), n.Args[1]
+	part, total := flow.Bare(n.Args[0]), n.Args[1]
 	for total.Op().Is(ir.View) {
 		total = total.Def.Args[0]
 	}

@@ -81,9 +81,9 @@ func (p *pass) mergeWith(first *pass) string {
 	switch {
 	case needs(p.reach.Set):
 		return ""
-	case bare(p.loss) == bare(first.loss) && plain:
+	case flow.Bare(p.loss) == flow.Bare(first.loss) && plain:
 		return "call Backward once, and use its Grads in both places"
-	case bare(p.loss) == bare(first.loss):
+	case flow.Bare(p.loss) == flow.Bare(first.loss):
 		return ""
 	case plain && !needs(p.depends.Set) && p.feedsOnlyItsOwn(first) && first.feedsOnlyItsOwn(p):
 		return "add the losses and call Backward once"

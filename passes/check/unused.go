@@ -141,7 +141,7 @@ func (p *pass) deadTerms() {
 			}
 			return
 		case n.Op.Is(ir.View) || n.Op == ir.Allow || n.Op == ir.Neg,
-			(n.Op == ir.Sum || n.Op == ir.Mean || n.Op == ir.Convert) && (moves[v] || bare(n.Args[0]).Op() == ir.Detach):
+			(n.Op == ir.Sum || n.Op == ir.Mean || n.Op == ir.Convert) && (moves[v] || flow.Bare(n.Args[0]).Op() == ir.Detach):
 			visit(n.Args[0], sum)
 			return
 		}

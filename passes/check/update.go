@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/internal/prose"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -23,7 +24,7 @@ func (c *checker) optimizers() {
 			c.report(diag.Diagnostic{
 				Code:    diag.DoubleUpdate,
 				Pos:     opt.Pos,
-				Message: fmt.Sprintf("double update: %s lists %s twice, so each Step would write %s twice", optimizerName(opt), names(twice), them(len(twice))),
+				Message: fmt.Sprintf("double update: %s lists %s twice, so each Step would write %s twice", optimizerName(opt), names(twice), prose.Them(len(twice))),
 				Fixes:   []string{"list each parameter once; a tied weight gets the sum of its gradients by itself"},
 			})
 		}
@@ -44,7 +45,7 @@ func (c *checker) reportFrozen(pos diag.Pos, what string, frozen []*ir.Variable,
 		Pos:     pos,
 		Message: fmt.Sprintf("frozen but updated: %s the frozen %s", what, names(frozen)),
 		Related: []diag.Related{note(frozen[0].FrozenAt, "frozen here")},
-		Fixes:   []string{fix, "remove the Freeze, to train " + them(len(frozen))},
+		Fixes:   []string{fix, "remove the Freeze, to train " + prose.Them(len(frozen))},
 	})
 }
 
@@ -189,9 +190,9 @@ func (p *pass) reportIdle(opt *ir.Optimizer, idle, replaced []*ir.Variable) {
 		Code:     diag.NotUpdated,
 		Severity: diag.Warning,
 		Pos:      idle[0].Pos,
-		Message:  fmt.Sprintf("not updated: the loss gives %s a gradient, but no function updates %s", names(idle), them(len(idle))),
+		Message:  fmt.Sprintf("not updated: the loss gives %s a gradient, but no function updates %s", names(idle), prose.Them(len(idle))),
 		Related:  []diag.Related{note(p.node.Pos, "the gradient comes from this Backward")},
-		Fixes:    []string{"update " + them(len(idle)) + " too", "call Freeze on " + them(len(idle)) + ", if that is meant"},
+		Fixes:    []string{"update " + prose.Them(len(idle)) + " too", "call Freeze on " + prose.Them(len(idle)) + ", if that is meant"},
 	}
 	switch holders := c.holders[idle[0]]; {
 	case len(holders) > 0:
@@ -201,8 +202,8 @@ func (p *pass) reportIdle(opt *ir.Optimizer, idle, replaced []*ir.Variable) {
 		d.Related = append(d.Related, note(opt.Pos, "%s holds %s instead, which nothing reads", optimizerName(opt), names(replaced)))
 		d.Fixes[0] = "make the optimizer after the layer is replaced, from the parameters that are in use"
 	case opt != nil:
-		d.Related = append(d.Related, note(opt.Pos, "%s does not hold %s", optimizerName(opt), them(len(idle))))
-		d.Fixes[0] = "add " + them(len(idle)) + " to the optimizer; Params lists only what is declared before it"
+		d.Related = append(d.Related, note(opt.Pos, "%s does not hold %s", optimizerName(opt), prose.Them(len(idle))))
+		d.Fixes[0] = "add " + prose.Them(len(idle)) + " to the optimizer; Params lists only what is declared before it"
 	}
 	sites := []*ir.Value{p.loss}
 	for value, v := range p.f.version {

@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/numeric"
+	"github.com/gradc/gradc/internal/probe"
 	"github.com/gradc/gradc/passes"
 )
 
@@ -16,7 +18,10 @@ var checkCommand = &command{
 	synopsis: "[-json] [MODEL]",
 	summary:  "print what is wrong with a model",
 	help: `Check prints the model's errors and warnings, each with its line, its code and
-fixes. It prints nothing for a sound model. The exit status is 1 if there is an error.`,
+fixes. It prints nothing for a sound model. The exit status is 1 if there is an error.
+
+Unlike gradc.Compile, it also evaluates the gradients at random inputs, which
+finds cancelled-param and dead-init.`,
 	setup: func(flags *flag.FlagSet) func(*model) error {
 		asJSON := flags.Bool("json", false, "print a JSON array, with an object for each finding")
 		return func(m *model) error {
@@ -49,7 +54,14 @@ func (m *model) diagnose() (diag.List, error) {
 	if more, ok := errors.AsType[diag.List](err); ok {
 		return append(m.findings, more...), nil
 	}
-	return m.findings, err
+	if err != nil {
+		return m.findings, err
+	}
+	more, skipped := numeric.Check(probe.Shrink(m.whole, m.resize))
+	if skipped != nil {
+		fmt.Fprintln(os.Stderr, "note:", skipped)
+	}
+	return append(m.findings, more...), nil
 }
 
 // A place is a position in JSON. It is empty where the model has no source.

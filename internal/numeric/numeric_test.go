@@ -1,0 +1,280 @@
+package numeric_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/gradtest"
+	"github.com/gradc/gradc/internal/numeric"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/loss"
+	"github.com/gradc/gradc/nn"
+	"github.com/gradc/gradc/optim"
+)
+
+type (
+	graph  = *builder.Graph
+	tensor = builder.Tensor
+)
+
+var (
+	zero   = builder.Fill(0)
+	random = builder.Normal(0.5)
+)
+
+// minimize trains all of g's parameters on a loss of the input x [batch, 4].
+func minimize(g graph, lossOf func(f *builder.Func, x tensor) tensor) {
+	opt := optim.NewAdam(g.Scope("adam"), g.Params())
+	g.TrainFunc("Step", func(f *builder.Func) {
+		opt.Step(lossOf(f, f.Input("x", ir.F32, 64, 4).Vary(0, "batch")).Backward())
+	})
+}
+
+// classify trains a net that turns [batch, 4] into scores.
+func classify(g graph, net func(x tensor) tensor) {
+	minimize(g, func(f *builder.Func, x tensor) tensor {
+		return loss.CrossEntropy(net(x), f.Input("y", ir.I64, 64).Vary(0, "batch"))
+	})
+}
+
+func run(t *testing.T, models map[string]func(graph)) {
+	for name, model := range models {
+		t.Run(name, func(t *testing.T) {
+			gradtest.Diagnostics(t, model)
+			built, _ := builder.Build(model)
+			if _, err := numeric.Check(built.Module); err != nil {
+				t.Error(err) // silence would prove nothing
+			}
+		})
+	}
+}
+
+func biasBeforeNorm(g graph) {
+	fc, norm := nn.NewLinear(g.Scope("fc"), 4, 4), nn.NewBatchNorm(g.Scope("norm"), 4)
+	classify(g, func(x tensor) tensor {
+		return norm.Apply(fc.Apply(x)) // WARNING cancelled-param "BatchNorm" "fc.bias"
+	})
+}
+
+func TestCancelled(t *testing.T) {
+	run(t, map[string]func(graph){
+		"batch norm": biasBeforeNorm,
+		"two layers back": func(g graph) {
+			fc1, fc2 := nn.NewLinear(g.Scope("fc1"), 4, 4), nn.NewLinear(g.Scope("fc2"), 4, 4)
+			classify(g, func(x tensor) tensor {
+				h := fc2.Apply(fc1.Apply(x))
+				return h.Sub(h.Mean(0)) // WARNING cancelled-param "Sub" "fc1.bias and fc2.bias"
+			})
+		},
+		"instance norm": func(g graph) {
+			w, b := g.Param("w", random, 2, 1, 2), g.Param("b", zero, 2, 1)
+			norm := nn.NewInstanceNorm(g.Scope("norm"), 2)
+			classify(g, func(x tensor) tensor {
+				h := nn.Conv(x.Unsqueeze(1), w).Add(b)
+				return norm.Apply(h).Flatten(1) // WARNING cancelled-param "GroupNorm" "of b,"
+			})
+		},
+		"a shift of all logits": func(g graph) {
+			w, shift := g.Param("w", random, 4, 3), g.Param("shift", zero)
+			minimize(g, func(f *builder.Func, x tensor) tensor {
+				return loss.CrossEntropy(x.MatMul(w).Add(shift), f.Input("y", ir.I64, 64).Vary(0, "batch")) // WARNING cancelled-param "CrossEntropy" "shift"
+			})
+		},
+		"key bias": func(g graph) {
+			q, k := nn.NewLinear(g.Scope("q"), 4, 4), nn.NewLinear(g.Scope("k"), 4, 4)
+			classify(g, func(x tensor) tensor {
+				return nn.Attention(q.Apply(x), k.Apply(x), x, nn.Causal()) // WARNING cancelled-param "Attention" "of k.bias,"
+			})
+		},
+		"a scale that is divided out": func(g graph) {
+			w, scale := g.Param("w", random, 4, 3), g.Param("scale", builder.Fill(1))
+			classify(g, func(x tensor) tensor {
+				h := x.MatMul(w).Mul(scale)
+				return h.Div(h.Norm(2, 1).Unsqueeze(1)) // WARNING cancelled-param "Div" "scale"
+			})
+		},
+		"a difference of scores": func(g graph) {
+			score := nn.NewLinear(g.Scope("score"), 4, 1)
+			minimize(g, func(_ *builder.Func, x tensor) tensor {
+				return score.Apply(x).Sub(score.Apply(x.Sin())).LogSigmoid().Mean() // WARNING cancelled-param "score.bias"
+			})
+		},
+		"inside a loop": func(g graph) {
+			fc := nn.NewLinear(g.Scope("fc"), 4, 4)
+			classify(g, func(x tensor) tensor {
+				last, _ := builder.Scan(x, x.Expand(3, -1, -1), func(h, row tensor) (tensor, tensor) {
+					y, _, _ := fc.Apply(h.Add(row)).Standardize(1e-5, 0) // WARNING cancelled-param "Standardize" "fc.bias"
+					return y.Tanh(), y
+				})
+				return last
+			})
+		},
+		"allowed": func(g graph) {
+			fc, norm := nn.NewLinear(g.Scope("fc"), 4, 4), nn.NewBatchNorm(g.Scope("norm"), 4)
+			classify(g, func(x tensor) tensor { return norm.Apply(fc.Apply(x)).Allow(diag.CancelledParam) })
+		},
+		"twin: ReLU between": func(g graph) {
+			fc, norm := nn.NewLinear(g.Scope("fc"), 4, 4), nn.NewBatchNorm(g.Scope("norm"), 4)
+			classify(g, func(x tensor) tensor { return norm.Apply(fc.Apply(x).ReLU()) })
+		},
+		"twin: layer norm": func(g graph) {
+			fc, norm := nn.NewLinear(g.Scope("fc"), 4, 4), nn.NewLayerNorm(g.Scope("norm"), 4)
+			classify(g, func(x tensor) tensor { return norm.Apply(fc.Apply(x)) })
+		},
+		"twin: vanishing": func(g graph) {
+			b := g.Param("b", zero, 4)
+			classify(g, func(x tensor) tensor {
+				x = x.Add(b)
+				for range 40 {
+					x = x.Sigmoid().Sub(0.5)
+				}
+				return x
+			})
+		},
+		"twin: tiny weight": func(g graph) {
+			b := g.Param("b", zero, 4)
+			classify(g, func(x tensor) tensor { return x.Add(b.Mul(1e-14)) })
+		},
+		"twin: rare inputs": func(g graph) {
+			b := g.Param("b", zero, 4)
+			classify(g, func(x tensor) tensor { return builder.Where(x.Gt(1e6), x.Add(b), x) })
+		},
+		"twin: a weight that grows with time": func(g graph) {
+			b, step := g.Param("b", zero, 4), g.WithType(ir.I64).State("step", zero)
+			classify(g, func(x tensor) tensor {
+				return x.Add(b.Mul(step.To(ir.F32)))
+			})
+		},
+	})
+}
+
+func TestDeadInit(t *testing.T) {
+	run(t, map[string]func(graph){
+		"both factors": func(g graph) {
+			a := g.Param("a", zero, 4, 2)
+			b := g.Param("b", zero, 2, 4)
+			classify(g, func(x tensor) tensor {
+				return x.Add(x.MatMul(a).MatMul(b)) // WARNING dead-init "MatMul" "a and b" "b starts at 0"
+			})
+		},
+		"one message for all that follows": func(g graph) {
+			norm := nn.NewLayerNorm(g.Scope("norm"), 4)
+			layer := func(name string) *nn.Linear {
+				return nn.NewLinear(g.Scope(name), 4, 4, nn.WeightInit(zero), nn.BiasInit(zero))
+			}
+			fc1, fc2, fc3 := layer("fc1"), layer("fc2"), layer("fc3")
+			classify(g, func(x tensor) tensor {
+				h := fc2.Apply(fc1.Apply(norm.Apply(x)).Tanh()).Tanh()
+				return fc3.Apply(h) // WARNING dead-init "fc3.weight" "norm.weight"
+			})
+		},
+		"ReLU at zero": func(g graph) {
+			fc1 := nn.NewLinear(g.Scope("fc1"), 4, 8, nn.WeightInit(zero), nn.BiasInit(zero))
+			fc2 := nn.NewLinear(g.Scope("fc2"), 8, 3)
+			classify(g, func(x tensor) tensor {
+				h := fc1.Apply(x).ReLU() // WARNING dead-init "fc1.weight and fc1.bias"
+				return fc2.Apply(h)
+			})
+		},
+		"ReLU far below zero": func(g graph) {
+			fc := nn.NewLinear(g.Scope("fc"), 4, 8, nn.BiasInit(builder.Fill(-100)))
+			classify(g, func(x tensor) tensor { return fc.Apply(x).ReLU() }) // WARNING dead-init "ReLU" "fc.bias starts at -100"
+		},
+		"a square": func(g graph) {
+			s := g.Param("s", zero, 4)
+			classify(g, func(x tensor) tensor { return x.Mul(s.Square()) }) // WARNING dead-init "Square"
+		},
+		"embeddings": func(g graph) {
+			users, items := g.Param("users", zero, 100, 4), g.Param("items", zero, 3, 4)
+			minimize(g, func(f *builder.Func, x tensor) tensor {
+				ids := func(name string) tensor { return f.Input(name, ir.I64, 64).Vary(0, "batch") }
+				p := users.IndexSelect(0, ids("user")).Mul(items.IndexSelect(0, ids("item"))) // WARNING dead-init "Mul" "users and items"
+				return loss.BCEWithLogits(p, x)
+			})
+		},
+		"allowed": func(g graph) {
+			a, b := g.Param("a", zero, 4, 2), g.Param("b", zero, 2, 4)
+			classify(g, func(x tensor) tensor { return x.MatMul(a).MatMul(b).Allow(diag.DeadInit) })
+		},
+		"twin: one factor": func(g graph) {
+			a, b := g.Param("a", random, 4, 2), g.Param("b", zero, 2, 4)
+			classify(g, func(x tensor) tensor { return x.MatMul(a).MatMul(b) })
+		},
+		"twin: one wakes the next": func(g graph) {
+			w, b, v := g.Param("w", zero, 4, 4), g.Param("b", zero, 4), g.Param("v", zero, 4, 4)
+			classify(g, func(x tensor) tensor { return x.MatMul(w).Add(b).MatMul(v).Add(b) })
+		},
+		"twin: data": func(g graph) {
+			a, b := g.Param("a", builder.Data([]float32{1, 2, 3, 4}), 4), g.Param("b", zero, 4)
+			classify(g, func(x tensor) tensor { return x.Mul(a).Mul(b) })
+		},
+		"twin: a state": func(g graph) {
+			a, gate := g.Param("a", zero, 4), g.State("gate", zero)
+			classify(g, func(x tensor) tensor { return x.Mul(a).Mul(gate) })
+		},
+		"twin: another function sets one": func(g graph) {
+			a, b := g.Param("a", zero, 4), g.Param("b", zero, 4)
+			classify(g, func(x tensor) tensor { return x.Mul(a).Mul(b) })
+			g.Func("Reset", func(f *builder.Func) { a.Assign(f.Input("a", ir.F32, 4)) })
+		},
+	})
+}
+
+func TestOwnLayersAreSilent(t *testing.T) {
+	run(t, map[string]func(graph){
+		"sequences": func(g graph) {
+			net := nn.Sequential{
+				nn.NewEmbedding(g.Scope("embed"), 5, 4),
+				nn.NewTransformerEncoderLayer(g.Scope("block"), 4, 2, 8),
+				nn.NewMultiheadAttention(g.Scope("attention"), 4, 2),
+				nn.NewLSTM(g.Scope("lstm"), 4, 4),
+				nn.NewGRU(g.Scope("gru"), 4, 4),
+				nn.NewRMSNorm(g.Scope("norm"), 4),
+			}
+			opt := optim.NewAdam(g.Scope("adam"), g.Params())
+			g.TrainFunc("Step", func(f *builder.Func) {
+				opt.Step(loss.CrossEntropy(net.Apply(f.Input("tokens", ir.I64, 2, 3)).Mean(1), f.Input("y", ir.I64, 2)).Backward())
+			})
+		},
+		"images": func(g graph) {
+			net := nn.Sequential{
+				nn.NewConv2d(g.Scope("conv"), 1, 4, 1, nn.NoBias()),
+				nn.NewBatchNorm(g.Scope("norm"), 4, nn.WeightInit(zero)),
+				nn.NewDropout(g.Scope("dropout"), 0.5),
+				nn.NewConvTranspose2d(g.Scope("up"), 4, 4, 2),
+				nn.NewGroupNorm(g.Scope("groups"), 2, 4),
+			}
+			classify(g, func(x tensor) tensor { return nn.MaxPool2d(net.Apply(x.Reshape(-1, 1, 2, 2)), 2).Flatten(1) })
+		},
+	})
+}
+
+func TestCompileDoesNotEvaluate(t *testing.T) {
+	p, err := gradc.Compile(biasBeforeNorm, gradc.Backend("interpreter"))
+	if err != nil || len(p.Warnings()) > 0 {
+		t.Errorf("Compile reports %v", err)
+	}
+}
+
+func TestSaysWhatItCannotEvaluate(t *testing.T) {
+	for want, guard := range map[string]func(*builder.Func, tensor) tensor{
+		"x is huge": func(f *builder.Func, x tensor) tensor {
+			f.Check(x.Gt(1e9).All(), "x is huge")
+			return x
+		},
+		"a While does not end": func(_ *builder.Func, x tensor) tensor {
+			return builder.While(x, func(x tensor) tensor { return x.Sum().Lt(1e9) }, tensor.Tanh)
+		},
+	} {
+		built, _ := builder.Build(func(g graph) {
+			w := g.Param("w", random, 4)
+			minimize(g, func(f *builder.Func, x tensor) tensor { return guard(f, x).Mul(w).Sum() })
+		})
+		if _, err := numeric.Check(built.Module); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,43 @@
+package probe
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/ir"
+)
+
+// smallSize is enough of a batch or a sequence for every gradient to show.
+const smallSize = 8
+
+// A Resize builds a model's function again at other sizes.
+type Resize func(name string, sizes map[string]int) (*ir.Func, error)
+
+// Shrink returns the module with its varying axes at small sizes, which
+// makes it cheap to evaluate. A function that does not fit those keeps its own.
+func Shrink(module *ir.Module, resize Resize) *ir.Module {
+	m := *module
+	m.Funcs = slices.Clone(m.Funcs)
+	for i, f := range m.Funcs {
+		sizes := map[string]int{}
+		for j, port := range f.Params {
+			for _, axis := range port.Varying {
+				if f.Body.Params[j].Shape[axis.Index] > smallSize {
+					sizes[axis.Name] = smallSize
+				}
+			}
+		}
+		if small := resize.try(f.Name, sizes); small != nil {
+			m.Funcs[i] = small
+		}
+	}
+	return &m
+}
+
+// try returns nil if the body fails or panics at sizes that its author never asked for.
+func (resize Resize) try(name string, sizes map[string]int) (f *ir.Func) {
+	defer func() { _ = recover() }()
+	if len(sizes) > 0 {
+		f, _ = resize(name, sizes)
+	}
+	return f
+}
