@@ -34,14 +34,17 @@ func Findings(model func(*builder.Graph)) diag.List {
 // Check returns an error unless the findings of model are exactly those that
 // the comments in its source expect. A finding in a function that the model
 // calls is expected at the line of the call.
-func Check(model func(*builder.Graph)) error {
+func Check(model func(*builder.Graph)) error { return Compare(model, Findings(model)) }
+
+// Compare is like [Check], for findings that the caller has gathered.
+func Compare(model func(*builder.Graph), findings diag.List) error {
 	src, err := locate(model)
 	if err != nil {
 		return err
 	}
 	var errs []error
 	wanted := src.wanted
-	for _, d := range Findings(model) {
+	for _, d := range findings {
 		line := src.line(d.Pos)
 		if i := slices.IndexFunc(wanted, func(w want) bool { return w.line == line && w.matches(d) }); i >= 0 {
 			wanted = slices.Delete(wanted, i, i+1)

@@ -13,8 +13,10 @@ import (
 // String prints the plan: each task with the places that it reads and writes,
 // and after it the buffers that it frees. "@512" is the buffer at that offset in
 // the arena, and "[turn]" the row of one that belongs to a loop's current turn.
-func (p *Plan) String() string {
-	w := printer{plan: p, frees: map[int][]*Buffer{}}
+func (p *Plan) String() string { return p.print(nil) }
+
+func (p *Plan) print(names map[*Buffer]string) string {
+	w := printer{plan: p, names: names, frees: map[int][]*Buffer{}}
 	for _, b := range p.Buffers {
 		w.frees[b.Last] = append(w.frees[b.Last], b)
 	}
@@ -36,6 +38,7 @@ func (p *Plan) String() string {
 type printer struct {
 	strings.Builder
 	plan   *Plan
+	names  map[*Buffer]string // in place of offsets; may be nil
 	frees  map[int][]*Buffer // by time
 	indent int
 }
@@ -97,6 +100,9 @@ func (w *printer) place(at Place) string {
 		name = "key"
 	case program.InConstant:
 		name = "const"
+	}
+	if own, ok := w.names[at.Buffer]; ok {
+		name = own
 	}
 	if len(at.Strides) > 0 {
 		name += "[turn]"

@@ -1,0 +1,87 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"strconv"
+	"strings"
+
+	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/ir"
+)
+
+// Outline is like [Plan.String], with [Plan.Names] in place of offsets. A change
+// to one layer moves most offsets, but renames nothing in the other layers.
+func (p *Plan) Outline() string { return p.print(p.Names()) }
+
+// Names names each buffer of the arena and the cache after the op that first
+// writes it, such as "@d.fc1.dot".
+func (p *Plan) Names() map[*Buffer]string {
+	names, taken := map[*Buffer]string{}, map[string]int{}
+	give := func(b *Buffer, base string) {
+		prefix, ours := map[program.Space]string{program.InArena: "@", program.InCache: "cache@"}[b.Space]
+		if !ours || names[b] != "" {
+			return
+		}
+		base = prefix + strings.Trim(strconv.Quote(base), `"`)
+		names[b] = base
+		if taken[base]++; taken[base] > 1 {
+			names[b] += "#" + strconv.Itoa(taken[base])
+		}
+	}
+	for t := range p.Tasks() {
+		for i, at := range t.Out {
+			give(at.Buffer, t.stem(i))
+		}
+	}
+	for _, b := range p.Buffers {
+		give(b, "empty") // no task writes it
+	}
+	return names
+}
+
+// stem names the i'th result. An op outside any scope takes that of another in its kernel.
+func (t *Task) stem(i int) string {
+	n := t.Maker(i)
+	if n == nil {
+		return "copy"
+	}
+	scope := n.Scope
+	for j := 0; scope == "" && t.Kernel != nil && j < len(t.Kernel.Nodes); j++ {
+		scope = t.Kernel.Nodes[j].Scope
+	}
+	name := strings.TrimPrefix(scope+"."+string(n.Op), ".")
+	if n.Gradient {
+		return "d." + name
+	}
+	return name
+}
+
+// Maker returns the node that computes the task's i'th result, or nil for a copy.
+func (t *Task) Maker(i int) *ir.Node {
+	if t.Kernel == nil {
+		return t.Node
+	}
+	v := t.Kernel.Results[i]
+	for v.Def != nil && len(v.Def.Args) > 0 && (kernel.IsFree(v) || v.Op().Is(ir.Effect)) {
+		v = v.Def.Args[0]
+	}
+	return cmp.Or(v.Def, t.Node)
+}
+
+// Tasks yields all tasks in the order of their times.
+func (p *Plan) Tasks() iter.Seq[*Task] {
+	return func(yield func(*Task) bool) { walkTasks(yield, p.Prepare, p.Compute, p.Commit) }
+}
+
+func walkTasks(yield func(*Task) bool, lists ...[]*Task) bool {
+	for _, tasks := range lists {
+		for _, t := range tasks {
+			if !yield(t) || !walkTasks(yield, t.Body, t.Else) {
+				return false
+			}
+		}
+	}
+	return true
+}
