@@ -6,9 +6,6 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-// A reduction removes the axes that it is given, or all of them if it is given
-// none. To keep them, call Unsqueeze with the same axes on the result.
-
 // Sum adds up the elements along axes, or all of them. The result lacks those
 // axes; [Tensor.Unsqueeze] puts them back. Bools and bytes add up to an I64.
 func (t Tensor) Sum(axes ...int) Tensor {

@@ -136,7 +136,7 @@ func (t Tensor) Expand(dims ...int) Tensor {
 }
 
 // Broadcast expands the values to one shape. It says that this is meant, so
-// that it is no [diag.OuterBroadcast].
+// that [N,1] with [N] is not reported as a mistake.
 func Broadcast(values ...Value) []Tensor {
 	ts, operands := unpack(values)
 	return several("Broadcast", len(ts), func(b *build) []Tensor {

@@ -59,8 +59,8 @@ func (c config) masked(scores builder.Tensor) (_, allowed builder.Tensor) {
 	}
 	if c.keyPadding != nil {
 		padding := builder.TensorOf(c.keyPadding)
-		if padding.Rank() != 2 || padding.DType() != ir.Bool {
-			padding = padding.Graph().Errorf("KeyPadding takes bool[batch, keys], not %v", padding)
+		if padding.Rank() != 2 || padding.DType() != ir.Bool || scores.Rank() < 3 {
+			padding = g.Errorf("KeyPadding takes bool[batch, keys] for scores [batch, ..., queries, keys], not %v for %v", padding, scores)
 		}
 		for range scores.Rank() - 2 {
 			padding = padding.Unsqueeze(1)
@@ -91,6 +91,10 @@ func Rotary(x, positions builder.Value, opts ...Option) builder.Tensor {
 func (c config) rotate(x, positions builder.Tensor) builder.Tensor {
 	if x.Rank() < 2 || x.Dim(-1)%2 != 0 || !(c.rotary > 0) {
 		return x.Graph().Errorf("rotary positions need a positive base and [..., time, width] of even width, not %v and %v", c.rotary, x)
+	}
+	if positions.Rank() != 1 && positions.Rank() != x.Rank()-1 || positions.Dim(-1) != x.Dim(-2) {
+		return x.Graph().Errorf("the positions for %v must be [%d], or have an axis for each of its own but the last, not %v",
+			x, x.Dim(-2), positions)
 	}
 	half := x.Dim(-1) / 2
 	rates := make([]float64, half)

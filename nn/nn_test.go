@@ -74,6 +74,57 @@ func TestLayersTrainWithNoFinding(t *testing.T) {
 	}
 }
 
+// The roots and the unused second results inside the library are not the user's mistakes.
+func TestUsualFormsRaiseNoFinding(t *testing.T) {
+	type T = builder.Tensor
+	plain := func(f nn.Func) func(*builder.Graph) nn.Layer { return func(*builder.Graph) nn.Layer { return f } }
+	first := func(a, _ T) T { return a }
+	for name, declare := range map[string]func(*builder.Graph) nn.Layer{
+		"normalize": plain(func(x T) T { return nn.Normalize(x, -1, nn.P(3)) }),
+		"cosine":    plain(func(x T) T { return nn.CosineSimilarity(x, x.Flip(), 2) }),
+		"pdist":     plain(func(x T) T { return nn.Pdist(x) }),
+		"std":       plain(func(x T) T { return x.Std(-1) }),
+		"acos":      plain(func(x T) T { return x.Clamp(-0.99, 0.99).Acos() }),
+		"log":       plain(func(x T) T { return x.ClampMin(1e-6).Log().LogAddExp(x) }),
+		"max":       plain(func(x T) T { return first(x.Max(2)) }),
+		"topk":      plain(func(x T) T { return first(x.TopK(2, 2)) }),
+		"chunk":     plain(func(x T) T { return x.Chunk(2, 2)[0] }),
+		"rms":       func(g *builder.Graph) nn.Layer { return nn.NewRMSNorm(g, 4) },
+		"group":     func(g *builder.Graph) nn.Layer { return nn.NewGroupNorm(g, 1, 2) },
+		"batch":     func(g *builder.Graph) nn.Layer { return nn.NewBatchNorm(g, 2) },
+		"block": func(g *builder.Graph) nn.Layer {
+			return nn.NewTransformerEncoderLayer(g, 4, 2, 3, nn.RotaryBase(9), nn.Causal())
+		},
+		"gru": func(g *builder.Graph) nn.Layer {
+			gru := nn.NewGRU(g, 4, 3, nn.Layers(2), nn.DropRate(0.5))
+			return nn.Func(func(x T) T { return first(gru.From(x, g.Const(0.0, 2, 2, 3))) })
+		},
+		"last state": func(g *builder.Graph) nn.Layer {
+			lstm := nn.NewLSTM(g, 4, 3, nn.Bidirectional())
+			return nn.Func(func(x T) T {
+				_, h, _ := lstm.From(x, g.Const(0.0, 2, 2, 3), g.Const(0.0, 2, 2, 3))
+				return h
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			prog := compile(t, func(g *builder.Graph) {
+				model := nn.Sequential{nn.NewLinear(g.Scope("fc"), 1, 4), nn.Func(T.ReLU), declare(g.Scope("layer"))}
+				groups := []*optim.Optimizer{optim.NewSGD(g.Scope("sgd"), g.Params()[:1]), optim.NewAdam(g.Scope("adam"), g.Params()[1:])}
+				g.TrainFunc("Step", func(f *builder.Func) {
+					grads := model.Apply(f.Input("x", ir.F32, 3, 2, 1).Vary(0, "time")).Mean().Backward()
+					for _, opt := range groups {
+						opt.Step(grads)
+					}
+				})
+			})
+			if err := prog.Func("Step").Call([]float32{0, -9}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
 func TestDropout(t *testing.T) {
 	prog := compile(t, func(g *builder.Graph) {
 		drop, ones := nn.NewDropout(g, 0.25), g.Const(1.0, 4000)

@@ -198,25 +198,25 @@ func TestTrace(t *testing.T) {
 		{vector(1, nan), func(b builder, x value) value { return b.Sum(x, 0) }, "the input x holds NaN at [1]"},
 		{vector(-1., 0), func(b builder, x value) value {
 			harmless := b.Select(positive(b, x), b.Op(ir.Sqrt, x), x)
-			b.Origin.Gradient = true
+			b.Origin = ir.Origin{Call: "Log", Gradient: true}
 			return b.Sum(b.Div(b.Like(x, 1), harmless), 0)
-		}, "div(1, 0) in the derivative of the op made +Inf in the backward pass"},
+		}, "the derivative of Log made +Inf in the backward pass, by div(1, 0)"},
 		{vector(-1., 1000), func(b builder, x value) value {
 			e := b.Op(ir.Exp, b.Select(positive(b, x), x, b.Like(x, -inf)))
 			return b.Div(e, e)
-		}, "exp(1000) made +Inf in the forward pass"},
+		}, "exp made +Inf in the forward pass, by exp(1000)"},
 		{vector(-1., 1), func(b builder, x value) value {
 			masked := b.Select(positive(b, x), x, b.Like(x, -inf))
 			return b.Op(ir.Exp, b.Sub(masked, masked))
-		}, "sub(-Inf, -Inf) made NaN in the forward pass"},
+		}, "sub made NaN in the forward pass, by sub(-Inf, -Inf)"},
 		{vector(-1., 0), func(b builder, x value) value {
 			both := b.Add(b.Op(ir.Sqrt, x), b.Op(ir.Log, x))
 			outer := b.Dot(ir.Formula{X: "m", Y: "n", Out: "mn"}, both, b.Like(x, 2))
 			return b.SliceAxis(outer, 0, 1, 1, 1)
-		}, "log(0) made -Inf in the forward pass"},
+		}, "log made -Inf in the forward pass, by log(0)"},
 		{vector(1., 0, 2), func(b builder, x value) value {
 			return b.Sum(runningSum(b, x, false, ir.Log), 0)
-		}, "log(0) made -Inf in the forward pass"},
+		}, "log made -Inf in the forward pass, by log(0)"},
 	}
 	for _, tt := range tests {
 		b := rewrite.New(tt.x.Type)

@@ -48,7 +48,8 @@ func (c *Cause) Pos() diag.Pos {
 	return c.Port.Pos
 }
 
-// String returns a clause such as "log(0) at model.go:12 made -Inf in the forward pass".
+// String returns a clause such as "Rsqrt at model.go:12 made +Inf in the forward
+// pass, by div(1, 0)".
 func (c *Cause) String() string {
 	if c.Port != nil {
 		kind := "input"
@@ -57,20 +58,22 @@ func (c *Cause) String() string {
 		}
 		return fmt.Sprintf("the %s %s holds %v%s", kind, c.Port.Name, c.Value, place(c.Index))
 	}
-	op, pass := string(c.Node.Op), "forward"
-	if c.Operands != nil {
-		op += "(" + strings.Join(c.Operands, ", ") + ")"
+	n, pass := c.Node, "forward"
+	op := cmp.Or(n.Call, string(n.Op))
+	if n.Gradient {
+		op, pass = "the derivative of "+cmp.Or(n.Call, "the op"), "backward"
 	}
-	if c.Node.Gradient {
-		op, pass = op+" in the derivative of the op", "backward"
-	}
-	if pos := c.Node.Pos.String(); pos != "" {
+	if pos := n.Pos.String(); pos != "" {
 		op += " at " + pos
 	}
-	if c.Node.Scope != "" {
-		op += " (" + c.Node.Scope + ")"
+	if n.Scope != "" {
+		op += " (" + n.Scope + ")"
 	}
-	return fmt.Sprintf("%s made %v in the %s pass", op, c.Value, pass)
+	text := fmt.Sprintf("%s made %v in the %s pass", op, c.Value, pass)
+	if c.Operands != nil {
+		text += fmt.Sprintf(", by %s(%s)", n.Op, strings.Join(c.Operands, ", "))
+	}
+	return text
 }
 
 // deliberate reports whether c is an infinity that the model asks for, as a mask does.

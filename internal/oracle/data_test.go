@@ -14,6 +14,7 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/codegen"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -138,10 +139,8 @@ func (s setting) String() string { return s.backend + " " + s.float.String() }
 // settings returns each float type on each back end that runs here.
 var settings = sync.OnceValue(func() []setting {
 	var all []setting
-	for _, name := range []string{"interpreter", "avx512", "avx2", "neon", "go"} {
-		if _, err := gradc.Compile(func(*builder.Graph) {}, gradc.Backend(name)); err == nil || name == "interpreter" {
-			all = append(all, setting{name, ir.F32}, setting{name, ir.F64})
-		}
+	for _, name := range append(codegen.Targets(), "interpreter") {
+		all = append(all, setting{name, ir.F32}, setting{name, ir.F64})
 	}
 	return all
 })
@@ -189,6 +188,10 @@ func (s setting) compare(t *testing.T, what string, got *gradc.Tensor, want *ten
 	if got.DType() != want.dtype(s.float) || !slices.Equal(got.Shape(), want.Shape) {
 		t.Errorf("%v: %s is %v%v, want %v%v", s, what, got.DType(), got.Shape(), want.dtype(s.float), want.Shape)
 		return
+	}
+	if s.float == ir.F64 {
+		// The tolerances are for F32. No tighter will do: PyTorch rounds a few constants to F32.
+		tol = tolerance{tol.Rtol * 1e-3, tol.Atol * 1e-3}
 	}
 	for i, g := range elements(got) {
 		w := float64(want.Data[i])
