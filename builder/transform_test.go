@@ -12,6 +12,7 @@ import (
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/irtest"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/plan"
 )
 
 func someFloats(seed uint64, shape ...int) []float64 {
@@ -123,6 +124,39 @@ func TestCheckpointSavesNothingFromInside(t *testing.T) {
 				t.Errorf("a %s reads from before the barrier\n%v", n.Op, f)
 			}
 		}
+	}
+}
+
+func TestCheckpointHalvesTheArenaOfADeepNetwork(t *testing.T) {
+	const layers, perBlock, batch, width = 32, 4, 1024, 32
+	arena := func(apply func(func(Tensor) Tensor, Tensor) Tensor) int {
+		f, err := irtest.Model(func(g *Graph) func(*Func) []Tensor {
+			var ws []*Variable
+			for i := range layers {
+				ws = append(ws, g.Param(fmt.Sprint("w", i), Fill(1), width, width))
+			}
+			return func(f *Func) []Tensor {
+				h := f.Input("x", ir.F64, batch, width)
+				for block := range slices.Chunk(ws, perBlock) {
+					h = apply(func(h Tensor) Tensor {
+						for _, w := range block {
+							h = h.Linear(w).Tanh()
+						}
+						return h
+					}, h)
+				}
+				return Grad(h.Square().Sum(), ws...)
+			}
+		}).Lower("")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return plan.Make(f).Arena
+	}
+	with, without := arena(Checkpoint), arena(func(f func(Tensor) Tensor, x Tensor) Tensor { return f(x) })
+	t.Logf("%d bytes with checkpoints, %d without", with, without)
+	if 2*with > without {
+		t.Error("the arena is not halved")
 	}
 }
 
