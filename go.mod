@@ -33,3 +33,5 @@ require (
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/text v0.28.0 // indirect
 )
+
+tool github.com/gradc/gradc/cmd/gradc

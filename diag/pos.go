@@ -1,8 +1,10 @@
 package diag
 
 import (
+	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"unique"
@@ -89,5 +91,15 @@ func isLibrary(f runtime.Frame) bool {
 		return true
 	}
 	rest, inModule := strings.CutPrefix(f.Function, "github.com/gradc/gradc")
-	return inModule && !strings.HasPrefix(rest, "/examples/") && !strings.HasSuffix(f.File, "_test.go")
+	// Where Go inlines a function of gradc's into the user's, it names that function's
+	// closures after the user's. Only their file tells them apart.
+	dir := path.Dir(f.File)
+	inlined := path.Dir(dir) == sourceRoot && slices.Contains([]string{"builder", "nn", "loss", "optim", "onnx"}, path.Base(dir))
+	return (inlined || inModule && !strings.HasPrefix(rest, "/examples/")) && !strings.HasSuffix(f.File, "_test.go")
 }
+
+// sourceRoot is gradc's folder, as call stacks spell it.
+var sourceRoot = func() string {
+	_, file, _, _ := runtime.Caller(0)
+	return path.Dir(path.Dir(file))
+}()

@@ -47,7 +47,7 @@ func (m *Module) LoadFrom(r io.Reader, opts ...Option) error {
 }
 
 func (m *Module) load(opts []Option, read func(*loader) error) error {
-	sel, err := newSelection(opts)
+	sel, err := m.selection(opts)
 	if err != nil {
 		return err
 	}

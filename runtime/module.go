@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	goruntime "runtime"
@@ -26,6 +27,7 @@ type Module struct {
 
 // A model is what a module shares with its forks.
 type model struct {
+	err       error // why a generated model did not start; it then has nothing else
 	backend   string
 	threads   int
 	varNames  []string
@@ -132,7 +134,7 @@ func (m *Module) Func(name string) *Func {
 	if i, ok := m.funcIndex[name]; ok {
 		return m.funcs[i]
 	}
-	return &Func{err: fmt.Errorf("no function is named %q; there are %s", name, list(m.funcNames))}
+	return &Func{err: cmp.Or(m.err, fmt.Errorf("no function is named %q; there are %s", name, list(m.funcNames)))}
 }
 
 // Fork returns a module that has its own copy of the variables in the given
@@ -142,7 +144,7 @@ func (m *Module) Func(name string) *Func {
 // A fork draws its own random numbers, which depend on m's seed and on how many
 // forks m has made before.
 func (m *Module) Fork(private ...string) (*Module, error) {
-	if err := checkScopes(private, m.varNames); err != nil {
+	if err := cmp.Or(m.err, checkScopes(private, m.varNames)); err != nil {
 		return nil, fmt.Errorf("fork: %w", err)
 	}
 	var copied []int

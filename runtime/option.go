@@ -74,7 +74,10 @@ type selection struct {
 
 type rename struct{ old, new string }
 
-func newSelection(opts []Option) (*selection, error) {
+func (m *Module) selection(opts []Option) (*selection, error) {
+	if m.err != nil {
+		return nil, m.err
+	}
 	s := new(selection)
 	for _, o := range opts {
 		if o.module != nil {

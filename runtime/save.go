@@ -44,7 +44,7 @@ func (m *Module) SaveTo(w io.Writer, opts ...Option) error {
 }
 
 func (m *Module) save(w io.Writer, opts []Option) error {
-	sel, err := newSelection(opts)
+	sel, err := m.selection(opts)
 	if err != nil {
 		return err
 	}

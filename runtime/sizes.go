@@ -14,7 +14,8 @@ const unknown = -1
 
 // inferSizes sets fr.sizes from the inputs. It finds every input that does not fit
 // them, so that a wrong argument never causes a compilation.
-func (d *definition) inferSizes(fr *frame) error {
+func (fn *function) inferSizes(fr *frame) error {
+	d := fn.definition
 	if len(fr.sizes) == 0 {
 		return nil
 	}
@@ -43,6 +44,9 @@ func (d *definition) inferSizes(fr *frame) error {
 			if s >= 0 {
 				fr.sizes[s], progress = size, true
 			}
+		}
+		if !progress && fn.module.specialize == nil {
+			return fn.chooseGenerated(fr)
 		}
 		if !progress {
 			return d.ambiguous(fr.sizes)

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ func (m *Module) Variables() []Spec {
 func (m *Module) lookup(name string) (int, error) {
 	i, ok := m.varIndex[name]
 	if !ok {
-		return 0, fmt.Errorf("no variable has that name; there are %s", list(m.varNames))
+		return 0, cmp.Or(m.err, fmt.Errorf("no variable has that name; there are %s", list(m.varNames)))
 	}
 	return i, nil
 }

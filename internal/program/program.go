@@ -129,6 +129,10 @@ type Step struct {
 	Nanos    int // a rough time for all tiles on one thread
 	Failures []int
 
+	// For a profile of Run.
+	Name         string
+	FLOPs, Bytes int
+
 	// For Copy, Repeat, Branch and While.
 	Count      int
 	Body, Else []Step

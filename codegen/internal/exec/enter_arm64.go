@@ -1,13 +1,6 @@
 package exec
 
-import (
-	"unsafe"
-
-	"github.com/gradc/gradc/codegen/internal/loop"
-)
-
-// Targets returns the native targets that this processor runs: NEON is part of arm64.
-func Targets() []loop.Target { return []loop.Target{loop.NEON} }
+import "unsafe"
 
 // enter calls code with denormals flushed to zero.
 //

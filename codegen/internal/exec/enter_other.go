@@ -2,14 +2,7 @@
 
 package exec
 
-import (
-	"unsafe"
-
-	"github.com/gradc/gradc/codegen/internal/loop"
-)
-
-// Targets returns the native targets that this processor runs: none.
-func Targets() []loop.Target { return nil }
+import "unsafe"
 
 func enter(*byte, *unsafe.Pointer, int, int) int { panic("exec: no target runs on this processor") }
 

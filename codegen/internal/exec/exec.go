@@ -4,10 +4,20 @@ package exec
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"unsafe"
 
+	"github.com/gradc/gradc/codegen/internal/loop"
+	"github.com/gradc/gradc/internal/isa"
 	"github.com/gradc/gradc/internal/program"
 )
+
+// Targets returns the native targets that this processor runs, best first.
+func Targets() []loop.Target {
+	return slices.DeleteFunc([]loop.Target{loop.AVX512, loop.AVX2, loop.NEON}, func(t loop.Target) bool {
+		return !slices.Contains(isa.Native(), t.Name)
+	})
+}
 
 // A mapping owns executable memory, which is released once it is unreachable.
 type mapping struct{ memory []byte }

@@ -1,0 +1,119 @@
+package command
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gradc/gradc/cmd/gradc/internal/output"
+	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes"
+)
+
+var genCommand = &command{
+	name:     "gen",
+	synopsis: "-o DIR [-size batch=96,16] [-check] [MODEL]",
+	summary:  "compile a model into a Go package",
+	help: `Gen writes the Go package DIR, with a typed method for each of the model's
+functions. It holds code for AVX-512, AVX2 and NEON, and plain Go for other
+processors and for the purego tag. It is meant for a line like
+
+	//go:generate go tool gradc gen -o digits -size batch=96
+
+Each function is compiled at its declared sizes, and at every combination of those
+with the sizes that -size adds. Gen changes nothing if it fails, and never
+overwrites a file that it did not write.`,
+	required:  []string{"o"},
+	manySizes: true,
+	setup: func(flags *flag.FlagSet) func(*model) error {
+		dir := flags.String("o", "", "the `folder` of the package, which is named after it")
+		check := flags.Bool("check", false, "write nothing, and fail if the package is stale")
+		return func(m *model) error {
+			files, err := generate(m, *dir)
+			if err != nil {
+				return err
+			}
+			if !*check {
+				return output.Write(*dir, files)
+			}
+			stale, err := output.Stale(*dir, files)
+			if len(stale) > 0 {
+				return fmt.Errorf("%s is stale (%s): run go generate, or gradc gen without -check", *dir, strings.Join(stale, ", "))
+			}
+			return err
+		}
+	},
+}
+
+func generate(m *model, dir string) (map[string][]byte, error) {
+	if err := m.accept(); err != nil {
+		return nil, err
+	}
+	if len(m.funcs) == 0 {
+		return nil, errors.New("the model has no functions; declare one with Func or TrainFunc")
+	}
+	name, err := output.PackageName(dir)
+	if err != nil {
+		return nil, err
+	}
+	module, err := m.atAllSizes()
+	if err != nil {
+		return nil, err
+	}
+	if module, err = passes.Run(module, passes.Options{Skip: []string{"check"}}); err != nil {
+		return nil, err
+	}
+	return codegen.Source(module, name)
+}
+
+// atAllSizes returns each chosen function at its declared sizes, and then at the others.
+func (m *model) atAllSizes() (*ir.Module, error) {
+	module := *m.whole
+	module.Funcs = nil
+	used := map[string]bool{}
+	for _, f := range m.funcs {
+		declared := declaredSizes(f)
+		choices := []map[string]int{declared}
+		for _, axis := range slices.Sorted(maps.Keys(declared)) {
+			earlier := choices
+			for _, size := range m.sizes[axis] {
+				if !allows(f, axis, size) {
+					continue // it is meant for another function
+				}
+				if used[fmt.Sprint(axis, "=", size)] = true; size == declared[axis] {
+					continue
+				}
+				for _, choice := range earlier {
+					choice = maps.Clone(choice)
+					choice[axis], choices = size, append(choices, choice)
+				}
+			}
+		}
+		for _, choice := range choices {
+			sized, err := m.sized(f, choice)
+			if err != nil {
+				return nil, err
+			}
+			module.Funcs = append(module.Funcs, sized)
+		}
+	}
+	for _, axis := range slices.Sorted(maps.Keys(m.sizes)) {
+		for _, size := range m.sizes[axis] {
+			if flag := fmt.Sprint(axis, "=", size); !used[flag] {
+				return nil, fmt.Errorf("-size %s is above the axis's Max", flag)
+			}
+		}
+	}
+	return &module, nil
+}
+
+// allows reports whether size is within the bounds that f's inputs give an axis.
+func allows(f *ir.Func, axis string, size int) bool {
+	return !slices.ContainsFunc(f.Params, func(p ir.Port) bool {
+		return slices.ContainsFunc(p.Varying, func(a ir.Axis) bool { return a.Name == axis && 0 < a.Max && a.Max < size })
+	})
+}

@@ -1,0 +1,96 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"unsafe"
+
+	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/internal/isa"
+	"github.com/gradc/gradc/internal/program"
+)
+
+// Generated is the entry point of the packages that gradc gen writes. Other code has
+// no use for it. data is the encoded program, which begins with its format's version;
+// every later release reads it. checksum is its CRC-32, as the kernels' source has it,
+// and kernels holds the code of each back end that has been linked.
+//
+// If the module cannot be made, as when an option is wrong, its methods return the reason.
+func Generated(data string, checksum uint32, kernels map[string][]func(operands *unsafe.Pointer, first, last int) int, opts ...Option) *Module {
+	m, err := newModule(func(backend string) (*bridge.Program, error) {
+		if crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(data), len(data))) != checksum {
+			return nil, errors.New("its data file does not belong with its code: run gradc gen again")
+		}
+		backend, err := chooseLinked(backend, kernels)
+		if err != nil {
+			return nil, err
+		}
+		p, err := program.Decode(data, backend)
+		if err != nil {
+			return nil, fmt.Errorf("its data file cannot be read: %w", err)
+		}
+		return withKernels(p, backend, kernels[backend]), nil
+	}, opts)
+	if err != nil {
+		return &Module{model: &model{err: fmt.Errorf("the generated model did not start: %w", err)}}
+	}
+	return m
+}
+
+// chooseLinked returns the back end that is asked for, or else the best that runs here.
+func chooseLinked(name string, kernels map[string][]program.Kernel) (string, error) {
+	usable := slices.DeleteFunc(append(isa.Native(), "go"), func(name string) bool {
+		_, linked := kernels[name]
+		return !linked
+	})
+	if name == "interpreter" {
+		name = "go" // it too means "no machine code", so one $GRADC_BACKEND serves both kinds of program
+	}
+	for _, backend := range usable {
+		if name == "" || name == backend {
+			return backend, nil
+		}
+	}
+	return "", fmt.Errorf("no back end named %q runs here; the Backend option and $GRADC_BACKEND may name %s", name, list(usable))
+}
+
+func withKernels(p *program.Program, backend string, kernels []program.Kernel) *bridge.Program {
+	linked := &bridge.Program{Backend: backend, Variables: p.Variables}
+	aligned := map[unsafe.Pointer][]byte{} // one copy of a constant, however many functions have it
+	for _, f := range p.Funcs {
+		for i, data := range f.Constants {
+			if aligned[address(data)] == nil {
+				aligned[address(data)] = alignedCopy(data)
+			}
+			f.Constants[i] = aligned[address(data)]
+		}
+		f.Kernels = kernels
+		linked.Funcs = append(linked.Funcs, bridge.Func{Func: f})
+	}
+	return linked
+}
+
+// chooseGenerated settles the sizes that flat inputs leave open, if the inputs fit
+// the function at just one of the sizes that it was generated for.
+func (fn *function) chooseGenerated(fr *frame) error {
+	var found *code
+next:
+	for _, c := range fn.permanent {
+		for i := range fr.inputs {
+			if in, shape := &fr.inputs[i], c.Inputs[i].Shape; in.len != elements(shape) || in.shaped && !slices.Equal(in.shape, shape) {
+				continue next
+			}
+		}
+		if found != nil {
+			return fn.ambiguous(fr.sizes)
+		}
+		found = c
+	}
+	if found == nil {
+		return fmt.Errorf("%s: no code was generated for inputs of these lengths: add -size to gradc gen, for %s", fn.name, list(fn.sizeNames))
+	}
+	copy(fr.sizes, found.sizes)
+	return nil
+}
