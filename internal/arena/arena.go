@@ -3,6 +3,7 @@ package arena
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -49,11 +50,21 @@ func Peak(blocks []Block) int {
 }
 
 // Place gives each block an offset, a sum of sizes, so that blocks which live at
-// the same time do not overlap. It returns the bytes used.
+// the same time do not overlap. It returns the bytes used. If a quick placement
+// is well above the peak, it searches for a better one, for a fixed number of steps.
 func Place(blocks []Block) int {
+	const slack = 0.03
+	height, goal := firstFit(blocks), int(float64(Peak(blocks))*(1+slack))
+	if height > goal {
+		height = search(blocks, height, goal)
+	}
+	return height
+}
+
+// firstFit places the blocks as an allocator would, each in the lowest gap at its start.
+func firstFit(blocks []Block) int {
 	type gap struct{ start, end int }
-	const top = int(^uint(0) >> 1)
-	gaps, height := []gap{{0, top}}, 0
+	gaps, height := []gap{{0, math.MaxInt}}, 0
 	for _, e := range timeline(blocks) {
 		b := e.block
 		switch {

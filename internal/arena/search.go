@@ -1,0 +1,126 @@
+package arena
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+// maxSteps caps a search, at some tenths of a second. It counts steps and not
+// time, so that the result is the same on every machine.
+const maxSteps = 150_000_000
+
+// search looks for a placement lower than height, until it reaches goal. It
+// stacks the blocks from the bottom up, and anneals the order that breaks ties.
+func search(blocks []Block, height, goal int) int {
+	if n := len(blocks); n*n > maxSteps {
+		return height
+	}
+	s := &stacker{goal: goal}
+	try := func(order []piece) float64 {
+		top, excess := s.stack(order)
+		if top < height {
+			height = top
+			for _, p := range order {
+				blocks[p.block].Offset = s.offsets[p.block]
+			}
+		}
+		return excess
+	}
+	var order []piece
+	for i, b := range blocks {
+		order = append(order, piece{b.Start, b.End, b.Size, i})
+	}
+	s.offsets = make([]int, len(blocks))
+
+	excess := math.Inf(1)
+	for _, weight := range []func(p piece) float64{
+		func(p piece) float64 { return float64(p.end - p.start) },
+		func(p piece) float64 { return float64(p.end-p.start) * float64(p.size) },
+		func(p piece) float64 { return float64(p.size) },
+	} {
+		sorted := slices.SortedStableFunc(slices.Values(order), func(a, b piece) int { return cmp.Compare(weight(b), weight(a)) })
+		if e := try(sorted); e < excess {
+			order, excess = sorted, e
+		}
+	}
+
+	random, next := rand.New(rand.NewPCG(1, 1)), make([]piece, len(order))
+	for tries := 0; height > goal && s.steps < maxSteps && tries < 100*len(order); tries++ {
+		copy(next, order)
+		from, to := random.IntN(len(next)), random.IntN(len(next))
+		moved := next[from]
+		next = slices.Insert(slices.Delete(next, from, from+1), to, moved)
+		temperature := 0.08 * (1 - float64(s.steps)/maxSteps)
+		if e := try(next); e <= excess*(1+float64(2*temperature*random.Float64())) {
+			order, next, excess = next, order, e
+		}
+	}
+	return height
+}
+
+type piece struct{ start, end, size, block int }
+
+// A ledge is a stretch of time, up to the next ledge's start, that is filled to a height.
+type ledge struct{ start, height int }
+
+type stacker struct {
+	goal    int
+	steps   int
+	offsets []int // by block
+	skyline []ledge
+	left    []piece
+}
+
+// stack fills the lowest ledge with the first piece that fits on it, and so on.
+// It returns the height, and a smoother measure of how far pieces rise above the goal.
+func (s *stacker) stack(order []piece) (height int, excess float64) {
+	s.left = append(s.left[:0], order...)
+	s.skyline = append(s.skyline[:0], ledge{math.MinInt, math.MaxInt}, ledge{math.MinInt, 0}, ledge{math.MaxInt, math.MaxInt})
+	for len(s.left) > 0 {
+		low := 1
+		for i, l := range s.skyline {
+			if l.height < s.skyline[low].height {
+				low = i
+			}
+		}
+		on, next := s.skyline[low], s.skyline[low+1]
+		i := 0
+		for i < len(s.left) && (s.left[i].start < on.start || s.left[i].end > next.start) {
+			i++
+		}
+		s.steps += len(s.skyline) + i
+		if i == len(s.left) {
+			s.replace(low, ledge{on.start, min(s.skyline[low-1].height, next.height)})
+			continue
+		}
+		p := s.left[i]
+		s.left = slices.Delete(s.left, i, i+1)
+		top := on.height + p.size
+		s.offsets[p.block], height = on.height, max(height, top)
+		over := float64(max(top-s.goal, 0))
+		excess += float64((over * over) * (over * over)) // rounded, so that no processor fuses it
+		s.replace(low, on, ledge{p.start, top}, ledge{p.end, on.height})
+	}
+	return height, excess
+}
+
+// replace puts ledges in the place of one, leaving out those with no length or no step.
+func (s *stacker) replace(i int, ledges ...ledge) {
+	kept, before := ledges[:0], s.skyline[i-1]
+	for j, l := range ledges {
+		end := s.skyline[i+1].start
+		if j+1 < len(ledges) {
+			end = ledges[j+1].start
+		}
+		if l.start < end && l.height != before.height {
+			kept, before = append(kept, l), l
+		}
+	}
+	end := i + 1
+	if s.skyline[end].height == before.height {
+		end++
+	}
+	s.skyline = slices.Replace(s.skyline, i, end, kept...)
+}
