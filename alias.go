@@ -16,6 +16,8 @@ type (
 	Error = runtime.Error
 	// An Option configures [Compile], or chooses what Save and Load cover.
 	Option = runtime.Option
+	// A Profile adds up the time spent in each kernel: see [runtime.Profile].
+	Profile = runtime.Profile
 )
 
 // NewTensor returns a tensor that shares data's memory. With no shape it is a scalar.
@@ -35,6 +37,9 @@ func Threads(n int) Option { return runtime.Threads(n) }
 // Backend chooses the code that runs: "avx512", "avx2" or "interpreter". The default
 // is $GRADC_BACKEND, or else the fastest that the processor runs.
 func Backend(name string) Option { return runtime.Backend(name) }
+
+// Profiling records each call's kernels in p.
+func Profiling(p *Profile) Option { return runtime.Profiling(p) }
 
 // Only limits a checkpoint to the variables in these scopes.
 func Only(scopes ...string) Option { return runtime.Only(scopes...) }

@@ -41,7 +41,7 @@ func (p *Program) Warnings() diag.List { return slices.Clone(p.warnings) }
 var newModule = bridge.NewModule.(func(bridge.Loader, []Option) (*Module, error))
 
 // Compile builds a model, compiles its functions at their declared sizes, and gives
-// its variables their first values. It takes the options [Seed], [Threads] and [Backend].
+// its variables their first values. It takes the options [Seed], [Threads], [Backend] and [Profiling].
 //
 // If the model is at fault, the error is a [diag.List] of all that was found.
 func Compile(model func(*builder.Graph), opts ...Option) (*Program, error) {

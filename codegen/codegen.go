@@ -6,13 +6,17 @@ package codegen
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/gradc/gradc/codegen/internal/amd64"
 	"github.com/gradc/gradc/codegen/internal/arm64"
 	"github.com/gradc/gradc/codegen/internal/exec"
 	"github.com/gradc/gradc/codegen/internal/loop"
+	"github.com/gradc/gradc/codegen/internal/lower"
+	"github.com/gradc/gradc/internal/kernel"
 	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/internal/signature"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/plan"
@@ -57,15 +61,33 @@ type unit struct {
 	variables signature.Variables
 	funcs     []*program.Func
 	kernels   []*loop.Kernel
-	indices   map[string]int // of the kernels, by key
+	indices   map[string]int     // of the kernels, by key
+	lowered   map[string][]stage // by the key of a region
 }
 
 func newUnit(m *ir.Module, t loop.Target) *unit {
 	_, variables := signature.Of(m)
-	return &unit{target: t, variables: variables, indices: map[string]int{}}
+	return &unit{target: t, variables: variables, indices: map[string]int{}, lowered: map[string][]stage{}}
 }
 
-// intern returns the index of the kernel that equals k. Repeated layers so share their code.
+// A stage is part of a kernel, with the index of its loops in the unit.
+type stage struct {
+	lower.Stage
+	index int
+}
+
+// lower returns the stages of k. Repeated layers share the work, and the code.
+func (u *unit) lower(k *kernel.Kernel, inPlace bool) []stage {
+	key := rewrite.Key(k.Region) + strconv.FormatBool(inPlace)
+	if u.lowered[key] == nil {
+		for _, s := range lower.Kernel(k, u.target, inPlace) {
+			u.lowered[key] = append(u.lowered[key], stage{s, u.intern(s.Kernel)})
+		}
+	}
+	return u.lowered[key]
+}
+
+// intern returns the index of the loops that equal k.
 func (u *unit) intern(k *loop.Kernel) int {
 	key := k.Key()
 	i, ok := u.indices[key]

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gradc/gradc/codegen/internal/loop"
 	"github.com/gradc/gradc/internal/interp"
 	"github.com/gradc/gradc/internal/randgraph"
 	"github.com/gradc/gradc/ir"
@@ -85,14 +86,14 @@ func differ(got, want []*ir.Array) error {
 }
 
 // agree checks that the code for each instruction set computes what the interpreter does.
-func agree(t *testing.T, m *ir.Module, args map[string]*ir.Array, skip ...string) {
+func agree(t *testing.T, m *ir.Module, args map[string]*ir.Array, targets []loop.Target, skip ...string) {
 	t.Helper()
 	want := interpret(t, m, args)
 	fused := runPasses(t, m, passes.Options{From: passes.Optimizing, Skip: skip})
 	if err := differ(interpret(t, fused, args), want); err != nil {
 		t.Fatalf("the passes changed a result: %v\n%v\n%v", err, m, fused)
 	}
-	for _, target := range runnable() {
+	for _, target := range targets {
 		for _, apart := range []bool{true, false} {
 			got, err := execute(fused, target, args, apart)
 			if err == nil {
@@ -109,7 +110,11 @@ func TestRandomGraphsAgreeWithTheInterpreter(t *testing.T) {
 	optional := [][]string{nil, nil, {"simplify"}, {"hoist"}, {"schedule"}}
 	eachSeed(t, func(t *testing.T, seed uint64) {
 		m, args := primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
-		agree(t, m, args, optional[seed%uint64(len(optional))]...)
+		targets := runnable()
+		if all := []loop.Target{loop.AVX512, loop.AVX2, loop.NEON, loop.Go}; seed%4 == 0 {
+			targets = append(slices.Clip(targets), all[seed/4%4]) // only now and then, as evaluating loops is slow
+		}
+		agree(t, m, args, targets, optional[seed%uint64(len(optional))]...)
 	})
 }
 

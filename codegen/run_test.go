@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"unsafe"
 
 	"github.com/gradc/gradc/codegen/internal/loop"
+	"github.com/gradc/gradc/codegen/internal/looptest"
 	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/plan"
@@ -21,6 +23,7 @@ const (
 // can watch. It runs each step's tiles in a random order.
 type runner struct {
 	*program.Func
+	unit    *unit
 	spaces  map[program.Space]map[int][]byte
 	scratch []byte
 	guards  [][]byte
@@ -47,7 +50,8 @@ func spread(p *plan.Plan) {
 }
 
 // execute compiles the one function of m, on which all passes have run, and
-// calls it. With apart set, no buffers share memory, and each has guards.
+// calls it: as machine code, or in the evaluator of loops if this processor lacks
+// the target. With apart set, no buffers share memory, and each has guards.
 func execute(m *ir.Module, target loop.Target, args map[string]*ir.Array, apart bool) ([]*ir.Array, error) {
 	f, u := m.Funcs[0], newUnit(m, target)
 	p := plan.Make(f)
@@ -57,10 +61,14 @@ func execute(m *ir.Module, target loop.Target, args map[string]*ir.Array, apart 
 	if err := u.add(p); err != nil {
 		return nil, err
 	}
-	if err := u.load(); err != nil {
+	r := &runner{Func: u.funcs[0], unit: u, order: rand.New(rand.NewPCG(1, 1))}
+	if !slices.Contains(runnable(), target) {
+		for _, k := range u.kernels {
+			r.Scratch = max(r.Scratch, k.Scratch)
+		}
+	} else if err := u.load(); err != nil {
 		return nil, err
 	}
-	r := &runner{Func: u.funcs[0], order: rand.New(rand.NewPCG(1, 1))}
 	arena := r.guarded(unset(r.Arena))
 	r.scratch = r.guarded(unset(r.Scratch))
 	r.spaces = map[program.Space]map[int][]byte{
@@ -141,7 +149,13 @@ func (r *runner) kernel(s program.Step, memory [][]byte) error {
 		table[i] = unsafe.Pointer(unsafe.SliceData(m))
 	}
 	for _, tile := range r.order.Perm(s.Tiles) {
-		if status := r.Kernels[s.Kernel](&table[0], tile, tile+1); status != 0 {
+		var status int
+		if r.Kernels != nil {
+			status = r.Kernels[s.Kernel](&table[0], tile, tile+1)
+		} else {
+			status = looptest.Eval(r.unit.kernels[s.Kernel], r.unit.target, memory, tile, tile+1)
+		}
+		if status != 0 {
 			return fmt.Errorf("check failed: %s", r.Failures[s.Failures[status-1]].Message)
 		}
 	}

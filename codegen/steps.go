@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gradc/gradc/codegen/internal/lower"
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/plan"
 )
@@ -70,16 +70,23 @@ func (w *stepWriter) steps(tasks []*plan.Task) []program.Step {
 
 // stages returns the steps of a kernel, each like s.
 func (w *stepWriter) stages(t *plan.Task, s program.Step) []program.Step {
-	s.Operands = w.operands(t.In, t.Out)
+	s.Operands, s.Name = w.operands(t.In, t.Out), t.Name()
+	if len(t.Out) > 0 {
+		s.Name += " " + t.Out[0].Type.String()
+	}
+	for _, at := range slices.Concat(t.In, t.Out) {
+		s.Bytes += at.Type.Bytes()
+	}
 	inPlace := t.Kernel.IsScatter() && slices.ContainsFunc(t.In, func(in plan.Place) bool { return in.Buffer == t.Out[0].Buffer })
 	var steps []program.Step
-	for _, stage := range lower.Kernel(t.Kernel, w.target, inPlace) {
-		s.Kernel, s.Tiles, s.Nanos, s.Failures = w.intern(stage.Kernel), stage.Tiles, stage.Nanos, nil
-		for _, check := range stage.Checks {
+	for _, stage := range w.lower(t.Kernel, inPlace) {
+		s.Kernel, s.Tiles, s.Nanos, s.FLOPs, s.Failures = stage.index, stage.Tiles, stage.Nanos, stage.FLOPs, nil
+		for _, check := range rewrite.Pick(t.Kernel.Nodes, stage.Checks) {
 			s.Failures = append(s.Failures, len(w.Failures))
 			w.Failures = append(w.Failures, program.Failure{Code: string(check.Attrs.Code), Pos: w.line(check.Pos), Message: check.Attrs.Message})
 		}
 		steps = append(steps, s)
+		s.Bytes = 0 // the stages move them once between them
 	}
 	return steps
 }

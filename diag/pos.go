@@ -85,7 +85,7 @@ func (p Pos) SameLine(q Pos) bool {
 const userEntry = "github.com/gradc/gradc/builder.callUser"
 
 // isLibrary reports whether f is in gradc itself or in what calls every Go
-// program. gradc's examples and tests count as its users.
+// program. gradc's examples, workloads and tests count as its users.
 func isLibrary(f runtime.Frame) bool {
 	if strings.HasPrefix(f.Function, "runtime.") || strings.HasPrefix(f.Function, "testing.") {
 		return true
@@ -95,7 +95,8 @@ func isLibrary(f runtime.Frame) bool {
 	// closures after the user's. Only their file tells them apart.
 	dir := path.Dir(f.File)
 	inlined := path.Dir(dir) == sourceRoot && slices.Contains([]string{"builder", "nn", "loss", "optim", "onnx"}, path.Base(dir))
-	return (inlined || inModule && !strings.HasPrefix(rest, "/examples/")) && !strings.HasSuffix(f.File, "_test.go")
+	isModel := strings.HasPrefix(rest, "/examples/") || strings.HasPrefix(rest, "/internal/workload.")
+	return (inlined || inModule && !isModel) && !strings.HasSuffix(f.File, "_test.go")
 }
 
 // sourceRoot is gradc's folder, as call stacks spell it.

@@ -30,6 +30,7 @@ type model struct {
 	err       error // why a generated model did not start; it then has nothing else
 	backend   string
 	threads   int
+	profile   *Profile // or nil
 	varNames  []string
 	varIndex  map[string]int
 	funcNames []string
@@ -61,6 +62,7 @@ func newModule(load bridge.Loader, opts []Option) (*Module, error) {
 	}
 	m := &Module{model: &model{
 		backend:    p.Backend,
+		profile:    s.profile,
 		threads:    min(s.threads, max(procs, goruntime.NumCPU())),
 		varIndex:   map[string]int{},
 		funcIndex:  map[string]int{},

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// An Option configures a new module ([Seed], [Threads], [Backend]), or chooses
+// An Option configures a new module ([Seed], [Threads], [Backend], [Profiling]), or chooses
 // what a checkpoint covers ([Only], [Except], [Rename], [WeightsOnly]). Giving
 // one where it has no meaning is an error.
 type Option struct {
@@ -18,6 +18,7 @@ type settings struct {
 	seed    int64
 	threads int
 	backend string
+	profile *Profile
 }
 
 // Seed sets the seed of the variables' first values and of all random draws. The default is 0.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/gradc/gradc/internal/program"
@@ -35,10 +36,7 @@ func (fr *frame) run(done <-chan struct{}, steps []program.Step) (err error) {
 		}
 		switch s := &steps[i]; s.Kind {
 		case program.Run:
-			job := pool.Job{Kernel: fr.instance.Kernels[s.Kernel], Operands: fr.resolve(s), Tiles: s.Tiles, Nanos: s.Nanos, Done: done}
-			if status := fr.team.Run(&job); status != 0 {
-				err = fr.failure(s, status)
-			}
+			err = fr.kernel(done, s)
 		case program.Copy:
 			at := fr.resolve(s)
 			copy(unsafe.Slice((*byte)(at[1]), s.Count), unsafe.Slice((*byte)(at[2]), s.Count))
@@ -59,6 +57,17 @@ func (fr *frame) run(done <-chan struct{}, steps []program.Step) (err error) {
 		}
 	}
 	return err
+}
+
+func (fr *frame) kernel(done <-chan struct{}, s *program.Step) error {
+	if p := fr.module.profile; p != nil {
+		defer p.record(fr.instance.Name, s, time.Now())
+	}
+	job := pool.Job{Kernel: fr.instance.Kernels[s.Kernel], Operands: fr.resolve(s), Tiles: s.Tiles, Nanos: s.Nanos, Done: done}
+	if status := fr.team.Run(&job); status != 0 {
+		return fr.failure(s, status)
+	}
+	return nil
 }
 
 func (fr *frame) loop(done <-chan struct{}, s *program.Step) (err error) {

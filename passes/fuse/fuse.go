@@ -26,10 +26,11 @@ func Run(f *ir.Func) {
 
 // fuseRegion fuses r, whose results at the places listed are variables' new values.
 func fuseRegion(r *ir.Region, assigned []int) *ir.Region {
-	r = prune.Region(withCopies(r))
+	r = prune.Region(withRepeats(prune.Region(withCopies(r))))
 	g := newGraph(r, assigned)
 	g.joinConsumers()
 	g.joinNeighbours()
+	g.joinSiblings()
 	return g.outline()
 }
 
@@ -109,7 +110,7 @@ func (g *graph) outline() *ir.Region {
 // extract copies a group into a region of its own, with the free values that it
 // uses. It also returns the values that the region takes and gives.
 func (g *graph) extract(grp *group) (body *ir.Region, args, results []*ir.Value) {
-	b, inner := rewrite.New(), rewrite.Mapping{}
+	b, inner := rewrite.New().Share(), rewrite.Mapping{}
 	var fetch func(values []*ir.Value) []*ir.Value
 	fetch = func(values []*ir.Value) []*ir.Value {
 		for _, v := range values {

@@ -38,6 +38,35 @@ func (g *graph) joinNeighbours() {
 	}
 }
 
+// joinSiblings merges reductions that read one tensor, so that it is read once.
+func (g *graph) joinSiblings() {
+	const lookBack = 4
+	readers := map[*ir.Value][]*item{}
+	for _, it := range g.list {
+		if it.member == nil || !it.group.reduces() {
+			continue
+		}
+		for _, r := range it.member.Reads {
+			if r.Base.Elements() != it.member.Points || kernel.IsFree(r.Base) {
+				continue
+			}
+			earlier := readers[r.Base]
+			for _, other := range earlier[max(len(earlier)-lookBack, 0):] {
+				if a, b := other.group, it.group; a.rank < b.rank {
+					tryMerge(a, b)
+				} else if a != b {
+					tryMerge(b, a)
+				}
+			}
+			readers[r.Base] = append(earlier, it)
+		}
+	}
+}
+
+func (grp *group) reduces() bool {
+	return slices.ContainsFunc(grp.nodes, func(n *ir.Node) bool { return n.Op.Is(ir.Reduction) })
+}
+
 // maxMembers keeps a kernel's code, and the time to analyse it, small.
 const maxMembers = 96
 

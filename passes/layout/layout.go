@@ -14,5 +14,5 @@ import (
 
 // Run rewrites f.
 func Run(f *ir.Func) {
-	f.Body = simplify.With(f.Body, lowerConv, shapeDot, splitDot, followMemory, splitReduction)
+	f.Body = simplify.With(f.Body, lowerConv, shapeDot, splitDot, reshapeOperands, followMemory, splitReduction)
 }

@@ -50,6 +50,34 @@ func followMemory(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	return b.Transpose(b.Emit(n.Op, a, args...), rewrite.Inverse(resultOrder)...)
 }
 
+// reshapeOperands moves a reshape of a transpose inside an op whose operands are
+// all broadcasts, such as a pool's gradient. The op has no order of its own in
+// memory, and under its final shape it can follow its operands'.
+func reshapeOperands(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	x := n.Args
+	if n.Op != ir.Reshape || x[0].Op() != ir.Transpose || !expands(x[0].Def.Args[0], 3) {
+		return nil
+	}
+	var moved func(v *ir.Value) *ir.Value
+	moved = func(v *ir.Value) *ir.Value {
+		if v.Op() == ir.Broadcast {
+			return b.Reshape(b.Transpose(v, x[0].Def.Attrs.Axes...), n.Results[0].Shape...)
+		}
+		args := make([]*ir.Value, len(v.Def.Args))
+		for i, arg := range v.Def.Args {
+			args[i] = moved(arg)
+		}
+		return b.Copy(v.Def, args...)[0]
+	}
+	return moved(x[0].Def.Args[0])
+}
+
+// expands reports whether v is at most depth elementwise ops on broadcasts.
+func expands(v *ir.Value, depth int) bool {
+	return depth > 0 && v.Op().Is(ir.Elementwise) && v.Op() != ir.Copy && !v.Op().Is(ir.Effect) &&
+		!slices.ContainsFunc(v.Def.Args, func(arg *ir.Value) bool { return arg.Op() != ir.Broadcast && !expands(arg, depth-1) })
+}
+
 // reorderUnwindow changes a for an operand with the given order in memory. It
 // returns the order in which to pass the operand, and that of the result.
 func reorderUnwindow(a *ir.Attrs, memory []int) (operand, result []int) {

@@ -11,6 +11,9 @@ import (
 // mergeViews shortens chains of views, and moves a broadcast to the end of its
 // chain, where the other rules can see it.
 func mergeViews(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	if shape := n.Results[0].Shape; n.Op == ir.Iota && len(shape) > 1 {
+		return b.Broadcast(b.Iota([]int{shape[n.Attrs.Axis]}, 0), shape, []int{n.Attrs.Axis})
+	}
 	if !n.Op.Is(ir.View) {
 		return nil
 	}

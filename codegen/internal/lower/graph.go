@@ -105,12 +105,12 @@ func (g *graph) result(i int, l view.Layout) access {
 // indexed adds a gather's or scatter's index to an access, clamped to its axis.
 func (g *graph) indexed(a access, n *ir.Node, at kernel.Indexing, index *expr) access {
 	a.indexStride, a.indexLimit = at.Stride, n.Args[0].Shape[n.Attrs.Axis]
-	a.index = g.add(&expr{op: ir.Max, dtype: ir.I32, args: []*expr{index, g.number(ir.I32, 0)}})
-	a.index = g.add(&expr{op: ir.Min, dtype: ir.I32, args: []*expr{a.index, g.number(ir.I32, a.indexLimit-1)}})
+	a.index = g.add(&expr{op: ir.Max, dtype: ir.I32, args: []*expr{index, g.integer(ir.I32, 0)}})
+	a.index = g.add(&expr{op: ir.Min, dtype: ir.I32, args: []*expr{a.index, g.integer(ir.I32, a.indexLimit-1)}})
 	return a
 }
 
-func (g *graph) number(t ir.DType, bits int) *expr {
+func (g *graph) integer(t ir.DType, bits int) *expr {
 	return g.add(&expr{op: ir.Const, dtype: t, bits: int64(bits)})
 }
 
@@ -190,10 +190,24 @@ func (g *graph) cycles() int {
 	return total
 }
 
-func (g *graph) checkNodes() []*ir.Node {
-	nodes := make([]*ir.Node, len(g.checks))
+// flops counts one for each op on floats at each point where it is computed.
+func (g *graph) flops() (total int) {
+	for _, x := range g.exprs {
+		switch {
+		case x.node == nil || !x.dtype.IsFloat() || x.op == ir.Copy:
+		case x.op.Is(ir.Elementwise) && x.axes&^g.keptAxes() == 0:
+			total += g.domain.Rows()
+		default:
+			total += g.domain.Points()
+		}
+	}
+	return total
+}
+
+func (g *graph) checkNodes() []int {
+	nodes := make([]int, len(g.checks))
 	for i, x := range g.checks {
-		nodes[i] = x.node
+		nodes[i] = slices.Index(g.kernel.Nodes, x.node)
 	}
 	return nodes
 }

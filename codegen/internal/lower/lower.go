@@ -19,8 +19,9 @@ import (
 type Stage struct {
 	*loop.Kernel
 	Tiles  int
-	Nanos  int        // a rough time on one thread
-	Checks []*ir.Node // the check that each status stands for, from 1
+	Nanos  int // a rough time on one thread
+	FLOPs  int
+	Checks []int // for each status from 1, the index of its check among the nodes of the kernel
 }
 
 // Kernel returns the stages that compute k, one after another. inPlace says that
@@ -88,14 +89,18 @@ func solitaryGraphs(k *kernel.Kernel, inPlace bool) []*graph {
 	}
 	switch n.Op {
 	case ir.Pad:
+		var parts []*graph
+		for _, border := range borders(n) {
+			size := ir.Type{Shape: border.shape}.Elements()
+			everywhere := view.Strided(layoutOf(n.Args[1]).Offset, []int{size}, []int{0})
+			parts = append(parts, moveGraph(k, n.Args[1], everywhere, view.Strided(border.offset, border.shape, strides), kernel.Shaped(border.shape)))
+		}
 		offset := 0
 		for axis := range strides {
 			offset += a.Low[axis] * strides[axis]
 			strides[axis] *= a.Step[axis]
 		}
-		everywhere := view.Strided(layoutOf(n.Args[1]).Offset, []int{result.Elements()}, []int{0})
-		fill := moveGraph(k, n.Args[1], everywhere, dense, kernel.Shaped(result.Shape))
-		return []*graph{fill, move(x, view.Strided(offset, x.Shape, strides))}
+		return append(parts, move(x, view.Strided(offset, x.Shape, strides)))
 	case ir.Concat:
 		var parts []*graph
 		offset := 0
@@ -107,7 +112,7 @@ func solitaryGraphs(k *kernel.Kernel, inPlace bool) []*graph {
 	case ir.Unwindow:
 		d, _ := kernel.Over(kernel.Shaped(result.Shape))
 		zero := newGraph(k, d)
-		zero.store(store{access: zero.result(0, dense), value: zero.number(result.DType, 0)})
+		zero.store(store{access: zero.result(0, dense), value: zero.integer(result.DType, 0)})
 		windows, _ := dense.Through(ir.Window, a, result.Shape, x.Shape)
 		add := move(x, windows, slices.Concat(a.Axes, axesFrom(result.Rank(), x.Rank()))...)
 		add.stores[0].adds = true
@@ -125,6 +130,31 @@ func solitaryGraphs(k *kernel.Kernel, inPlace bool) []*graph {
 		return []*graph{scatterGraph(k, dense)}
 	}
 	return []*graph{move(x, dense), scatterGraph(k, dense)}
+}
+
+// A box is part of a dense tensor.
+type box struct {
+	offset int
+	shape  []int
+}
+
+// borders returns boxes that cover all that a pad fills. That is its whole result
+// if that is small, or has gaps inside.
+func borders(pad *ir.Node) []box {
+	const small = 1 << 12
+	shape, a := pad.Results[0].Shape, &pad.Attrs
+	if pad.Results[0].Elements() <= small || slices.Max(a.Step) > 1 {
+		return []box{{0, shape}}
+	}
+	var boxes []box
+	for axis, stride := range view.RowMajor(shape) {
+		for _, edge := range [][2]int{{0, a.Low[axis]}, {shape[axis] - a.High[axis], a.High[axis]}} {
+			if start, size := edge[0], edge[1]; size > 0 {
+				boxes = append(boxes, box{start * stride, slices.Replace(slices.Clone(shape), axis, axis+1, size)})
+			}
+		}
+	}
+	return boxes
 }
 
 func moveGraph(k *kernel.Kernel, v *ir.Value, from, to view.Layout, axes []kernel.Axis) *graph {

@@ -129,6 +129,15 @@ func (w *writer) address(a access, size int) loop.Addr {
 	return at
 }
 
+// number returns i in a register.
+func (w *writer) number(i index) loop.Reg {
+	sum := w.Int(i.offset)
+	for _, t := range i.from(loop.Addr{}, 1).Terms {
+		sum = w.Do(loop.Add, sum, w.Do(loop.Mul, t.Reg, w.Int(t.Scale)))
+	}
+	return sum
+}
+
 // from returns the address that lies i steps of the given bytes after base.
 func (i index) from(base loop.Addr, bytes int) loop.Addr {
 	for _, t := range i.terms {

@@ -7,27 +7,63 @@ import (
 	"github.com/gradc/gradc/codegen/internal/loop"
 )
 
-// inPanel returns where the current term of the current panel lies once packed.
-// Panels lie one after another, and in each the terms of the sum do.
-func (m *multiplier) inPanel() loop.Addr {
-	column := m.at[m.columns.axis]
-	inBlock := index{column.terms[len(m.blockStart.terms):], column.offset - m.blockStart.offset}
-	at, stride := inBlock.from(m.packed, m.depth*m.dtype.Size()), m.panel*m.dtype.Size()
-	for i, axis := range slices.Backward(m.summed) {
-		at = m.at[len(m.domain)+i].from(at, stride)
+// since returns how far i has moved from start.
+func (i index) since(start index) index {
+	return index{i.terms[len(start.terms):], i.offset - start.offset}
+}
+
+// inSlab returns where the current term lies in a packed slab that has width elements for each.
+func (m *multiplier) inSlab(at loop.Addr, width int) loop.Addr {
+	stride := width * m.dtype.Size()
+	for i, axis := range slices.Backward(m.summed[1:]) {
+		at = m.at[m.slabs.axis+1+i].from(at, stride)
 		stride *= axis.Size
 	}
+	return m.at[m.slabs.axis].since(m.slabStart).from(at, stride)
+}
+
+// inPanel returns where the current term of the current panel of y lies once packed.
+func (m *multiplier) inPanel() loop.Addr {
+	return m.inSlab(m.at[m.columns.axis].since(m.blockStart).from(m.packedY, m.slabDepth()*m.dtype.Size()), m.panel)
+}
+
+func (m *multiplier) loadY(s slot) loop.Reg {
+	size := m.dtype.Size()
+	if m.packsY {
+		return m.Load(m.floats, m.dtype, m.inPanel().Plus(s.offset*size), m.vector)
+	}
+	return m.Load(m.floats, m.dtype, m.address(m.y, size).Plus(s.offset*m.y.strides[m.columns.axis]*size), s.lanes)
+}
+
+// addressOfX returns where the current term lies for a row of the register tile.
+func (m *multiplier) addressOfX(row int) (at loop.Addr) {
+	if m.packsX {
+		return m.inSlab(m.packedX, m.height).Plus(row * m.dtype.Size())
+	}
+	m.atRow(row, loop.Reg{}, func() { at = m.address(m.x, m.dtype.Size()) })
 	return at
 }
 
-// pack copies a panel of y to the scratch. The lanes past its last column become zeros.
-func (m *multiplier) pack(columns int) {
+// packX copies the current rows of x, which lie side by side, to the scratch.
+// Each store is a whole vector, whose excess the next one overwrites.
+func (m *multiplier) packX(rows int) {
+	size := m.dtype.Size()
+	m.unrolled(4, func() {
+		for _, s := range slotsOf(rows, m.vector) {
+			v := m.Load(m.floats, m.dtype, m.address(m.x, size).Plus(s.offset*size), s.lanes)
+			m.Store(m.dtype, m.addressOfX(s.offset), v, m.vector)
+		}
+	})
+}
+
+// packY copies a panel of y to the scratch. The lanes past its last column become zeros.
+func (m *multiplier) packY(columns int) {
 	size, stride := m.dtype.Size(), m.y.strides[m.columns.axis]
 	if stride != 1 && m.vector > 1 && m.summed[len(m.summed)-1].Strides[1] == 1 {
 		m.packTransposed(columns)
 		return
 	}
-	m.eachTerm(1, func(int, int) {
+	m.eachTerm(1, func(int) {
 		for _, s := range slotsOf(columns, m.vector) {
 			from, to := m.address(m.y, size).Plus(s.offset*stride*size), m.inPanel().Plus(s.offset*size)
 			switch {
@@ -50,7 +86,7 @@ func (m *multiplier) packTransposed(columns int) {
 	size := m.dtype.Size()
 	stride := m.y.strides[m.columns.axis] * size
 	group := func(i loop.Reg, first, lanes int) {
-		m.eachTerm(m.vector, func(_, terms int) {
+		m.eachTerm(m.vector, func(terms int) {
 			from := m.address(m.y, size).Indexed(i, m.vector*stride).Plus(first * stride)
 			square := make([]loop.Reg, m.vector)
 			for lane := range square {

@@ -1,8 +1,6 @@
 package lower
 
 import (
-	"slices"
-
 	"github.com/gradc/gradc/codegen/internal/loop"
 	"github.com/gradc/gradc/internal/kernel"
 	"github.com/gradc/gradc/ir"
@@ -28,38 +26,28 @@ func (g *graph) dot(m *kernel.Member) *expr {
 	return p.expr
 }
 
-// A multiplier writes a product. A tile has one block of y's columns, and some
-// of x's rows. The block is packed if that pays. Then, for a few rows and one
-// panel of the block at a time, the whole sum runs in registers.
+// A multiplier writes a product. A tile has a block of y's columns and some of
+// x's rows, and takes the sum in slabs that fit the cache. For a few rows and
+// one panel of the block at a time, a slab's sum runs in registers.
 //
-// Each element is summed in one order whatever the sizes of these parts.
+// Each element is summed term by term in one order, whatever the sizes of these parts.
 type multiplier struct {
 	*writer
 	*product
-	floats loop.Kind
-	vector int // lanes in one
-	depth  int // products in each sum
+	blocking
 
-	batch   []*span // the axes along which y changes, but for the columns
-	columns span    // in blocks
-	panel   int     // columns
-	rows    []*span // the axes along which y stays the same; the last steps by the rows in registers
+	packedX, packedY loop.Addr
+	unfinished       loop.Addr // the sums of each register tile, between slabs
+	finished         loop.Addr // where a register tile waits for a costly rest of the kernel
 
-	packed     loop.Addr
-	packs      bool
-	blockStart index
-	finished   loop.Addr // where a register tile waits for a costly rest of the kernel
+	// The current block and slab.
+	blockStart, slabStart index
+	slabSize              int
+	cursor                loop.Reg // counts the register tiles done in this slab
 }
 
-const (
-	blockColumns = 64
-	maxTileRows  = 512
-	minTiles     = 8
-	// Packing a block costs about as much as multiplying it by this many rows.
-	copyRows, transposeRows = 2, 6
-	// inlineCycles is the most that the rest of a kernel may cost to be written out for each register.
-	inlineCycles = 10
-)
+// inlineCycles is the most that the rest of a kernel may cost to be written out for each register.
+const inlineCycles = 10
 
 func multiply(g *graph, t loop.Target) Stage {
 	p := g.product
@@ -67,150 +55,133 @@ func multiply(g *graph, t loop.Target) Stage {
 	if !ok {
 		v = g.unvectorized()
 	}
-	m := &multiplier{writer: newWriter(g, t, v, len(p.x.strides)), product: p, depth: 1}
-	m.floats = m.kind(p.dtype, true)
-	m.vector = t.Lanes(m.floats)
-	for _, axis := range p.summed {
-		m.depth *= axis.Size
-	}
-	m.chooseRegisters()
-	tiles := m.assignTiles(m.chooseTiles())
+	m := &multiplier{writer: newWriter(g, t, v, len(p.x.strides)), product: p}
+	m.blocking = chooseBlocking(g, m.kind(p.dtype, true), t)
+	m.reserve()
+	tiles := m.assignTiles(m.tileOrder)
 
 	m.nest(m.batch, func() {}, func(int) {
-		m.each(m.columns, func(block int) {
+		m.each(*m.columns, func(block int) {
 			m.blockStart = m.at[m.columns.axis]
-			if m.packs {
-				m.eachPanel(block, m.pack)
-			}
-			m.nest(m.rows, func() {}, func(rows int) {
-				m.eachPanel(block, func(columns int) { m.registerTile(rows, columns) })
-			})
+			m.each(m.slabs, func(size int) { m.slab(block, size) })
 		})
 	})
 	const vectorsPerCycle = 1.5
 	vectors := g.domain.Points() / m.columns.size * ceilDiv(m.columns.size, m.vector)
 	cycles := float64(vectors*m.depth)/vectorsPerCycle + v.cycles
-	return Stage{m.Kernel(), tiles, int(cycles / cyclesPerNano), g.checkNodes()}
+	return Stage{m.Kernel(), tiles, int(cycles / cyclesPerNano), 2 * m.depth * g.domain.Points(), g.checkNodes()}
 }
 
-// chooseRegisters shapes the register tile, and sorts the axes by their part in it.
-func (m *multiplier) chooseRegisters() {
-	last := len(m.domain) - 1
-	vectors := evenly(ceilDiv(m.domain[last].Size, m.vector), max(m.Target.Registers/8, 2))
-	m.panel = vectors * m.vector
-	m.columns = span{axis: last, size: m.domain[last].Size, step: m.panel * min(max(blockColumns/m.panel, 1), 4), perTile: 1}
-	for axis := range last {
-		s := &span{axis: axis, size: m.domain[axis].Size, step: 1, perTile: 1}
-		if m.y.strides[axis] == 0 {
-			m.rows = append(m.rows, s)
-		} else {
-			m.batch = append(m.batch, s)
+// registerBytes is the size of a full register tile.
+func (m *multiplier) registerBytes() int { return m.height * m.panel * m.dtype.Size() }
+
+func (m *multiplier) reserve() {
+	m.finished = m.Reserve(m.registerBytes())
+	if m.packsX {
+		m.packedX = m.Reserve((m.slabDepth()*m.height + m.vector) * m.dtype.Size())
+	}
+	if m.packsY {
+		m.packedY = m.Reserve(m.slabDepth() * m.columns.step * m.dtype.Size())
+	}
+	if m.slabs.steps() > 1 {
+		tiles := m.columns.step / m.panel
+		for _, s := range m.rows {
+			tiles *= s.perTile
 		}
+		m.unfinished = m.Reserve(tiles * m.registerBytes())
 	}
-	// Two registers are left for x's element and for the rest of the kernel.
-	most := min((m.Target.Registers-vectors-2)/vectors, 12)
-	m.finished = m.Reserve(most * m.panel * m.dtype.Size())
-	if len(m.rows) == 0 {
-		return
-	}
-	best := 0
-	for i, s := range m.rows {
-		if min(s.size, most) >= min(m.rows[best].size, most) {
-			best = i
-		}
-	}
-	inRegisters := m.rows[best]
-	inRegisters.step = evenly(inRegisters.size, most)
-	m.rows = append(slices.Delete(m.rows, best, best+1), inRegisters)
 }
 
-// chooseTiles decides whether to pack and how many rows a tile has. It returns
-// the spans in the order of the tiles.
-func (m *multiplier) chooseTiles() []*span {
-	rows, step := 1, 1
-	for _, s := range m.rows {
-		rows, step = rows*s.size, s.step
+func (m *multiplier) slab(block, size int) {
+	m.slabStart, m.slabSize, m.cursor = m.at[m.slabs.axis], size, m.Var(m.Int(0))
+	if m.packsY {
+		m.eachPanel(block, m.packY)
 	}
-	blocks := m.domain.Points() / rows / m.columns.size * m.columns.steps()
-
-	// A block that is spread over much memory wastes the caches' sets and the prefetcher.
-	extent := 0
-	for _, axis := range m.summed {
-		extent += (axis.Size - 1) * abs(axis.Strides[1])
-	}
-	spread := extent*m.dtype.Size() > m.Target.L1 && extent > m.depth*m.panel
-	packRows := 0
-	switch {
-	case m.y.strides[m.columns.axis] != 1 && m.vector > 1:
-		m.packs, packRows = true, transposeRows
-	case spread && rows >= 16*copyRows:
-		m.packs, packRows = true, copyRows
-	}
-	if m.packs {
-		m.packed = m.Reserve(m.depth * m.columns.step * m.dtype.Size())
-	}
-
-	// Take fewer rows if threads would be short of tiles, but not so few that packing shows.
-	perTile := max(rows/ceilDiv(minTiles, blocks), 20*packRows, step)
-	portion(m.rows, ceilDiv(min(perTile, maxTileRows), step))
-	// Neighbouring tiles go to one thread, which should keep its share of the larger operand.
-	if rows > m.columns.size {
-		return slices.Concat(m.batch, m.rows, []*span{&m.columns})
-	}
-	return slices.Concat(m.batch, []*span{&m.columns}, m.rows)
+	m.nest(m.rows, func() {}, func(rows int) {
+		if m.packsX {
+			m.packX(rows)
+		}
+		m.eachPanel(block, func(columns int) { m.registerTile(rows, columns) })
+	})
 }
 
 func (m *multiplier) eachPanel(block int, body func(columns int)) {
 	m.each(span{axis: m.columns.axis, size: block, step: m.panel}, body)
 }
 
-// eachTerm writes the loops of the sum. The innermost takes step terms at a time.
-func (m *multiplier) eachTerm(step int, body func(axis, terms int)) {
+// eachTerm writes the loops over the current slab. The innermost takes step terms at a time.
+func (m *multiplier) eachTerm(step int, body func(terms int)) {
 	spans := make([]*span, len(m.summed))
 	for i, axis := range m.summed {
 		spans[i] = &span{axis: len(m.domain) + i, size: axis.Size, step: 1}
 	}
-	spans[len(spans)-1].step = step
-	m.nest(spans, func() {}, func(terms int) { body(len(m.at)-1, terms) })
+	spans[0].size, spans[len(spans)-1].step = m.slabSize, step
+	m.nest(spans, func() {}, body)
 }
 
-// registerTile computes some rows of a panel, and finishes the kernel for them.
+// unrolled writes body for each term of the current slab, several in one turn of the loop.
+func (m *multiplier) unrolled(times int, body func()) {
+	m.eachTerm(times, func(terms int) {
+		for term := range terms {
+			m.moved(len(m.at)-1, term, nil, body)
+		}
+	})
+}
+
+// registerTile adds the current slab to some rows of a panel. After the last slab
+// it finishes the kernel for them.
 func (m *multiplier) registerTile(rows, columns int) {
-	slots, size := slotsOf(columns, m.vector), m.dtype.Size()
+	slots := slotsOf(columns, m.vector)
 	sums := make([][]loop.Reg, rows)
 	for r := range sums {
 		for range slots {
 			sums[r] = append(sums[r], m.Var(m.Const(m.floats, 0)))
 		}
 	}
-	const fmasPerTurn = 24
-	m.eachTerm(min(ceilDiv(fmasPerTurn, rows*len(slots)), 4), func(axis, terms int) {
-		for term := range terms {
-			m.moved(axis, term, nil, func() {
-				ys := make([]loop.Reg, len(slots))
-				for i, s := range slots {
-					ys[i] = m.loadY(s)
-				}
-				for r := range sums {
-					m.atRow(r, loop.Reg{}, func() {
-						x := m.Broadcast(m.floats, m.dtype, m.address(m.x, size))
-						for i, y := range ys {
-							m.Update(sums[r][i], loop.FMA, x, y, sums[r][i])
-						}
-					})
-				}
-			})
-		}
+	if m.slabs.steps() == 1 {
+		m.addSlab(sums, slots)
+		m.finishTile(sums, slots)
+		return
+	}
+	start := m.number(m.slabStart)
+	between := m.unfinished.Indexed(m.Do(loop.Move, m.cursor), m.registerBytes())
+	m.Update(m.cursor, loop.Add, m.cursor, m.Int(1))
+	m.If(start, func() {
+		m.eachSum(sums, between, func(sum loop.Reg, at loop.Addr) { m.Update(sum, loop.Move, m.Load(m.floats, m.dtype, at, m.vector)) })
 	})
-	m.finishTile(sums, slots)
+	m.addSlab(sums, slots)
+	last := m.Do(loop.Eq, start, m.Int(m.slabs.size-m.slabSize))
+	m.If(m.not(last), func() { m.save(sums, between) })
+	m.If(last, func() { m.finishTile(sums, slots) })
 }
 
-func (m *multiplier) loadY(s slot) loop.Reg {
-	size := m.dtype.Size()
-	if m.packs {
-		return m.Load(m.floats, m.dtype, m.inPanel().Plus(s.offset*size), m.vector)
+// eachSum calls f with each register of a tile, and its place in a copy at base.
+func (m *multiplier) eachSum(sums [][]loop.Reg, base loop.Addr, f func(sum loop.Reg, at loop.Addr)) {
+	for r, row := range sums {
+		for i, sum := range row {
+			f(sum, base.Plus((r*m.panel+i*m.vector)*m.dtype.Size()))
+		}
 	}
-	return m.Load(m.floats, m.dtype, m.address(m.y, size).Plus(s.offset*m.y.strides[m.columns.axis]*size), s.lanes)
+}
+
+func (m *multiplier) save(sums [][]loop.Reg, base loop.Addr) {
+	m.eachSum(sums, base, func(sum loop.Reg, at loop.Addr) { m.Store(m.dtype, at, sum, m.vector) })
+}
+
+func (m *multiplier) addSlab(sums [][]loop.Reg, slots []slot) {
+	fmasPerTurn := 24
+	m.unrolled(min(ceilDiv(fmasPerTurn, len(sums)*len(slots)), 4), func() {
+		ys := make([]loop.Reg, len(slots))
+		for i, s := range slots {
+			ys[i] = m.loadY(s)
+		}
+		for r, row := range sums {
+			x := m.Broadcast(m.floats, m.dtype, m.addressOfX(r))
+			for i, y := range ys {
+				m.Update(row[i], loop.FMA, x, y, row[i])
+			}
+		}
+	})
 }
 
 // atRow runs body at a row of the register tile: r, plus the counter i if there is one.
@@ -240,11 +211,7 @@ func (m *multiplier) finishTile(sums [][]loop.Reg, slots []slot) {
 		return
 	}
 	size := m.dtype.Size()
-	for r, row := range sums {
-		for i, s := range slots {
-			m.Store(m.dtype, m.finished.Plus((r*m.panel+s.offset)*size), row[i], m.vector)
-		}
-	}
+	m.save(sums, m.finished)
 	m.For(len(sums), func(r loop.Reg) {
 		m.atRow(0, r, func() {
 			row := m.finished.Indexed(r, m.panel*size)

@@ -62,10 +62,7 @@ func (s sorter) slot(array, i loop.Reg) loop.Addr {
 
 // counter returns a loop's counter as a number, even if the loop had one turn and so none.
 func (s sorter) counter(i loop.Reg) loop.Reg {
-	if i == (loop.Reg{}) {
-		return s.Int(0)
-	}
-	return i
+	return s.number(index{terms: []loop.Term{{Reg: i, Scale: 1}}})
 }
 
 // merge joins each two runs of the source array into one of the other array.

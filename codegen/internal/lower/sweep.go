@@ -52,7 +52,7 @@ func sweep(g *graph, t loop.Target) Stage {
 		}
 		s.finish(rowChecks, rowStores, slots)
 	})
-	return Stage{s.Kernel(), tiles, int(s.vectorization.cycles / cyclesPerNano), g.checkNodes()}
+	return Stage{s.Kernel(), tiles, int(s.vectorization.cycles / cyclesPerNano), g.flops(), g.checkNodes()}
 }
 
 // alongRows reports whether vectors run along a reduced axis.

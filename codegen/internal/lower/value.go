@@ -172,10 +172,7 @@ func (w *writer) read(a access, t ir.DType, s slot, varying bool) loop.Reg {
 // place returns the value of an iota.
 func (w *writer) place(x *expr, s slot) loop.Reg {
 	at := w.locate(x.mem, ir.U8, s)
-	sum := w.Int(at.Offset)
-	for _, t := range at.Terms {
-		sum = w.Do(loop.Add, sum, w.Do(loop.Mul, t.Reg, w.Int(t.Scale)))
-	}
+	sum := w.number(index{at.Terms, at.Offset})
 	if !w.varies(x) {
 		return sum
 	}

@@ -28,13 +28,14 @@ import (
 )
 
 var (
-	name     = flag.String("workload", "mlp", "one of "+strings.Join(workload.Names(), ", "))
-	threads  = flag.Int("threads", 1, "threads for a step")
-	seconds  = flag.Float64("seconds", 3, "how long to time for")
-	scale    = flag.Int("scale", 1, "multiply the batch and the widths of mlp, cnn and gpt by this")
-	add      = flag.Int("add", 0, "and then add this to them")
-	showPlan = flag.Bool("print", false, "print the workload's plan, and time nothing")
-	problem  = flag.String("plan", "", "a CSV `file` of buffers to place, with the columns lower, upper and size")
+	name        = flag.String("workload", "mlp", "one of "+strings.Join(workload.Names(), ", "))
+	threads     = flag.Int("threads", 1, "threads for a step")
+	seconds     = flag.Float64("seconds", 3, "how long to time for")
+	scale       = flag.Int("scale", 1, "multiply the batch and the widths of mlp, cnn and gpt by this")
+	add         = flag.Int("add", 0, "and then add this to them")
+	showPlan    = flag.Bool("print", false, "print the workload's plan, and time nothing")
+	showProfile = flag.Bool("profile", false, "also print the time of each kernel, to standard error")
+	problem     = flag.String("plan", "", "a CSV `file` of buffers to place, with the columns lower, upper and size")
 )
 
 type result struct {
@@ -89,8 +90,14 @@ func run() error {
 }
 
 func (res *result) measure(w workload.Workload) error {
+	opts := []gradc.Option{gradc.Threads(*threads)}
+	if *showProfile {
+		profile := new(gradc.Profile)
+		opts = append(opts, gradc.Profiling(profile))
+		defer func() { fmt.Fprint(os.Stderr, profile) }()
+	}
 	start := time.Now()
-	r, err := w.Compile(gradc.Threads(*threads))
+	r, err := w.Compile(opts...)
 	if err != nil {
 		return err
 	}
@@ -103,7 +110,7 @@ func (res *result) measure(w workload.Workload) error {
 	if err != nil {
 		return err
 	}
-	res.CompileMs, res.Loss1 = (compiling + first).Seconds()*1000, r.Loss()
+	res.CompileMs, res.Loss1 = (compiling+first).Seconds()*1000, r.Loss()
 	if _, err := steps(r, 4); err != nil {
 		return err
 	}
