@@ -119,7 +119,9 @@ func partial(t *tensors, _ Resize) Workload {
 		}
 	}
 
-	unit := func(a builder.Tensor) builder.Tensor { return a.Div(a.Square().Sum(-1).Add(1e-12).Sqrt().Unsqueeze(-1)) }
+	unit := func(a builder.Tensor) builder.Tensor {
+		return a.Div(a.Square().Sum(-1).Add(1e-12).Sqrt().Unsqueeze(-1))
+	}
 	share := func(a builder.Tensor) builder.Tensor { return a.Div(a.Sum(-1).Unsqueeze(-1)) }
 	return Workload{Round: 50, Batch: []any{x, candidates}, Model: func(g *builder.Graph) {
 		trunk, project := declareG(g.Scope("trunk")), declareH(g.Scope("project"))
