@@ -94,7 +94,8 @@ func (t Tensor) TruncDiv(u Operand) Tensor {
 // FloorDiv returns t / u, rounded down. An integer divided by 0 fails the call.
 func (t Tensor) FloorDiv(u Operand) Tensor {
 	return t.binary("FloorDiv", u, func(b *build, x, y Tensor) Tensor {
-		return b.emit(ir.Div, ir.Attrs{}, x.Sub(x.Remainder(y)), y).Round()
+		multiple := x.Sub(x.Remainder(y))
+		return b.emit(ir.Div, ir.Attrs{}, Where(y.Eq(0), x, multiple), y).Round()
 	})
 }
 
@@ -120,9 +121,12 @@ func (b *build) divisor(y Tensor) Tensor {
 		diag.CheckFailed, b.call+": an integer divisor must not be 0")
 }
 
-// Pow returns t to the power u.
+// Pow returns t to the power u. For integers, u is a Go int that is not negative.
 func (t Tensor) Pow(u Operand) Tensor {
 	return t.unary("Pow", func() Tensor {
+		if n, whole := u.(int); whole && n >= 0 && t.DType().IsInt() {
+			return t.wholePower(n)
+		}
 		switch u {
 		case 2, 2.0:
 			return t.Square()
@@ -133,6 +137,17 @@ func (t Tensor) Pow(u Operand) Tensor {
 		}
 		return elementwise("Pow", ir.Pow, t, u)
 	})
+}
+
+// wholePower multiplies by repeated squaring.
+func (t Tensor) wholePower(n int) Tensor {
+	switch {
+	case n == 0:
+		return t.FullLike(1)
+	case n%2 == 1:
+		return t.wholePower(n - 1).Mul(t)
+	}
+	return t.wholePower(n / 2).Square()
 }
 
 // Maximum returns the greater of t and u, or NaN if either is. At a tie they share the gradient.

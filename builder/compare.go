@@ -43,14 +43,21 @@ func (t Tensor) Xor(u Operand) Tensor { return elementwise("Xor", ir.Xor, t, u) 
 // IsNaN reports where t is NaN.
 func (t Tensor) IsNaN() Tensor { return elementwise("IsNaN", ir.Ne, t, t) }
 
-// IsInf reports where the floats t are infinite.
+// IsInf reports where t is infinite.
 func (t Tensor) IsInf() Tensor {
-	return t.unary("IsInf", func() Tensor { return t.Abs().Eq(math.Inf(1)) })
+	return t.unary("IsInf", func() Tensor { return asFloats(t).Abs().Eq(math.Inf(1)) })
 }
 
-// IsFinite reports where the floats t are neither NaN nor infinite.
+// IsFinite reports where t is neither NaN nor infinite.
 func (t Tensor) IsFinite() Tensor {
-	return t.unary("IsFinite", func() Tensor { return t.Abs().Lt(math.Inf(1)) })
+	return t.unary("IsFinite", func() Tensor { return asFloats(t).Abs().Lt(math.Inf(1)) })
+}
+
+func asFloats(t Tensor) Tensor {
+	if t.DType().IsFloat() {
+		return t
+	}
+	return t.To(ir.F32)
 }
 
 // Where returns x where cond is true, and y elsewhere. All three broadcast. An

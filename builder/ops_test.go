@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -81,6 +82,42 @@ func TestIndicesAreCheckedBeforeTheyAreNarrowed(t *testing.T) {
 				!strings.Contains(e.Message, fmt.Sprint("from 0 to ", tt.last)) {
 				t.Errorf("op %d at %d: %v", k, bad, err)
 			}
+		}
+	}
+}
+
+// These are PyTorch's results at edges that the oracle has no case for.
+func TestEdgesOfOps(t *testing.T) {
+	type T = builder.Tensor
+	inf := math.Inf(1)
+	grad := func(f func(T) T) func(T) T { return func(x T) T { return builder.Grad(f(x).Sum(), x)[0] } }
+	for name, tt := range map[string]struct {
+		f       func(T) T
+		x, want []float64
+	}{
+		"FloorDiv by 0":   {func(x T) T { return x.FloorDiv(0) }, []float64{1, -1}, []float64{inf, -inf}},
+		"Pow of integers": {func(x T) T { return x.To(ir.I32).Pow(5) }, []float64{-3, 2}, []float64{-243, 32}},
+		"IsFinite":        {func(x T) T { return x.To(ir.I64).IsFinite() }, []float64{7}, []float64{1}},
+		"Acos at ±1":      {grad(T.Acos), []float64{-1, 1}, []float64{-inf, -inf}},
+		"a norm below Eps": {
+			grad(func(x T) T { return nn.CosineSimilarity(x, x.FullLike(1), 0, nn.Eps(0.5)) }), []float64{0.125}, []float64{1.5},
+		},
+		"output padding beyond the stride": {
+			func(x T) T {
+				x = x.Reshape(1, 1, 2)
+				return nn.ConvTranspose(x, x, nn.Dilation(2), nn.Padding(1), nn.OutputPadding(1))
+			}, []float64{2, 3}, []float64{6, 6, 9},
+		},
+	} {
+		prog, err := gradc.Compile(func(g *builder.Graph) {
+			g.Func("F", func(f *builder.Func) { f.Output("y", tt.f(f.Input("x", ir.F64, len(tt.x))).To(ir.F64)) })
+		})
+		var got []float64
+		if err == nil {
+			err = prog.Func("F").Call(tt.x, &got)
+		}
+		if err != nil || !slices.Equal(got, tt.want) {
+			t.Errorf("%s: got %v, want %v: %v", name, got, tt.want, err)
 		}
 	}
 }

@@ -130,17 +130,20 @@ func (t Tensor) ConvTranspose(weight Value, c ConvGeometry, extra []int) Tensor 
 				b.failf("%v does not have an entry for each spatial axis of %v", list, t)
 			}
 		}
-		shape := []int{t.Dim(0), w.Dim(1) * c.Groups}
+		x, shape := t, []int{t.Dim(0), w.Dim(1) * c.Groups}
 		for i, stride := range c.Stride {
-			if extra[i] < 0 || extra[i] >= stride {
-				b.failf("the output padding %v must be less than the stride %v", extra, c.Stride)
+			if stride < 1 || extra[i] < 0 || extra[i] >= max(stride, c.Dilation[i]) {
+				b.failf("the output padding %v must be less than the stride %v or the dilation %v", extra, c.Stride, c.Dilation)
+			}
+			if places := extra[i] / stride; places > 0 { // the kernel fits in at these, and they add nothing
+				x = b.padAxis(x, 2+i, 0, places, 0)
 			}
 			span := (w.Dim(2+i)-1)*c.Dilation[i] + 1
 			shape = append(shape, (t.Dim(2+i)-1)*stride+span-c.Before[i]-c.After[i]+extra[i])
 		}
 		a := c.attrs()
 		a.To = b.validType(t.DType(), shape)
-		return b.emit(ir.ConvInput, a, t, w)
+		return b.emit(ir.ConvInput, a, x, w)
 	}, t, w)
 }
 

@@ -18,7 +18,7 @@ func (t Tensor) Asin() Tensor { return t.unary("Asin", func() Tensor { return t.
 func (t Tensor) Acos() Tensor { return t.unary("Acos", func() Tensor { return otherLeg(t).Atan2(t) }) }
 
 // otherLeg returns sqrt(1 - t²), accurately near ±1.
-func otherLeg(t Tensor) Tensor { return t.Neg().Add(1).Mul(t.Add(1)).Sqrt() }
+func otherLeg(t Tensor) Tensor { return t.Neg().Add(1).Sqrt().Mul(t.Add(1).Sqrt()) }
 
 // Atan returns the arctangent.
 func (t Tensor) Atan() Tensor { return elementwise("Atan", ir.Atan2, t, 1) }

@@ -19,7 +19,7 @@ func Attention(q, k, v builder.Value, opts ...Option) builder.Tensor {
 }
 
 func (c config) attend(q, k, v builder.Tensor, dropout Layer) builder.Tensor {
-	if q.Rank() < 2 || k.Rank() != q.Rank() || v.Rank() != q.Rank() || q.Dim(-1) != k.Dim(-1) || k.Dim(-2) != v.Dim(-2) {
+	if min(q.Rank(), k.Rank(), v.Rank()) < 2 || q.Dim(-1) != k.Dim(-1) || k.Dim(-2) != v.Dim(-2) {
 		return q.Graph().Errorf(
 			"attention takes [..., queries, width], [..., keys, width] and [..., keys, out], not %v, %v and %v", q, k, v)
 	}
@@ -72,7 +72,7 @@ func (c config) masked(scores builder.Tensor) (_, allowed builder.Tensor) {
 
 // shareHeads repeats each head of x for its group of q's heads.
 func shareHeads(x, q builder.Tensor) builder.Tensor {
-	if q.Rank() < 3 || x.Dim(-3) < 2 || q.Dim(-3)%x.Dim(-3) != 0 {
+	if min(q.Rank(), x.Rank()) < 3 || x.Dim(-3) < 2 || q.Dim(-3)%x.Dim(-3) != 0 {
 		return x
 	}
 	return x.RepeatInterleave(q.Dim(-3)/x.Dim(-3), -3)

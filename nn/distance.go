@@ -12,12 +12,17 @@ func Normalize(x builder.Value, axis int, opts ...Option) builder.Tensor {
 }
 
 // CosineSimilarity returns the cosine of the angle between a and b, which
-// broadcast, along axis. Norms below [Eps], 1e-8 by default, count as Eps.
+// broadcast, along axis. Norms below [Eps], 1e-8 by default, count as Eps
+// but keep their gradient, as in PyTorch.
 func CosineSimilarity(a, b builder.Value, axis int, opts ...Option) builder.Tensor {
 	return op(nil, "CosineSimilarity", a, func(t builder.Tensor) builder.Tensor {
 		c := config{eps: 1e-8}.with(t.Graph(), "CosineSimilarity", opts, "Eps")
 		both := builder.Broadcast(t, b)
-		return Normalize(both[0], axis, Eps(c.eps)).Mul(Normalize(both[1], axis, Eps(c.eps))).Sum(axis)
+		unit := func(x builder.Tensor) builder.Tensor {
+			norm := x.Norm(2, axis).Unsqueeze(axis)
+			return x.Div(builder.Where(norm.Lt(c.eps), norm.Sub(norm.Detach()).Add(c.eps), norm))
+		}
+		return unit(both[0]).Mul(unit(both[1])).Sum(axis)
 	}, b)
 }
 
