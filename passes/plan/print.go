@@ -39,7 +39,7 @@ type printer struct {
 	strings.Builder
 	plan   *Plan
 	names  map[*Buffer]string // in place of offsets; may be nil
-	frees  map[int][]*Buffer // by time
+	frees  map[int][]*Buffer  // by time
 	indent int
 }
 

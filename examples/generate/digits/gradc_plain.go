@@ -102,290 +102,405 @@ func go_Step_model_23(operands *unsafe.Pointer, first, last int) int {
 // From model.go:23.
 func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 	table := unsafe.Slice(operands, 5)
+	p0 := table[0]
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c4 := float32(0)
+	c2 := int64(2)
+	c8 := int64(0)
+	c10 := int64(25)
+	c11 := int64(13)
+	c18 := float32(0)
+	c39 := int64(196)
+	c43 := int64(1)
+	c83 := int64(588)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 25088 * tile
-		o58 := 32 * tile
-		for i2 := range int64(25) {
-			o7 := 15680 * i2
-			o61 := o58 + 2560*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				r21 := c4
-				r23 := c4
-				o2 := o1 + 6272*i3
-				for i24 := range int64(261) {
-					o3 := o2 + 12*i24
-					r25 := *(*float32)(unsafe.Add(p2, o3))
-					r26 := *(*float32)(unsafe.Add(p2, o3+3136))
-					o8 := o7 + 12*i24
-					r27 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r27*r25) + r5
-					r7 = float32(r27*r26) + r7
-					r28 := *(*float32)(unsafe.Add(p1, o8+3136))
-					r9 = float32(r28*r25) + r9
-					r11 = float32(r28*r26) + r11
-					r29 := *(*float32)(unsafe.Add(p1, o8+6272))
-					r13 = float32(r29*r25) + r13
-					r15 = float32(r29*r26) + r15
-					r30 := *(*float32)(unsafe.Add(p1, o8+9408))
-					r17 = float32(r30*r25) + r17
-					r19 = float32(r30*r26) + r19
-					r31 := *(*float32)(unsafe.Add(p1, o8+12544))
-					r21 = float32(r31*r25) + r21
-					r23 = float32(r31*r26) + r23
-					r32 := *(*float32)(unsafe.Add(p2, o3+4))
-					r33 := *(*float32)(unsafe.Add(p2, o3+3140))
-					r34 := *(*float32)(unsafe.Add(p1, o8+4))
-					r5 = float32(r34*r32) + r5
-					r7 = float32(r34*r33) + r7
-					r35 := *(*float32)(unsafe.Add(p1, o8+3140))
-					r9 = float32(r35*r32) + r9
-					r11 = float32(r35*r33) + r11
-					r36 := *(*float32)(unsafe.Add(p1, o8+6276))
-					r13 = float32(r36*r32) + r13
-					r15 = float32(r36*r33) + r15
-					r37 := *(*float32)(unsafe.Add(p1, o8+9412))
-					r17 = float32(r37*r32) + r17
-					r19 = float32(r37*r33) + r19
-					r38 := *(*float32)(unsafe.Add(p1, o8+12548))
-					r21 = float32(r38*r32) + r21
-					r23 = float32(r38*r33) + r23
-					r39 := *(*float32)(unsafe.Add(p2, o3+8))
-					r40 := *(*float32)(unsafe.Add(p2, o3+3144))
-					r41 := *(*float32)(unsafe.Add(p1, o8+8))
-					r5 = float32(r41*r39) + r5
-					r7 = float32(r41*r40) + r7
-					r42 := *(*float32)(unsafe.Add(p1, o8+3144))
-					r9 = float32(r42*r39) + r9
-					r11 = float32(r42*r40) + r11
-					r43 := *(*float32)(unsafe.Add(p1, o8+6280))
-					r13 = float32(r43*r39) + r13
-					r15 = float32(r43*r40) + r15
-					r44 := *(*float32)(unsafe.Add(p1, o8+9416))
-					r17 = float32(r44*r39) + r17
-					r19 = float32(r44*r40) + r19
-					r45 := *(*float32)(unsafe.Add(p1, o8+12552))
-					r21 = float32(r45*r39) + r21
-					r23 = float32(r45*r40) + r23
-				}
-				r46 := *(*float32)(unsafe.Add(p2, o2+3132))
-				r47 := *(*float32)(unsafe.Add(p2, o2+6268))
-				r48 := *(*float32)(unsafe.Add(p1, o7+3132))
-				r5 = float32(r48*r46) + r5
-				r7 = float32(r48*r47) + r7
-				r49 := *(*float32)(unsafe.Add(p1, o7+6268))
-				r9 = float32(r49*r46) + r9
-				r11 = float32(r49*r47) + r11
-				r50 := *(*float32)(unsafe.Add(p1, o7+9404))
-				r13 = float32(r50*r46) + r13
-				r15 = float32(r50*r47) + r15
-				r51 := *(*float32)(unsafe.Add(p1, o7+12540))
-				r17 = float32(r51*r46) + r17
-				r19 = float32(r51*r47) + r19
-				r52 := *(*float32)(unsafe.Add(p1, o7+15676))
-				r21 = float32(r52*r46) + r21
-				r23 = float32(r52*r47) + r23
-				o59 := o58 + 8*i3
-				r53 := *(*float32)(unsafe.Add(p3, o59))
-				r54 := r5 + r53
-				r56bits := math.Float32bits(r54)
-				if c4 > r54 {
-					r56bits = math.Float32bits(c4)
-				}
-				r56 := math.Float32frombits(r56bits)
-				o62 := o61 + 8*i3
-				*(*float32)(unsafe.Add(p4, o62)) = r56
-				r57 := *(*float32)(unsafe.Add(p3, o59+4))
-				r58 := r7 + r57
-				r59bits := math.Float32bits(r58)
-				if c4 > r58 {
-					r59bits = math.Float32bits(c4)
-				}
-				r59 := math.Float32frombits(r59bits)
-				*(*float32)(unsafe.Add(p4, o62+4)) = r59
-				r60 := *(*float32)(unsafe.Add(p3, o59))
-				r61 := r9 + r60
-				r63bits := math.Float32bits(r61)
-				if c4 > r61 {
-					r63bits = math.Float32bits(c4)
-				}
-				r63 := math.Float32frombits(r63bits)
-				*(*float32)(unsafe.Add(p4, o62+512)) = r63
-				r64 := *(*float32)(unsafe.Add(p3, o59+4))
-				r65 := r11 + r64
-				r66bits := math.Float32bits(r65)
-				if c4 > r65 {
-					r66bits = math.Float32bits(c4)
-				}
-				r66 := math.Float32frombits(r66bits)
-				*(*float32)(unsafe.Add(p4, o62+516)) = r66
-				r67 := *(*float32)(unsafe.Add(p3, o59))
-				r68 := r13 + r67
-				r70bits := math.Float32bits(r68)
-				if c4 > r68 {
-					r70bits = math.Float32bits(c4)
-				}
-				r70 := math.Float32frombits(r70bits)
-				*(*float32)(unsafe.Add(p4, o62+1024)) = r70
-				r71 := *(*float32)(unsafe.Add(p3, o59+4))
-				r72 := r15 + r71
-				r73bits := math.Float32bits(r72)
-				if c4 > r72 {
-					r73bits = math.Float32bits(c4)
-				}
-				r73 := math.Float32frombits(r73bits)
-				*(*float32)(unsafe.Add(p4, o62+1028)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o59))
-				r75 := r17 + r74
-				r77bits := math.Float32bits(r75)
-				if c4 > r75 {
-					r77bits = math.Float32bits(c4)
-				}
-				r77 := math.Float32frombits(r77bits)
-				*(*float32)(unsafe.Add(p4, o62+1536)) = r77
-				r78 := *(*float32)(unsafe.Add(p3, o59+4))
-				r79 := r19 + r78
-				r80bits := math.Float32bits(r79)
-				if c4 > r79 {
-					r80bits = math.Float32bits(c4)
-				}
-				r80 := math.Float32frombits(r80bits)
-				*(*float32)(unsafe.Add(p4, o62+1540)) = r80
-				r81 := *(*float32)(unsafe.Add(p3, o59))
-				r82 := r21 + r81
-				r84bits := math.Float32bits(r82)
-				if c4 > r82 {
-					r84bits = math.Float32bits(c4)
-				}
-				r84 := math.Float32frombits(r84bits)
-				*(*float32)(unsafe.Add(p4, o62+2048)) = r84
-				r85 := *(*float32)(unsafe.Add(p3, o59+4))
-				r86 := r23 + r85
-				r87bits := math.Float32bits(r86)
-				if c4 > r86 {
-					r87bits = math.Float32bits(c4)
-				}
-				r87 := math.Float32frombits(r87bits)
-				*(*float32)(unsafe.Add(p4, o62+2052)) = r87
-			}
+		r3 := int64(0)
+		if c2 != 0 {
+			r3 = tile / c2
 		}
-		for i88 := range int64(4) {
-			r90 := c4
-			r92 := c4
-			r94 := c4
-			r96 := c4
-			r98 := c4
-			r100 := c4
-			o109 := o1 + 6272*i88
-			for i101 := range int64(196) {
-				o110 := o109 + 16*i101
-				r102 := *(*float32)(unsafe.Add(p2, o110))
-				r103 := *(*float32)(unsafe.Add(p2, o110+3136))
-				o114 := 16 * i101
-				r104 := *(*float32)(unsafe.Add(p1, o114+392000))
-				r90 = float32(r104*r102) + r90
-				r92 = float32(r104*r103) + r92
-				r105 := *(*float32)(unsafe.Add(p1, o114+395136))
-				r94 = float32(r105*r102) + r94
-				r96 = float32(r105*r103) + r96
-				r106 := *(*float32)(unsafe.Add(p1, o114+398272))
-				r98 = float32(r106*r102) + r98
-				r100 = float32(r106*r103) + r100
-				r107 := *(*float32)(unsafe.Add(p2, o110+4))
-				r108 := *(*float32)(unsafe.Add(p2, o110+3140))
-				r109 := *(*float32)(unsafe.Add(p1, o114+392004))
-				r90 = float32(r109*r107) + r90
-				r92 = float32(r109*r108) + r92
-				r110 := *(*float32)(unsafe.Add(p1, o114+395140))
-				r94 = float32(r110*r107) + r94
-				r96 = float32(r110*r108) + r96
-				r111 := *(*float32)(unsafe.Add(p1, o114+398276))
-				r98 = float32(r111*r107) + r98
-				r100 = float32(r111*r108) + r100
-				r112 := *(*float32)(unsafe.Add(p2, o110+8))
-				r113 := *(*float32)(unsafe.Add(p2, o110+3144))
-				r114 := *(*float32)(unsafe.Add(p1, o114+392008))
-				r90 = float32(r114*r112) + r90
-				r92 = float32(r114*r113) + r92
-				r115 := *(*float32)(unsafe.Add(p1, o114+395144))
-				r94 = float32(r115*r112) + r94
-				r96 = float32(r115*r113) + r96
-				r116 := *(*float32)(unsafe.Add(p1, o114+398280))
-				r98 = float32(r116*r112) + r98
-				r100 = float32(r116*r113) + r100
-				r117 := *(*float32)(unsafe.Add(p2, o110+12))
-				r118 := *(*float32)(unsafe.Add(p2, o110+3148))
-				r119 := *(*float32)(unsafe.Add(p1, o114+392012))
-				r90 = float32(r119*r117) + r90
-				r92 = float32(r119*r118) + r92
-				r120 := *(*float32)(unsafe.Add(p1, o114+395148))
-				r94 = float32(r120*r117) + r94
-				r96 = float32(r120*r118) + r96
-				r121 := *(*float32)(unsafe.Add(p1, o114+398284))
-				r98 = float32(r121*r117) + r98
-				r100 = float32(r121*r118) + r100
+		r5 := r3 * c2
+		r6 := tile - r5
+		r12 := r6 * c11
+		r13 := c10 - r12
+		r15 := c11
+		if r13 < c11 {
+			r15 = r13
+		}
+		o11 := 200704 * r3
+		o19 := 203840 * r6
+		o126 := 256 * r3
+		o128 := 33280 * r6
+		o129 := o128 + 256*r3
+		r123 := int64(0)
+		if r6 == c43 {
+			r123 = 1
+		}
+		for i7 := range int64(4) {
+			r9 := c8
+			r40 := i7 * c39
+			r41 := c8 + r40
+			o12 := o11 + 784*i7
+			o20 := o19 + 784*i7
+			r84 := int64(0)
+			if r41 == c83 {
+				r84 = 1
 			}
-			o145 := o58 + 8*i88
-			r122 := *(*float32)(unsafe.Add(p3, o145))
-			r123 := r90 + r122
-			r125bits := math.Float32bits(r123)
-			if c4 > r123 {
-				r125bits = math.Float32bits(c4)
+			r86 := r84 ^ c43
+			for i16 := range r15 {
+				o21 := o20 + 15680*i16
+				o130 := o129 + 2560*i16
+				for i17 := range int64(32) {
+					r19 := c18
+					r21 := c18
+					r23 := c18
+					r25 := c18
+					r27 := c18
+					r29 := c18
+					r31 := c18
+					r33 := c18
+					r35 := c18
+					r37 := c18
+					r42 := r9
+					r9 = r9 + c43
+					o1 := 40 * r42
+					if r41 != 0 {
+						r44 := *(*float32)(unsafe.Add(p0, o1+64))
+						r19 = r44
+						r45 := *(*float32)(unsafe.Add(p0, o1+68))
+						r21 = r45
+						r46 := *(*float32)(unsafe.Add(p0, o1+72))
+						r23 = r46
+						r47 := *(*float32)(unsafe.Add(p0, o1+76))
+						r25 = r47
+						r48 := *(*float32)(unsafe.Add(p0, o1+80))
+						r27 = r48
+						r49 := *(*float32)(unsafe.Add(p0, o1+84))
+						r29 = r49
+						r50 := *(*float32)(unsafe.Add(p0, o1+88))
+						r31 = r50
+						r51 := *(*float32)(unsafe.Add(p0, o1+92))
+						r33 = r51
+						r52 := *(*float32)(unsafe.Add(p0, o1+96))
+						r35 = r52
+						r53 := *(*float32)(unsafe.Add(p0, o1+100))
+						r37 = r53
+					}
+					o13 := o12 + 6272*i17
+					for i54 := range int64(65) {
+						o14 := o13 + 12*i54
+						r55 := *(*float32)(unsafe.Add(p2, o14))
+						r56 := *(*float32)(unsafe.Add(p2, o14+3136))
+						o22 := o21 + 12*i54
+						r57 := *(*float32)(unsafe.Add(p1, o22))
+						r19 = float32(r57*r55) + r19
+						r21 = float32(r57*r56) + r21
+						r58 := *(*float32)(unsafe.Add(p1, o22+3136))
+						r23 = float32(r58*r55) + r23
+						r25 = float32(r58*r56) + r25
+						r59 := *(*float32)(unsafe.Add(p1, o22+6272))
+						r27 = float32(r59*r55) + r27
+						r29 = float32(r59*r56) + r29
+						r60 := *(*float32)(unsafe.Add(p1, o22+9408))
+						r31 = float32(r60*r55) + r31
+						r33 = float32(r60*r56) + r33
+						r61 := *(*float32)(unsafe.Add(p1, o22+12544))
+						r35 = float32(r61*r55) + r35
+						r37 = float32(r61*r56) + r37
+						r62 := *(*float32)(unsafe.Add(p2, o14+4))
+						r63 := *(*float32)(unsafe.Add(p2, o14+3140))
+						r64 := *(*float32)(unsafe.Add(p1, o22+4))
+						r19 = float32(r64*r62) + r19
+						r21 = float32(r64*r63) + r21
+						r65 := *(*float32)(unsafe.Add(p1, o22+3140))
+						r23 = float32(r65*r62) + r23
+						r25 = float32(r65*r63) + r25
+						r66 := *(*float32)(unsafe.Add(p1, o22+6276))
+						r27 = float32(r66*r62) + r27
+						r29 = float32(r66*r63) + r29
+						r67 := *(*float32)(unsafe.Add(p1, o22+9412))
+						r31 = float32(r67*r62) + r31
+						r33 = float32(r67*r63) + r33
+						r68 := *(*float32)(unsafe.Add(p1, o22+12548))
+						r35 = float32(r68*r62) + r35
+						r37 = float32(r68*r63) + r37
+						r69 := *(*float32)(unsafe.Add(p2, o14+8))
+						r70 := *(*float32)(unsafe.Add(p2, o14+3144))
+						r71 := *(*float32)(unsafe.Add(p1, o22+8))
+						r19 = float32(r71*r69) + r19
+						r21 = float32(r71*r70) + r21
+						r72 := *(*float32)(unsafe.Add(p1, o22+3144))
+						r23 = float32(r72*r69) + r23
+						r25 = float32(r72*r70) + r25
+						r73 := *(*float32)(unsafe.Add(p1, o22+6280))
+						r27 = float32(r73*r69) + r27
+						r29 = float32(r73*r70) + r29
+						r74 := *(*float32)(unsafe.Add(p1, o22+9416))
+						r31 = float32(r74*r69) + r31
+						r33 = float32(r74*r70) + r33
+						r75 := *(*float32)(unsafe.Add(p1, o22+12552))
+						r35 = float32(r75*r69) + r35
+						r37 = float32(r75*r70) + r37
+					}
+					r76 := *(*float32)(unsafe.Add(p2, o13+780))
+					r77 := *(*float32)(unsafe.Add(p2, o13+3916))
+					r78 := *(*float32)(unsafe.Add(p1, o21+780))
+					r19 = float32(r78*r76) + r19
+					r21 = float32(r78*r77) + r21
+					r79 := *(*float32)(unsafe.Add(p1, o21+3916))
+					r23 = float32(r79*r76) + r23
+					r25 = float32(r79*r77) + r25
+					r80 := *(*float32)(unsafe.Add(p1, o21+7052))
+					r27 = float32(r80*r76) + r27
+					r29 = float32(r80*r77) + r29
+					r81 := *(*float32)(unsafe.Add(p1, o21+10188))
+					r31 = float32(r81*r76) + r31
+					r33 = float32(r81*r77) + r33
+					r82 := *(*float32)(unsafe.Add(p1, o21+13324))
+					r35 = float32(r82*r76) + r35
+					r37 = float32(r82*r77) + r37
+					if r86 != 0 {
+						*(*float32)(unsafe.Add(p0, o1+64)) = r19
+						*(*float32)(unsafe.Add(p0, o1+68)) = r21
+						*(*float32)(unsafe.Add(p0, o1+72)) = r23
+						*(*float32)(unsafe.Add(p0, o1+76)) = r25
+						*(*float32)(unsafe.Add(p0, o1+80)) = r27
+						*(*float32)(unsafe.Add(p0, o1+84)) = r29
+						*(*float32)(unsafe.Add(p0, o1+88)) = r31
+						*(*float32)(unsafe.Add(p0, o1+92)) = r33
+						*(*float32)(unsafe.Add(p0, o1+96)) = r35
+						*(*float32)(unsafe.Add(p0, o1+100)) = r37
+					}
+					o127 := o126 + 8*i17
+					o131 := o130 + 8*i17
+					if r84 != 0 {
+						r87 := *(*float32)(unsafe.Add(p3, o127))
+						r88 := r19 + r87
+						r90bits := math.Float32bits(r88)
+						if c18 > r88 {
+							r90bits = math.Float32bits(c18)
+						}
+						r90 := math.Float32frombits(r90bits)
+						*(*float32)(unsafe.Add(p4, o131)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o127+4))
+						r92 := r21 + r91
+						r93bits := math.Float32bits(r92)
+						if c18 > r92 {
+							r93bits = math.Float32bits(c18)
+						}
+						r93 := math.Float32frombits(r93bits)
+						*(*float32)(unsafe.Add(p4, o131+4)) = r93
+						r94 := *(*float32)(unsafe.Add(p3, o127))
+						r95 := r23 + r94
+						r97bits := math.Float32bits(r95)
+						if c18 > r95 {
+							r97bits = math.Float32bits(c18)
+						}
+						r97 := math.Float32frombits(r97bits)
+						*(*float32)(unsafe.Add(p4, o131+512)) = r97
+						r98 := *(*float32)(unsafe.Add(p3, o127+4))
+						r99 := r25 + r98
+						r100bits := math.Float32bits(r99)
+						if c18 > r99 {
+							r100bits = math.Float32bits(c18)
+						}
+						r100 := math.Float32frombits(r100bits)
+						*(*float32)(unsafe.Add(p4, o131+516)) = r100
+						r101 := *(*float32)(unsafe.Add(p3, o127))
+						r102 := r27 + r101
+						r104bits := math.Float32bits(r102)
+						if c18 > r102 {
+							r104bits = math.Float32bits(c18)
+						}
+						r104 := math.Float32frombits(r104bits)
+						*(*float32)(unsafe.Add(p4, o131+1024)) = r104
+						r105 := *(*float32)(unsafe.Add(p3, o127+4))
+						r106 := r29 + r105
+						r107bits := math.Float32bits(r106)
+						if c18 > r106 {
+							r107bits = math.Float32bits(c18)
+						}
+						r107 := math.Float32frombits(r107bits)
+						*(*float32)(unsafe.Add(p4, o131+1028)) = r107
+						r108 := *(*float32)(unsafe.Add(p3, o127))
+						r109 := r31 + r108
+						r111bits := math.Float32bits(r109)
+						if c18 > r109 {
+							r111bits = math.Float32bits(c18)
+						}
+						r111 := math.Float32frombits(r111bits)
+						*(*float32)(unsafe.Add(p4, o131+1536)) = r111
+						r112 := *(*float32)(unsafe.Add(p3, o127+4))
+						r113 := r33 + r112
+						r114bits := math.Float32bits(r113)
+						if c18 > r113 {
+							r114bits = math.Float32bits(c18)
+						}
+						r114 := math.Float32frombits(r114bits)
+						*(*float32)(unsafe.Add(p4, o131+1540)) = r114
+						r115 := *(*float32)(unsafe.Add(p3, o127))
+						r116 := r35 + r115
+						r118bits := math.Float32bits(r116)
+						if c18 > r116 {
+							r118bits = math.Float32bits(c18)
+						}
+						r118 := math.Float32frombits(r118bits)
+						*(*float32)(unsafe.Add(p4, o131+2048)) = r118
+						r119 := *(*float32)(unsafe.Add(p3, o127+4))
+						r120 := r37 + r119
+						r121bits := math.Float32bits(r120)
+						if c18 > r120 {
+							r121bits = math.Float32bits(c18)
+						}
+						r121 := math.Float32frombits(r121bits)
+						*(*float32)(unsafe.Add(p4, o131+2052)) = r121
+					}
+				}
 			}
-			r125 := math.Float32frombits(r125bits)
-			*(*float32)(unsafe.Add(p4, o145+64000)) = r125
-			r126 := *(*float32)(unsafe.Add(p3, o145+4))
-			r127 := r92 + r126
-			r128bits := math.Float32bits(r127)
-			if c4 > r127 {
-				r128bits = math.Float32bits(c4)
+			r139 := i7 * c39
+			r140 := c8 + r139
+			o200 := 784 * i7
+			r171 := int64(0)
+			if r140 == c83 {
+				r171 = 1
 			}
-			r128 := math.Float32frombits(r128bits)
-			*(*float32)(unsafe.Add(p4, o145+64004)) = r128
-			r129 := *(*float32)(unsafe.Add(p3, o145))
-			r130 := r94 + r129
-			r132bits := math.Float32bits(r130)
-			if c4 > r130 {
-				r132bits = math.Float32bits(c4)
+			r173 := r171 ^ c43
+			if r123 != 0 {
+				for i124 := range int64(32) {
+					r126 := c18
+					r128 := c18
+					r130 := c18
+					r132 := c18
+					r134 := c18
+					r136 := c18
+					r141 := r9
+					r9 = r9 + c43
+					o186 := 40 * r141
+					if r140 != 0 {
+						r143 := *(*float32)(unsafe.Add(p0, o186+64))
+						r126 = r143
+						r144 := *(*float32)(unsafe.Add(p0, o186+68))
+						r128 = r144
+						r145 := *(*float32)(unsafe.Add(p0, o186+72))
+						r130 = r145
+						r146 := *(*float32)(unsafe.Add(p0, o186+76))
+						r132 = r146
+						r147 := *(*float32)(unsafe.Add(p0, o186+80))
+						r134 = r147
+						r148 := *(*float32)(unsafe.Add(p0, o186+84))
+						r136 = r148
+					}
+					o194 := o12 + 6272*i124
+					for i149 := range int64(49) {
+						o195 := o194 + 16*i149
+						r150 := *(*float32)(unsafe.Add(p2, o195))
+						r151 := *(*float32)(unsafe.Add(p2, o195+3136))
+						o201 := o200 + 16*i149
+						r152 := *(*float32)(unsafe.Add(p1, o201+392000))
+						r126 = float32(r152*r150) + r126
+						r128 = float32(r152*r151) + r128
+						r153 := *(*float32)(unsafe.Add(p1, o201+395136))
+						r130 = float32(r153*r150) + r130
+						r132 = float32(r153*r151) + r132
+						r154 := *(*float32)(unsafe.Add(p1, o201+398272))
+						r134 = float32(r154*r150) + r134
+						r136 = float32(r154*r151) + r136
+						r155 := *(*float32)(unsafe.Add(p2, o195+4))
+						r156 := *(*float32)(unsafe.Add(p2, o195+3140))
+						r157 := *(*float32)(unsafe.Add(p1, o201+392004))
+						r126 = float32(r157*r155) + r126
+						r128 = float32(r157*r156) + r128
+						r158 := *(*float32)(unsafe.Add(p1, o201+395140))
+						r130 = float32(r158*r155) + r130
+						r132 = float32(r158*r156) + r132
+						r159 := *(*float32)(unsafe.Add(p1, o201+398276))
+						r134 = float32(r159*r155) + r134
+						r136 = float32(r159*r156) + r136
+						r160 := *(*float32)(unsafe.Add(p2, o195+8))
+						r161 := *(*float32)(unsafe.Add(p2, o195+3144))
+						r162 := *(*float32)(unsafe.Add(p1, o201+392008))
+						r126 = float32(r162*r160) + r126
+						r128 = float32(r162*r161) + r128
+						r163 := *(*float32)(unsafe.Add(p1, o201+395144))
+						r130 = float32(r163*r160) + r130
+						r132 = float32(r163*r161) + r132
+						r164 := *(*float32)(unsafe.Add(p1, o201+398280))
+						r134 = float32(r164*r160) + r134
+						r136 = float32(r164*r161) + r136
+						r165 := *(*float32)(unsafe.Add(p2, o195+12))
+						r166 := *(*float32)(unsafe.Add(p2, o195+3148))
+						r167 := *(*float32)(unsafe.Add(p1, o201+392012))
+						r126 = float32(r167*r165) + r126
+						r128 = float32(r167*r166) + r128
+						r168 := *(*float32)(unsafe.Add(p1, o201+395148))
+						r130 = float32(r168*r165) + r130
+						r132 = float32(r168*r166) + r132
+						r169 := *(*float32)(unsafe.Add(p1, o201+398284))
+						r134 = float32(r169*r165) + r134
+						r136 = float32(r169*r166) + r136
+					}
+					if r173 != 0 {
+						*(*float32)(unsafe.Add(p0, o186+64)) = r126
+						*(*float32)(unsafe.Add(p0, o186+68)) = r128
+						*(*float32)(unsafe.Add(p0, o186+72)) = r130
+						*(*float32)(unsafe.Add(p0, o186+76)) = r132
+						*(*float32)(unsafe.Add(p0, o186+80)) = r134
+						*(*float32)(unsafe.Add(p0, o186+84)) = r136
+					}
+					o255 := o126 + 8*i124
+					if r171 != 0 {
+						r174 := *(*float32)(unsafe.Add(p3, o255))
+						r175 := r126 + r174
+						r177bits := math.Float32bits(r175)
+						if c18 > r175 {
+							r177bits = math.Float32bits(c18)
+						}
+						r177 := math.Float32frombits(r177bits)
+						*(*float32)(unsafe.Add(p4, o255+64000)) = r177
+						r178 := *(*float32)(unsafe.Add(p3, o255+4))
+						r179 := r128 + r178
+						r180bits := math.Float32bits(r179)
+						if c18 > r179 {
+							r180bits = math.Float32bits(c18)
+						}
+						r180 := math.Float32frombits(r180bits)
+						*(*float32)(unsafe.Add(p4, o255+64004)) = r180
+						r181 := *(*float32)(unsafe.Add(p3, o255))
+						r182 := r130 + r181
+						r184bits := math.Float32bits(r182)
+						if c18 > r182 {
+							r184bits = math.Float32bits(c18)
+						}
+						r184 := math.Float32frombits(r184bits)
+						*(*float32)(unsafe.Add(p4, o255+64512)) = r184
+						r185 := *(*float32)(unsafe.Add(p3, o255+4))
+						r186 := r132 + r185
+						r187bits := math.Float32bits(r186)
+						if c18 > r186 {
+							r187bits = math.Float32bits(c18)
+						}
+						r187 := math.Float32frombits(r187bits)
+						*(*float32)(unsafe.Add(p4, o255+64516)) = r187
+						r188 := *(*float32)(unsafe.Add(p3, o255))
+						r189 := r134 + r188
+						r191bits := math.Float32bits(r189)
+						if c18 > r189 {
+							r191bits = math.Float32bits(c18)
+						}
+						r191 := math.Float32frombits(r191bits)
+						*(*float32)(unsafe.Add(p4, o255+65024)) = r191
+						r192 := *(*float32)(unsafe.Add(p3, o255+4))
+						r193 := r136 + r192
+						r194bits := math.Float32bits(r193)
+						if c18 > r193 {
+							r194bits = math.Float32bits(c18)
+						}
+						r194 := math.Float32frombits(r194bits)
+						*(*float32)(unsafe.Add(p4, o255+65028)) = r194
+					}
+				}
 			}
-			r132 := math.Float32frombits(r132bits)
-			*(*float32)(unsafe.Add(p4, o145+64512)) = r132
-			r133 := *(*float32)(unsafe.Add(p3, o145+4))
-			r134 := r96 + r133
-			r135bits := math.Float32bits(r134)
-			if c4 > r134 {
-				r135bits = math.Float32bits(c4)
-			}
-			r135 := math.Float32frombits(r135bits)
-			*(*float32)(unsafe.Add(p4, o145+64516)) = r135
-			r136 := *(*float32)(unsafe.Add(p3, o145))
-			r137 := r98 + r136
-			r139bits := math.Float32bits(r137)
-			if c4 > r137 {
-				r139bits = math.Float32bits(c4)
-			}
-			r139 := math.Float32frombits(r139bits)
-			*(*float32)(unsafe.Add(p4, o145+65024)) = r139
-			r140 := *(*float32)(unsafe.Add(p3, o145+4))
-			r141 := r100 + r140
-			r142bits := math.Float32bits(r141)
-			if c4 > r141 {
-				r142bits = math.Float32bits(c4)
-			}
-			r142 := math.Float32frombits(r142bits)
-			*(*float32)(unsafe.Add(p4, o145+65028)) = r142
 		}
 	}
 	return 0
@@ -398,481 +513,237 @@ func go_Step_model_24(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c2 := int64(2)
-	c7 := int64(1)
-	c14 := int64(25)
-	c15 := int64(7)
-	c22 := float32(0)
-	c98 := int64(3)
+	c4 := int64(25)
+	c5 := int64(7)
+	c12 := float32(0)
+	c88 := int64(3)
 	for tile := int64(first); tile < int64(last); tile++ {
-		r3 := int64(0)
-		if c2 != 0 {
-			r3 = tile / c2
+		r6 := tile * c5
+		r7 := c4 - r6
+		r9 := c5
+		if r7 < c5 {
+			r9 = r7
 		}
-		r5 := r3 * c2
-		r6 := tile - r5
-		r9 := r6 * c7
-		r10 := c7 - r9
-		r12 := c7
-		if r10 < c7 {
-			r12 = r10
-		}
-		r16 := r3 * c15
-		r17 := c14 - r16
-		r19 := c15
-		if r17 < c15 {
-			r19 = r17
-		}
-		o1 := 4096 * r6
-		o9 := 17920 * r3
-		o102 := 32 * r6
-		o105 := 1400 * r3
-		o106 := o105 + 32*r6
-		r99 := int64(0)
-		if r3 == c98 {
-			r99 = 1
-		}
-		for i13 := range r12 {
-			o2 := o1 + 4096*i13
-			o103 := o102 + 32*i13
-			o107 := o106 + 32*i13
-			for i20 := range r19 {
-				o10 := o9 + 2560*i20
-				o108 := o107 + 200*i20
-				for i21 := range int64(4) {
-					r23 := c22
-					r25 := c22
-					r27 := c22
-					r29 := c22
-					r31 := c22
-					r33 := c22
-					r35 := c22
-					r37 := c22
-					r39 := c22
-					r41 := c22
-					o3 := o2 + 1024*i21
-					for i42 := range int64(42) {
-						o4 := o3 + 12*i42
-						r43 := *(*float32)(unsafe.Add(p2, o4))
-						r44 := *(*float32)(unsafe.Add(p2, o4+512))
-						o11 := o10 + 12*i42
-						r45 := *(*float32)(unsafe.Add(p1, o11))
-						r23 = float32(r45*r43) + r23
-						r25 = float32(r45*r44) + r25
-						r46 := *(*float32)(unsafe.Add(p1, o11+512))
-						r27 = float32(r46*r43) + r27
-						r29 = float32(r46*r44) + r29
-						r47 := *(*float32)(unsafe.Add(p1, o11+1024))
-						r31 = float32(r47*r43) + r31
-						r33 = float32(r47*r44) + r33
-						r48 := *(*float32)(unsafe.Add(p1, o11+1536))
-						r35 = float32(r48*r43) + r35
-						r37 = float32(r48*r44) + r37
-						r49 := *(*float32)(unsafe.Add(p1, o11+2048))
-						r39 = float32(r49*r43) + r39
-						r41 = float32(r49*r44) + r41
-						r50 := *(*float32)(unsafe.Add(p2, o4+4))
-						r51 := *(*float32)(unsafe.Add(p2, o4+516))
-						r52 := *(*float32)(unsafe.Add(p1, o11+4))
-						r23 = float32(r52*r50) + r23
-						r25 = float32(r52*r51) + r25
-						r53 := *(*float32)(unsafe.Add(p1, o11+516))
-						r27 = float32(r53*r50) + r27
-						r29 = float32(r53*r51) + r29
-						r54 := *(*float32)(unsafe.Add(p1, o11+1028))
-						r31 = float32(r54*r50) + r31
-						r33 = float32(r54*r51) + r33
-						r55 := *(*float32)(unsafe.Add(p1, o11+1540))
-						r35 = float32(r55*r50) + r35
-						r37 = float32(r55*r51) + r37
-						r56 := *(*float32)(unsafe.Add(p1, o11+2052))
-						r39 = float32(r56*r50) + r39
-						r41 = float32(r56*r51) + r41
-						r57 := *(*float32)(unsafe.Add(p2, o4+8))
-						r58 := *(*float32)(unsafe.Add(p2, o4+520))
-						r59 := *(*float32)(unsafe.Add(p1, o11+8))
-						r23 = float32(r59*r57) + r23
-						r25 = float32(r59*r58) + r25
-						r60 := *(*float32)(unsafe.Add(p1, o11+520))
-						r27 = float32(r60*r57) + r27
-						r29 = float32(r60*r58) + r29
-						r61 := *(*float32)(unsafe.Add(p1, o11+1032))
-						r31 = float32(r61*r57) + r31
-						r33 = float32(r61*r58) + r33
-						r62 := *(*float32)(unsafe.Add(p1, o11+1544))
-						r35 = float32(r62*r57) + r35
-						r37 = float32(r62*r58) + r37
-						r63 := *(*float32)(unsafe.Add(p1, o11+2056))
-						r39 = float32(r63*r57) + r39
-						r41 = float32(r63*r58) + r41
-					}
-					r64 := *(*float32)(unsafe.Add(p2, o3+504))
-					r65 := *(*float32)(unsafe.Add(p2, o3+1016))
-					r66 := *(*float32)(unsafe.Add(p1, o10+504))
-					r23 = float32(r66*r64) + r23
-					r25 = float32(r66*r65) + r25
-					r67 := *(*float32)(unsafe.Add(p1, o10+1016))
-					r27 = float32(r67*r64) + r27
-					r29 = float32(r67*r65) + r29
-					r68 := *(*float32)(unsafe.Add(p1, o10+1528))
-					r31 = float32(r68*r64) + r31
-					r33 = float32(r68*r65) + r33
-					r69 := *(*float32)(unsafe.Add(p1, o10+2040))
-					r35 = float32(r69*r64) + r35
-					r37 = float32(r69*r65) + r37
-					r70 := *(*float32)(unsafe.Add(p1, o10+2552))
-					r39 = float32(r70*r64) + r39
-					r41 = float32(r70*r65) + r41
-					r71 := *(*float32)(unsafe.Add(p2, o3+508))
-					r72 := *(*float32)(unsafe.Add(p2, o3+1020))
-					r73 := *(*float32)(unsafe.Add(p1, o10+508))
-					r23 = float32(r73*r71) + r23
-					r25 = float32(r73*r72) + r25
-					r74 := *(*float32)(unsafe.Add(p1, o10+1020))
-					r27 = float32(r74*r71) + r27
-					r29 = float32(r74*r72) + r29
-					r75 := *(*float32)(unsafe.Add(p1, o10+1532))
-					r31 = float32(r75*r71) + r31
-					r33 = float32(r75*r72) + r33
-					r76 := *(*float32)(unsafe.Add(p1, o10+2044))
-					r35 = float32(r76*r71) + r35
-					r37 = float32(r76*r72) + r37
-					r77 := *(*float32)(unsafe.Add(p1, o10+2556))
-					r39 = float32(r77*r71) + r39
-					r41 = float32(r77*r72) + r41
-					o104 := o103 + 8*i21
-					r78 := *(*float32)(unsafe.Add(p3, o104))
-					r79 := r23 + r78
-					o109 := o108 + 8*i21
-					*(*float32)(unsafe.Add(p4, o109)) = r79
-					r80 := *(*float32)(unsafe.Add(p3, o104+4))
-					r81 := r25 + r80
-					*(*float32)(unsafe.Add(p4, o109+4)) = r81
-					r82 := *(*float32)(unsafe.Add(p3, o104))
-					r83 := r27 + r82
-					*(*float32)(unsafe.Add(p4, o109+40)) = r83
-					r84 := *(*float32)(unsafe.Add(p3, o104+4))
-					r85 := r29 + r84
-					*(*float32)(unsafe.Add(p4, o109+44)) = r85
-					r86 := *(*float32)(unsafe.Add(p3, o104))
-					r87 := r31 + r86
-					*(*float32)(unsafe.Add(p4, o109+80)) = r87
-					r88 := *(*float32)(unsafe.Add(p3, o104+4))
-					r89 := r33 + r88
-					*(*float32)(unsafe.Add(p4, o109+84)) = r89
-					r90 := *(*float32)(unsafe.Add(p3, o104))
-					r91 := r35 + r90
-					*(*float32)(unsafe.Add(p4, o109+120)) = r91
-					r92 := *(*float32)(unsafe.Add(p3, o104+4))
-					r93 := r37 + r92
-					*(*float32)(unsafe.Add(p4, o109+124)) = r93
-					r94 := *(*float32)(unsafe.Add(p3, o104))
-					r95 := r39 + r94
-					*(*float32)(unsafe.Add(p4, o109+160)) = r95
-					r96 := *(*float32)(unsafe.Add(p3, o104+4))
-					r97 := r41 + r96
-					*(*float32)(unsafe.Add(p4, o109+164)) = r97
+		o5 := 17920 * tile
+		o83 := 1400 * tile
+		for i10 := range r9 {
+			o6 := o5 + 2560*i10
+			o84 := o83 + 200*i10
+			for i11 := range int64(5) {
+				r13 := c12
+				r15 := c12
+				r17 := c12
+				r19 := c12
+				r21 := c12
+				r23 := c12
+				r25 := c12
+				r27 := c12
+				r29 := c12
+				r31 := c12
+				o1 := 1024 * i11
+				for i32 := range int64(42) {
+					o2 := o1 + 12*i32
+					r33 := *(*float32)(unsafe.Add(p2, o2))
+					r34 := *(*float32)(unsafe.Add(p2, o2+512))
+					o7 := o6 + 12*i32
+					r35 := *(*float32)(unsafe.Add(p1, o7))
+					r13 = float32(r35*r33) + r13
+					r15 = float32(r35*r34) + r15
+					r36 := *(*float32)(unsafe.Add(p1, o7+512))
+					r17 = float32(r36*r33) + r17
+					r19 = float32(r36*r34) + r19
+					r37 := *(*float32)(unsafe.Add(p1, o7+1024))
+					r21 = float32(r37*r33) + r21
+					r23 = float32(r37*r34) + r23
+					r38 := *(*float32)(unsafe.Add(p1, o7+1536))
+					r25 = float32(r38*r33) + r25
+					r27 = float32(r38*r34) + r27
+					r39 := *(*float32)(unsafe.Add(p1, o7+2048))
+					r29 = float32(r39*r33) + r29
+					r31 = float32(r39*r34) + r31
+					r40 := *(*float32)(unsafe.Add(p2, o2+4))
+					r41 := *(*float32)(unsafe.Add(p2, o2+516))
+					r42 := *(*float32)(unsafe.Add(p1, o7+4))
+					r13 = float32(r42*r40) + r13
+					r15 = float32(r42*r41) + r15
+					r43 := *(*float32)(unsafe.Add(p1, o7+516))
+					r17 = float32(r43*r40) + r17
+					r19 = float32(r43*r41) + r19
+					r44 := *(*float32)(unsafe.Add(p1, o7+1028))
+					r21 = float32(r44*r40) + r21
+					r23 = float32(r44*r41) + r23
+					r45 := *(*float32)(unsafe.Add(p1, o7+1540))
+					r25 = float32(r45*r40) + r25
+					r27 = float32(r45*r41) + r27
+					r46 := *(*float32)(unsafe.Add(p1, o7+2052))
+					r29 = float32(r46*r40) + r29
+					r31 = float32(r46*r41) + r31
+					r47 := *(*float32)(unsafe.Add(p2, o2+8))
+					r48 := *(*float32)(unsafe.Add(p2, o2+520))
+					r49 := *(*float32)(unsafe.Add(p1, o7+8))
+					r13 = float32(r49*r47) + r13
+					r15 = float32(r49*r48) + r15
+					r50 := *(*float32)(unsafe.Add(p1, o7+520))
+					r17 = float32(r50*r47) + r17
+					r19 = float32(r50*r48) + r19
+					r51 := *(*float32)(unsafe.Add(p1, o7+1032))
+					r21 = float32(r51*r47) + r21
+					r23 = float32(r51*r48) + r23
+					r52 := *(*float32)(unsafe.Add(p1, o7+1544))
+					r25 = float32(r52*r47) + r25
+					r27 = float32(r52*r48) + r27
+					r53 := *(*float32)(unsafe.Add(p1, o7+2056))
+					r29 = float32(r53*r47) + r29
+					r31 = float32(r53*r48) + r31
 				}
-			}
-			if r99 != 0 {
-				for i100 := range int64(4) {
-					r102 := c22
-					r104 := c22
-					r106 := c22
-					r108 := c22
-					r110 := c22
-					r112 := c22
-					o184 := o2 + 1024*i100
-					for i113 := range int64(32) {
-						o185 := o184 + 16*i113
-						r114 := *(*float32)(unsafe.Add(p2, o185))
-						r115 := *(*float32)(unsafe.Add(p2, o185+512))
-						o190 := 16 * i113
-						r116 := *(*float32)(unsafe.Add(p1, o190+64000))
-						r102 = float32(r116*r114) + r102
-						r104 = float32(r116*r115) + r104
-						r117 := *(*float32)(unsafe.Add(p1, o190+64512))
-						r106 = float32(r117*r114) + r106
-						r108 = float32(r117*r115) + r108
-						r118 := *(*float32)(unsafe.Add(p1, o190+65024))
-						r110 = float32(r118*r114) + r110
-						r112 = float32(r118*r115) + r112
-						r119 := *(*float32)(unsafe.Add(p2, o185+4))
-						r120 := *(*float32)(unsafe.Add(p2, o185+516))
-						r121 := *(*float32)(unsafe.Add(p1, o190+64004))
-						r102 = float32(r121*r119) + r102
-						r104 = float32(r121*r120) + r104
-						r122 := *(*float32)(unsafe.Add(p1, o190+64516))
-						r106 = float32(r122*r119) + r106
-						r108 = float32(r122*r120) + r108
-						r123 := *(*float32)(unsafe.Add(p1, o190+65028))
-						r110 = float32(r123*r119) + r110
-						r112 = float32(r123*r120) + r112
-						r124 := *(*float32)(unsafe.Add(p2, o185+8))
-						r125 := *(*float32)(unsafe.Add(p2, o185+520))
-						r126 := *(*float32)(unsafe.Add(p1, o190+64008))
-						r102 = float32(r126*r124) + r102
-						r104 = float32(r126*r125) + r104
-						r127 := *(*float32)(unsafe.Add(p1, o190+64520))
-						r106 = float32(r127*r124) + r106
-						r108 = float32(r127*r125) + r108
-						r128 := *(*float32)(unsafe.Add(p1, o190+65032))
-						r110 = float32(r128*r124) + r110
-						r112 = float32(r128*r125) + r112
-						r129 := *(*float32)(unsafe.Add(p2, o185+12))
-						r130 := *(*float32)(unsafe.Add(p2, o185+524))
-						r131 := *(*float32)(unsafe.Add(p1, o190+64012))
-						r102 = float32(r131*r129) + r102
-						r104 = float32(r131*r130) + r104
-						r132 := *(*float32)(unsafe.Add(p1, o190+64524))
-						r106 = float32(r132*r129) + r106
-						r108 = float32(r132*r130) + r108
-						r133 := *(*float32)(unsafe.Add(p1, o190+65036))
-						r110 = float32(r133*r129) + r110
-						r112 = float32(r133*r130) + r112
-					}
-					o228 := o103 + 8*i100
-					r134 := *(*float32)(unsafe.Add(p3, o228))
-					r135 := r102 + r134
-					*(*float32)(unsafe.Add(p4, o228+5000)) = r135
-					r136 := *(*float32)(unsafe.Add(p3, o228+4))
-					r137 := r104 + r136
-					*(*float32)(unsafe.Add(p4, o228+5004)) = r137
-					r138 := *(*float32)(unsafe.Add(p3, o228))
-					r139 := r106 + r138
-					*(*float32)(unsafe.Add(p4, o228+5040)) = r139
-					r140 := *(*float32)(unsafe.Add(p3, o228+4))
-					r141 := r108 + r140
-					*(*float32)(unsafe.Add(p4, o228+5044)) = r141
-					r142 := *(*float32)(unsafe.Add(p3, o228))
-					r143 := r110 + r142
-					*(*float32)(unsafe.Add(p4, o228+5080)) = r143
-					r144 := *(*float32)(unsafe.Add(p3, o228+4))
-					r145 := r112 + r144
-					*(*float32)(unsafe.Add(p4, o228+5084)) = r145
-				}
+				r54 := *(*float32)(unsafe.Add(p2, o1+504))
+				r55 := *(*float32)(unsafe.Add(p2, o1+1016))
+				r56 := *(*float32)(unsafe.Add(p1, o6+504))
+				r13 = float32(r56*r54) + r13
+				r15 = float32(r56*r55) + r15
+				r57 := *(*float32)(unsafe.Add(p1, o6+1016))
+				r17 = float32(r57*r54) + r17
+				r19 = float32(r57*r55) + r19
+				r58 := *(*float32)(unsafe.Add(p1, o6+1528))
+				r21 = float32(r58*r54) + r21
+				r23 = float32(r58*r55) + r23
+				r59 := *(*float32)(unsafe.Add(p1, o6+2040))
+				r25 = float32(r59*r54) + r25
+				r27 = float32(r59*r55) + r27
+				r60 := *(*float32)(unsafe.Add(p1, o6+2552))
+				r29 = float32(r60*r54) + r29
+				r31 = float32(r60*r55) + r31
+				r61 := *(*float32)(unsafe.Add(p2, o1+508))
+				r62 := *(*float32)(unsafe.Add(p2, o1+1020))
+				r63 := *(*float32)(unsafe.Add(p1, o6+508))
+				r13 = float32(r63*r61) + r13
+				r15 = float32(r63*r62) + r15
+				r64 := *(*float32)(unsafe.Add(p1, o6+1020))
+				r17 = float32(r64*r61) + r17
+				r19 = float32(r64*r62) + r19
+				r65 := *(*float32)(unsafe.Add(p1, o6+1532))
+				r21 = float32(r65*r61) + r21
+				r23 = float32(r65*r62) + r23
+				r66 := *(*float32)(unsafe.Add(p1, o6+2044))
+				r25 = float32(r66*r61) + r25
+				r27 = float32(r66*r62) + r27
+				r67 := *(*float32)(unsafe.Add(p1, o6+2556))
+				r29 = float32(r67*r61) + r29
+				r31 = float32(r67*r62) + r31
+				o82 := 8 * i11
+				r68 := *(*float32)(unsafe.Add(p3, o82))
+				r69 := r13 + r68
+				o85 := o84 + 8*i11
+				*(*float32)(unsafe.Add(p4, o85)) = r69
+				r70 := *(*float32)(unsafe.Add(p3, o82+4))
+				r71 := r15 + r70
+				*(*float32)(unsafe.Add(p4, o85+4)) = r71
+				r72 := *(*float32)(unsafe.Add(p3, o82))
+				r73 := r17 + r72
+				*(*float32)(unsafe.Add(p4, o85+40)) = r73
+				r74 := *(*float32)(unsafe.Add(p3, o82+4))
+				r75 := r19 + r74
+				*(*float32)(unsafe.Add(p4, o85+44)) = r75
+				r76 := *(*float32)(unsafe.Add(p3, o82))
+				r77 := r21 + r76
+				*(*float32)(unsafe.Add(p4, o85+80)) = r77
+				r78 := *(*float32)(unsafe.Add(p3, o82+4))
+				r79 := r23 + r78
+				*(*float32)(unsafe.Add(p4, o85+84)) = r79
+				r80 := *(*float32)(unsafe.Add(p3, o82))
+				r81 := r25 + r80
+				*(*float32)(unsafe.Add(p4, o85+120)) = r81
+				r82 := *(*float32)(unsafe.Add(p3, o82+4))
+				r83 := r27 + r82
+				*(*float32)(unsafe.Add(p4, o85+124)) = r83
+				r84 := *(*float32)(unsafe.Add(p3, o82))
+				r85 := r29 + r84
+				*(*float32)(unsafe.Add(p4, o85+160)) = r85
+				r86 := *(*float32)(unsafe.Add(p3, o82+4))
+				r87 := r31 + r86
+				*(*float32)(unsafe.Add(p4, o85+164)) = r87
 			}
 		}
-		r147 := int64(0)
-		if r6 == c7 {
-			r147 = 1
+		r89 := int64(0)
+		if tile == c88 {
+			r89 = 1
 		}
-		r150 := r3 * c15
-		r151 := c14 - r150
-		r153 := c15
-		if r151 < c15 {
-			r153 = r151
-		}
-		r232 := int64(0)
-		if r3 == c98 {
-			r232 = 1
-		}
-		if r147 != 0 {
-			for i154 := range r153 {
-				r156 := c22
-				r158 := c22
-				r160 := c22
-				r162 := c22
-				r164 := c22
-				r166 := c22
-				r168 := c22
-				r170 := c22
-				r172 := c22
-				r174 := c22
-				o265 := o9 + 2560*i154
-				for i175 := range int64(42) {
-					o262 := 12 * i175
-					r176 := *(*float32)(unsafe.Add(p2, o262+4096))
-					r177 := *(*float32)(unsafe.Add(p2, o262+4608))
-					o266 := o265 + 12*i175
-					r178 := *(*float32)(unsafe.Add(p1, o266))
-					r156 = float32(r178*r176) + r156
-					r158 = float32(r178*r177) + r158
-					r179 := *(*float32)(unsafe.Add(p1, o266+512))
-					r160 = float32(r179*r176) + r160
-					r162 = float32(r179*r177) + r162
-					r180 := *(*float32)(unsafe.Add(p1, o266+1024))
-					r164 = float32(r180*r176) + r164
-					r166 = float32(r180*r177) + r166
-					r181 := *(*float32)(unsafe.Add(p1, o266+1536))
-					r168 = float32(r181*r176) + r168
-					r170 = float32(r181*r177) + r170
-					r182 := *(*float32)(unsafe.Add(p1, o266+2048))
-					r172 = float32(r182*r176) + r172
-					r174 = float32(r182*r177) + r174
-					r183 := *(*float32)(unsafe.Add(p2, o262+4100))
-					r184 := *(*float32)(unsafe.Add(p2, o262+4612))
-					r185 := *(*float32)(unsafe.Add(p1, o266+4))
-					r156 = float32(r185*r183) + r156
-					r158 = float32(r185*r184) + r158
-					r186 := *(*float32)(unsafe.Add(p1, o266+516))
-					r160 = float32(r186*r183) + r160
-					r162 = float32(r186*r184) + r162
-					r187 := *(*float32)(unsafe.Add(p1, o266+1028))
-					r164 = float32(r187*r183) + r164
-					r166 = float32(r187*r184) + r166
-					r188 := *(*float32)(unsafe.Add(p1, o266+1540))
-					r168 = float32(r188*r183) + r168
-					r170 = float32(r188*r184) + r170
-					r189 := *(*float32)(unsafe.Add(p1, o266+2052))
-					r172 = float32(r189*r183) + r172
-					r174 = float32(r189*r184) + r174
-					r190 := *(*float32)(unsafe.Add(p2, o262+4104))
-					r191 := *(*float32)(unsafe.Add(p2, o262+4616))
-					r192 := *(*float32)(unsafe.Add(p1, o266+8))
-					r156 = float32(r192*r190) + r156
-					r158 = float32(r192*r191) + r158
-					r193 := *(*float32)(unsafe.Add(p1, o266+520))
-					r160 = float32(r193*r190) + r160
-					r162 = float32(r193*r191) + r162
-					r194 := *(*float32)(unsafe.Add(p1, o266+1032))
-					r164 = float32(r194*r190) + r164
-					r166 = float32(r194*r191) + r166
-					r195 := *(*float32)(unsafe.Add(p1, o266+1544))
-					r168 = float32(r195*r190) + r168
-					r170 = float32(r195*r191) + r170
-					r196 := *(*float32)(unsafe.Add(p1, o266+2056))
-					r172 = float32(r196*r190) + r172
-					r174 = float32(r196*r191) + r174
+		if r89 != 0 {
+			for i90 := range int64(5) {
+				r92 := c12
+				r94 := c12
+				r96 := c12
+				r98 := c12
+				r100 := c12
+				r102 := c12
+				o122 := 1024 * i90
+				for i103 := range int64(32) {
+					o123 := o122 + 16*i103
+					r104 := *(*float32)(unsafe.Add(p2, o123))
+					r105 := *(*float32)(unsafe.Add(p2, o123+512))
+					o126 := 16 * i103
+					r106 := *(*float32)(unsafe.Add(p1, o126+64000))
+					r92 = float32(r106*r104) + r92
+					r94 = float32(r106*r105) + r94
+					r107 := *(*float32)(unsafe.Add(p1, o126+64512))
+					r96 = float32(r107*r104) + r96
+					r98 = float32(r107*r105) + r98
+					r108 := *(*float32)(unsafe.Add(p1, o126+65024))
+					r100 = float32(r108*r104) + r100
+					r102 = float32(r108*r105) + r102
+					r109 := *(*float32)(unsafe.Add(p2, o123+4))
+					r110 := *(*float32)(unsafe.Add(p2, o123+516))
+					r111 := *(*float32)(unsafe.Add(p1, o126+64004))
+					r92 = float32(r111*r109) + r92
+					r94 = float32(r111*r110) + r94
+					r112 := *(*float32)(unsafe.Add(p1, o126+64516))
+					r96 = float32(r112*r109) + r96
+					r98 = float32(r112*r110) + r98
+					r113 := *(*float32)(unsafe.Add(p1, o126+65028))
+					r100 = float32(r113*r109) + r100
+					r102 = float32(r113*r110) + r102
+					r114 := *(*float32)(unsafe.Add(p2, o123+8))
+					r115 := *(*float32)(unsafe.Add(p2, o123+520))
+					r116 := *(*float32)(unsafe.Add(p1, o126+64008))
+					r92 = float32(r116*r114) + r92
+					r94 = float32(r116*r115) + r94
+					r117 := *(*float32)(unsafe.Add(p1, o126+64520))
+					r96 = float32(r117*r114) + r96
+					r98 = float32(r117*r115) + r98
+					r118 := *(*float32)(unsafe.Add(p1, o126+65032))
+					r100 = float32(r118*r114) + r100
+					r102 = float32(r118*r115) + r102
+					r119 := *(*float32)(unsafe.Add(p2, o123+12))
+					r120 := *(*float32)(unsafe.Add(p2, o123+524))
+					r121 := *(*float32)(unsafe.Add(p1, o126+64012))
+					r92 = float32(r121*r119) + r92
+					r94 = float32(r121*r120) + r94
+					r122 := *(*float32)(unsafe.Add(p1, o126+64524))
+					r96 = float32(r122*r119) + r96
+					r98 = float32(r122*r120) + r98
+					r123 := *(*float32)(unsafe.Add(p1, o126+65036))
+					r100 = float32(r123*r119) + r100
+					r102 = float32(r123*r120) + r102
 				}
-				r197 := *(*float32)(unsafe.Add(p2, 4600))
-				r198 := *(*float32)(unsafe.Add(p2, 5112))
-				r199 := *(*float32)(unsafe.Add(p1, o265+504))
-				r156 = float32(r199*r197) + r156
-				r158 = float32(r199*r198) + r158
-				r200 := *(*float32)(unsafe.Add(p1, o265+1016))
-				r160 = float32(r200*r197) + r160
-				r162 = float32(r200*r198) + r162
-				r201 := *(*float32)(unsafe.Add(p1, o265+1528))
-				r164 = float32(r201*r197) + r164
-				r166 = float32(r201*r198) + r166
-				r202 := *(*float32)(unsafe.Add(p1, o265+2040))
-				r168 = float32(r202*r197) + r168
-				r170 = float32(r202*r198) + r170
-				r203 := *(*float32)(unsafe.Add(p1, o265+2552))
-				r172 = float32(r203*r197) + r172
-				r174 = float32(r203*r198) + r174
-				r204 := *(*float32)(unsafe.Add(p2, 4604))
-				r205 := *(*float32)(unsafe.Add(p2, 5116))
-				r206 := *(*float32)(unsafe.Add(p1, o265+508))
-				r156 = float32(r206*r204) + r156
-				r158 = float32(r206*r205) + r158
-				r207 := *(*float32)(unsafe.Add(p1, o265+1020))
-				r160 = float32(r207*r204) + r160
-				r162 = float32(r207*r205) + r162
-				r208 := *(*float32)(unsafe.Add(p1, o265+1532))
-				r164 = float32(r208*r204) + r164
-				r166 = float32(r208*r205) + r166
-				r209 := *(*float32)(unsafe.Add(p1, o265+2044))
-				r168 = float32(r209*r204) + r168
-				r170 = float32(r209*r205) + r170
-				r210 := *(*float32)(unsafe.Add(p1, o265+2556))
-				r172 = float32(r210*r204) + r172
-				r174 = float32(r210*r205) + r174
-				r211 := *(*float32)(unsafe.Add(p3, 32))
-				r212 := r156 + r211
-				o334 := o105 + 200*i154
-				*(*float32)(unsafe.Add(p4, o334+32)) = r212
-				r213 := *(*float32)(unsafe.Add(p3, 36))
-				r214 := r158 + r213
-				*(*float32)(unsafe.Add(p4, o334+36)) = r214
-				r215 := *(*float32)(unsafe.Add(p3, 32))
-				r216 := r160 + r215
-				*(*float32)(unsafe.Add(p4, o334+72)) = r216
-				r217 := *(*float32)(unsafe.Add(p3, 36))
-				r218 := r162 + r217
-				*(*float32)(unsafe.Add(p4, o334+76)) = r218
-				r219 := *(*float32)(unsafe.Add(p3, 32))
-				r220 := r164 + r219
-				*(*float32)(unsafe.Add(p4, o334+112)) = r220
-				r221 := *(*float32)(unsafe.Add(p3, 36))
-				r222 := r166 + r221
-				*(*float32)(unsafe.Add(p4, o334+116)) = r222
-				r223 := *(*float32)(unsafe.Add(p3, 32))
-				r224 := r168 + r223
-				*(*float32)(unsafe.Add(p4, o334+152)) = r224
-				r225 := *(*float32)(unsafe.Add(p3, 36))
-				r226 := r170 + r225
-				*(*float32)(unsafe.Add(p4, o334+156)) = r226
-				r227 := *(*float32)(unsafe.Add(p3, 32))
-				r228 := r172 + r227
-				*(*float32)(unsafe.Add(p4, o334+192)) = r228
-				r229 := *(*float32)(unsafe.Add(p3, 36))
-				r230 := r174 + r229
-				*(*float32)(unsafe.Add(p4, o334+196)) = r230
-			}
-			if r232 != 0 {
-				r234 := c22
-				r236 := c22
-				r238 := c22
-				r240 := c22
-				r242 := c22
-				r244 := c22
-				for i245 := range int64(32) {
-					o353 := 16 * i245
-					r246 := *(*float32)(unsafe.Add(p2, o353+4096))
-					r247 := *(*float32)(unsafe.Add(p2, o353+4608))
-					r248 := *(*float32)(unsafe.Add(p1, o353+64000))
-					r234 = float32(r248*r246) + r234
-					r236 = float32(r248*r247) + r236
-					r249 := *(*float32)(unsafe.Add(p1, o353+64512))
-					r238 = float32(r249*r246) + r238
-					r240 = float32(r249*r247) + r240
-					r250 := *(*float32)(unsafe.Add(p1, o353+65024))
-					r242 = float32(r250*r246) + r242
-					r244 = float32(r250*r247) + r244
-					r251 := *(*float32)(unsafe.Add(p2, o353+4100))
-					r252 := *(*float32)(unsafe.Add(p2, o353+4612))
-					r253 := *(*float32)(unsafe.Add(p1, o353+64004))
-					r234 = float32(r253*r251) + r234
-					r236 = float32(r253*r252) + r236
-					r254 := *(*float32)(unsafe.Add(p1, o353+64516))
-					r238 = float32(r254*r251) + r238
-					r240 = float32(r254*r252) + r240
-					r255 := *(*float32)(unsafe.Add(p1, o353+65028))
-					r242 = float32(r255*r251) + r242
-					r244 = float32(r255*r252) + r244
-					r256 := *(*float32)(unsafe.Add(p2, o353+4104))
-					r257 := *(*float32)(unsafe.Add(p2, o353+4616))
-					r258 := *(*float32)(unsafe.Add(p1, o353+64008))
-					r234 = float32(r258*r256) + r234
-					r236 = float32(r258*r257) + r236
-					r259 := *(*float32)(unsafe.Add(p1, o353+64520))
-					r238 = float32(r259*r256) + r238
-					r240 = float32(r259*r257) + r240
-					r260 := *(*float32)(unsafe.Add(p1, o353+65032))
-					r242 = float32(r260*r256) + r242
-					r244 = float32(r260*r257) + r244
-					r261 := *(*float32)(unsafe.Add(p2, o353+4108))
-					r262 := *(*float32)(unsafe.Add(p2, o353+4620))
-					r263 := *(*float32)(unsafe.Add(p1, o353+64012))
-					r234 = float32(r263*r261) + r234
-					r236 = float32(r263*r262) + r236
-					r264 := *(*float32)(unsafe.Add(p1, o353+64524))
-					r238 = float32(r264*r261) + r238
-					r240 = float32(r264*r262) + r240
-					r265 := *(*float32)(unsafe.Add(p1, o353+65036))
-					r242 = float32(r265*r261) + r242
-					r244 = float32(r265*r262) + r244
-				}
-				r266 := *(*float32)(unsafe.Add(p3, 32))
-				r267 := r234 + r266
-				*(*float32)(unsafe.Add(p4, 5032)) = r267
-				r268 := *(*float32)(unsafe.Add(p3, 36))
-				r269 := r236 + r268
-				*(*float32)(unsafe.Add(p4, 5036)) = r269
-				r270 := *(*float32)(unsafe.Add(p3, 32))
-				r271 := r238 + r270
-				*(*float32)(unsafe.Add(p4, 5072)) = r271
-				r272 := *(*float32)(unsafe.Add(p3, 36))
-				r273 := r240 + r272
-				*(*float32)(unsafe.Add(p4, 5076)) = r273
-				r274 := *(*float32)(unsafe.Add(p3, 32))
-				r275 := r242 + r274
-				*(*float32)(unsafe.Add(p4, 5112)) = r275
-				r276 := *(*float32)(unsafe.Add(p3, 36))
-				r277 := r244 + r276
-				*(*float32)(unsafe.Add(p4, 5116)) = r277
+				o150 := 8 * i90
+				r124 := *(*float32)(unsafe.Add(p3, o150))
+				r125 := r92 + r124
+				*(*float32)(unsafe.Add(p4, o150+5000)) = r125
+				r126 := *(*float32)(unsafe.Add(p3, o150+4))
+				r127 := r94 + r126
+				*(*float32)(unsafe.Add(p4, o150+5004)) = r127
+				r128 := *(*float32)(unsafe.Add(p3, o150))
+				r129 := r96 + r128
+				*(*float32)(unsafe.Add(p4, o150+5040)) = r129
+				r130 := *(*float32)(unsafe.Add(p3, o150+4))
+				r131 := r98 + r130
+				*(*float32)(unsafe.Add(p4, o150+5044)) = r131
+				r132 := *(*float32)(unsafe.Add(p3, o150))
+				r133 := r100 + r132
+				*(*float32)(unsafe.Add(p4, o150+5080)) = r133
+				r134 := *(*float32)(unsafe.Add(p3, o150+4))
+				r135 := r102 + r134
+				*(*float32)(unsafe.Add(p4, o150+5084)) = r135
 			}
 		}
 	}
@@ -1231,305 +1102,330 @@ func go_Step_model_24_2(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c4 := float32(0)
+	c2 := int64(2)
+	c9 := int64(25)
+	c10 := int64(13)
+	c17 := float32(0)
+	c106 := int64(1)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(25) {
-			o7 := 200 * i2
-			o59 := o1 + 2560*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				r21 := c4
-				r23 := c4
-				o2 := o1 + 8*i3
-				for i24 := range int64(3) {
-					o3 := o2 + 1536*i24
-					r25 := *(*float32)(unsafe.Add(p2, o3))
-					r26 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 12*i24
-					r27 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r27*r25) + r5
-					r7 = float32(r27*r26) + r7
-					r28 := *(*float32)(unsafe.Add(p1, o8+40))
-					r9 = float32(r28*r25) + r9
-					r11 = float32(r28*r26) + r11
-					r29 := *(*float32)(unsafe.Add(p1, o8+80))
-					r13 = float32(r29*r25) + r13
-					r15 = float32(r29*r26) + r15
-					r30 := *(*float32)(unsafe.Add(p1, o8+120))
-					r17 = float32(r30*r25) + r17
-					r19 = float32(r30*r26) + r19
-					r31 := *(*float32)(unsafe.Add(p1, o8+160))
-					r21 = float32(r31*r25) + r21
-					r23 = float32(r31*r26) + r23
-					r32 := *(*float32)(unsafe.Add(p2, o3+512))
-					r33 := *(*float32)(unsafe.Add(p2, o3+516))
-					r34 := *(*float32)(unsafe.Add(p1, o8+4))
-					r5 = float32(r34*r32) + r5
-					r7 = float32(r34*r33) + r7
-					r35 := *(*float32)(unsafe.Add(p1, o8+44))
-					r9 = float32(r35*r32) + r9
-					r11 = float32(r35*r33) + r11
-					r36 := *(*float32)(unsafe.Add(p1, o8+84))
-					r13 = float32(r36*r32) + r13
-					r15 = float32(r36*r33) + r15
-					r37 := *(*float32)(unsafe.Add(p1, o8+124))
-					r17 = float32(r37*r32) + r17
-					r19 = float32(r37*r33) + r19
-					r38 := *(*float32)(unsafe.Add(p1, o8+164))
-					r21 = float32(r38*r32) + r21
-					r23 = float32(r38*r33) + r23
-					r39 := *(*float32)(unsafe.Add(p2, o3+1024))
-					r40 := *(*float32)(unsafe.Add(p2, o3+1028))
-					r41 := *(*float32)(unsafe.Add(p1, o8+8))
-					r5 = float32(r41*r39) + r5
-					r7 = float32(r41*r40) + r7
-					r42 := *(*float32)(unsafe.Add(p1, o8+48))
-					r9 = float32(r42*r39) + r9
-					r11 = float32(r42*r40) + r11
-					r43 := *(*float32)(unsafe.Add(p1, o8+88))
-					r13 = float32(r43*r39) + r13
-					r15 = float32(r43*r40) + r15
-					r44 := *(*float32)(unsafe.Add(p1, o8+128))
-					r17 = float32(r44*r39) + r17
-					r19 = float32(r44*r40) + r19
-					r45 := *(*float32)(unsafe.Add(p1, o8+168))
-					r21 = float32(r45*r39) + r21
-					r23 = float32(r45*r40) + r23
+		r3 := int64(0)
+		if c2 != 0 {
+			r3 = tile / c2
+		}
+		r5 := r3 * c2
+		r6 := tile - r5
+		r11 := r6 * c10
+		r12 := c9 - r11
+		r14 := c10
+		if r12 < c10 {
+			r14 = r12
+		}
+		o1 := 256 * r3
+		o7 := 2600 * r6
+		o78 := 33280 * r6
+		o79 := o78 + 256*r3
+		for i15 := range r14 {
+			o8 := o7 + 200*i15
+			o80 := o79 + 2560*i15
+			for i16 := range int64(32) {
+				r18 := c17
+				r20 := c17
+				r22 := c17
+				r24 := c17
+				r26 := c17
+				r28 := c17
+				r30 := c17
+				r32 := c17
+				r34 := c17
+				r36 := c17
+				o2 := o1 + 8*i16
+				for i37 := range int64(3) {
+					o3 := o2 + 1536*i37
+					r38 := *(*float32)(unsafe.Add(p2, o3))
+					r39 := *(*float32)(unsafe.Add(p2, o3+4))
+					o9 := o8 + 12*i37
+					r40 := *(*float32)(unsafe.Add(p1, o9))
+					r18 = float32(r40*r38) + r18
+					r20 = float32(r40*r39) + r20
+					r41 := *(*float32)(unsafe.Add(p1, o9+40))
+					r22 = float32(r41*r38) + r22
+					r24 = float32(r41*r39) + r24
+					r42 := *(*float32)(unsafe.Add(p1, o9+80))
+					r26 = float32(r42*r38) + r26
+					r28 = float32(r42*r39) + r28
+					r43 := *(*float32)(unsafe.Add(p1, o9+120))
+					r30 = float32(r43*r38) + r30
+					r32 = float32(r43*r39) + r32
+					r44 := *(*float32)(unsafe.Add(p1, o9+160))
+					r34 = float32(r44*r38) + r34
+					r36 = float32(r44*r39) + r36
+					r45 := *(*float32)(unsafe.Add(p2, o3+512))
+					r46 := *(*float32)(unsafe.Add(p2, o3+516))
+					r47 := *(*float32)(unsafe.Add(p1, o9+4))
+					r18 = float32(r47*r45) + r18
+					r20 = float32(r47*r46) + r20
+					r48 := *(*float32)(unsafe.Add(p1, o9+44))
+					r22 = float32(r48*r45) + r22
+					r24 = float32(r48*r46) + r24
+					r49 := *(*float32)(unsafe.Add(p1, o9+84))
+					r26 = float32(r49*r45) + r26
+					r28 = float32(r49*r46) + r28
+					r50 := *(*float32)(unsafe.Add(p1, o9+124))
+					r30 = float32(r50*r45) + r30
+					r32 = float32(r50*r46) + r32
+					r51 := *(*float32)(unsafe.Add(p1, o9+164))
+					r34 = float32(r51*r45) + r34
+					r36 = float32(r51*r46) + r36
+					r52 := *(*float32)(unsafe.Add(p2, o3+1024))
+					r53 := *(*float32)(unsafe.Add(p2, o3+1028))
+					r54 := *(*float32)(unsafe.Add(p1, o9+8))
+					r18 = float32(r54*r52) + r18
+					r20 = float32(r54*r53) + r20
+					r55 := *(*float32)(unsafe.Add(p1, o9+48))
+					r22 = float32(r55*r52) + r22
+					r24 = float32(r55*r53) + r24
+					r56 := *(*float32)(unsafe.Add(p1, o9+88))
+					r26 = float32(r56*r52) + r26
+					r28 = float32(r56*r53) + r28
+					r57 := *(*float32)(unsafe.Add(p1, o9+128))
+					r30 = float32(r57*r52) + r30
+					r32 = float32(r57*r53) + r32
+					r58 := *(*float32)(unsafe.Add(p1, o9+168))
+					r34 = float32(r58*r52) + r34
+					r36 = float32(r58*r53) + r36
 				}
-				r46 := *(*float32)(unsafe.Add(p2, o2+4608))
-				r47 := *(*float32)(unsafe.Add(p2, o2+4612))
-				r48 := *(*float32)(unsafe.Add(p1, o7+36))
-				r5 = float32(r48*r46) + r5
-				r7 = float32(r48*r47) + r7
-				r49 := *(*float32)(unsafe.Add(p1, o7+76))
-				r9 = float32(r49*r46) + r9
-				r11 = float32(r49*r47) + r11
-				r50 := *(*float32)(unsafe.Add(p1, o7+116))
-				r13 = float32(r50*r46) + r13
-				r15 = float32(r50*r47) + r15
-				r51 := *(*float32)(unsafe.Add(p1, o7+156))
-				r17 = float32(r51*r46) + r17
-				r19 = float32(r51*r47) + r19
-				r52 := *(*float32)(unsafe.Add(p1, o7+196))
-				r21 = float32(r52*r46) + r21
-				r23 = float32(r52*r47) + r23
-				o60 := o59 + 8*i3
-				r53 := *(*float32)(unsafe.Add(p3, o60))
-				r55 := r53 <= c4
-				r57bits := math.Float32bits(r5)
-				if r55 {
-					r57bits = math.Float32bits(c4)
+				r59 := *(*float32)(unsafe.Add(p2, o2+4608))
+				r60 := *(*float32)(unsafe.Add(p2, o2+4612))
+				r61 := *(*float32)(unsafe.Add(p1, o8+36))
+				r18 = float32(r61*r59) + r18
+				r20 = float32(r61*r60) + r20
+				r62 := *(*float32)(unsafe.Add(p1, o8+76))
+				r22 = float32(r62*r59) + r22
+				r24 = float32(r62*r60) + r24
+				r63 := *(*float32)(unsafe.Add(p1, o8+116))
+				r26 = float32(r63*r59) + r26
+				r28 = float32(r63*r60) + r28
+				r64 := *(*float32)(unsafe.Add(p1, o8+156))
+				r30 = float32(r64*r59) + r30
+				r32 = float32(r64*r60) + r32
+				r65 := *(*float32)(unsafe.Add(p1, o8+196))
+				r34 = float32(r65*r59) + r34
+				r36 = float32(r65*r60) + r36
+				o81 := o80 + 8*i16
+				r66 := *(*float32)(unsafe.Add(p3, o81))
+				r68 := r66 <= c17
+				r70bits := math.Float32bits(r18)
+				if r68 {
+					r70bits = math.Float32bits(c17)
 				}
-				r57 := math.Float32frombits(r57bits)
-				*(*float32)(unsafe.Add(p4, o60)) = r57
-				r58 := *(*float32)(unsafe.Add(p3, o60+4))
-				r59 := r58 <= c4
-				r60bits := math.Float32bits(r7)
-				if r59 {
-					r60bits = math.Float32bits(c4)
-				}
-				r60 := math.Float32frombits(r60bits)
-				*(*float32)(unsafe.Add(p4, o60+4)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o60+512))
-				r63 := r61 <= c4
-				r65bits := math.Float32bits(r9)
-				if r63 {
-					r65bits = math.Float32bits(c4)
-				}
-				r65 := math.Float32frombits(r65bits)
-				*(*float32)(unsafe.Add(p4, o60+512)) = r65
-				r66 := *(*float32)(unsafe.Add(p3, o60+516))
-				r67 := r66 <= c4
-				r68bits := math.Float32bits(r11)
-				if r67 {
-					r68bits = math.Float32bits(c4)
-				}
-				r68 := math.Float32frombits(r68bits)
-				*(*float32)(unsafe.Add(p4, o60+516)) = r68
-				r69 := *(*float32)(unsafe.Add(p3, o60+1024))
-				r71 := r69 <= c4
-				r73bits := math.Float32bits(r13)
-				if r71 {
-					r73bits = math.Float32bits(c4)
+				r70 := math.Float32frombits(r70bits)
+				*(*float32)(unsafe.Add(p4, o81)) = r70
+				r71 := *(*float32)(unsafe.Add(p3, o81+4))
+				r72 := r71 <= c17
+				r73bits := math.Float32bits(r20)
+				if r72 {
+					r73bits = math.Float32bits(c17)
 				}
 				r73 := math.Float32frombits(r73bits)
-				*(*float32)(unsafe.Add(p4, o60+1024)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o60+1028))
-				r75 := r74 <= c4
-				r76bits := math.Float32bits(r15)
-				if r75 {
-					r76bits = math.Float32bits(c4)
+				*(*float32)(unsafe.Add(p4, o81+4)) = r73
+				r74 := *(*float32)(unsafe.Add(p3, o81+512))
+				r76 := r74 <= c17
+				r78bits := math.Float32bits(r22)
+				if r76 {
+					r78bits = math.Float32bits(c17)
 				}
-				r76 := math.Float32frombits(r76bits)
-				*(*float32)(unsafe.Add(p4, o60+1028)) = r76
-				r77 := *(*float32)(unsafe.Add(p3, o60+1536))
-				r79 := r77 <= c4
-				r81bits := math.Float32bits(r17)
-				if r79 {
-					r81bits = math.Float32bits(c4)
+				r78 := math.Float32frombits(r78bits)
+				*(*float32)(unsafe.Add(p4, o81+512)) = r78
+				r79 := *(*float32)(unsafe.Add(p3, o81+516))
+				r80 := r79 <= c17
+				r81bits := math.Float32bits(r24)
+				if r80 {
+					r81bits = math.Float32bits(c17)
 				}
 				r81 := math.Float32frombits(r81bits)
-				*(*float32)(unsafe.Add(p4, o60+1536)) = r81
-				r82 := *(*float32)(unsafe.Add(p3, o60+1540))
-				r83 := r82 <= c4
-				r84bits := math.Float32bits(r19)
-				if r83 {
-					r84bits = math.Float32bits(c4)
+				*(*float32)(unsafe.Add(p4, o81+516)) = r81
+				r82 := *(*float32)(unsafe.Add(p3, o81+1024))
+				r84 := r82 <= c17
+				r86bits := math.Float32bits(r26)
+				if r84 {
+					r86bits = math.Float32bits(c17)
 				}
-				r84 := math.Float32frombits(r84bits)
-				*(*float32)(unsafe.Add(p4, o60+1540)) = r84
-				r85 := *(*float32)(unsafe.Add(p3, o60+2048))
-				r87 := r85 <= c4
-				r89bits := math.Float32bits(r21)
-				if r87 {
-					r89bits = math.Float32bits(c4)
+				r86 := math.Float32frombits(r86bits)
+				*(*float32)(unsafe.Add(p4, o81+1024)) = r86
+				r87 := *(*float32)(unsafe.Add(p3, o81+1028))
+				r88 := r87 <= c17
+				r89bits := math.Float32bits(r28)
+				if r88 {
+					r89bits = math.Float32bits(c17)
 				}
 				r89 := math.Float32frombits(r89bits)
-				*(*float32)(unsafe.Add(p4, o60+2048)) = r89
-				r90 := *(*float32)(unsafe.Add(p3, o60+2052))
-				r91 := r90 <= c4
-				r92bits := math.Float32bits(r23)
-				if r91 {
-					r92bits = math.Float32bits(c4)
+				*(*float32)(unsafe.Add(p4, o81+1028)) = r89
+				r90 := *(*float32)(unsafe.Add(p3, o81+1536))
+				r92 := r90 <= c17
+				r94bits := math.Float32bits(r30)
+				if r92 {
+					r94bits = math.Float32bits(c17)
 				}
-				r92 := math.Float32frombits(r92bits)
-				*(*float32)(unsafe.Add(p4, o60+2052)) = r92
+				r94 := math.Float32frombits(r94bits)
+				*(*float32)(unsafe.Add(p4, o81+1536)) = r94
+				r95 := *(*float32)(unsafe.Add(p3, o81+1540))
+				r96 := r95 <= c17
+				r97bits := math.Float32bits(r32)
+				if r96 {
+					r97bits = math.Float32bits(c17)
+				}
+				r97 := math.Float32frombits(r97bits)
+				*(*float32)(unsafe.Add(p4, o81+1540)) = r97
+				r98 := *(*float32)(unsafe.Add(p3, o81+2048))
+				r100 := r98 <= c17
+				r102bits := math.Float32bits(r34)
+				if r100 {
+					r102bits = math.Float32bits(c17)
+				}
+				r102 := math.Float32frombits(r102bits)
+				*(*float32)(unsafe.Add(p4, o81+2048)) = r102
+				r103 := *(*float32)(unsafe.Add(p3, o81+2052))
+				r104 := r103 <= c17
+				r105bits := math.Float32bits(r36)
+				if r104 {
+					r105bits = math.Float32bits(c17)
+				}
+				r105 := math.Float32frombits(r105bits)
+				*(*float32)(unsafe.Add(p4, o81+2052)) = r105
 			}
 		}
-		for i93 := range int64(4) {
-			r95 := c4
-			r97 := c4
-			r99 := c4
-			r101 := c4
-			r103 := c4
-			r105 := c4
-			o119 := o1 + 8*i93
-			for i106 := range int64(2) {
-				o120 := o119 + 2048*i106
-				r107 := *(*float32)(unsafe.Add(p2, o120))
-				r108 := *(*float32)(unsafe.Add(p2, o120+4))
-				o124 := 16 * i106
-				r109 := *(*float32)(unsafe.Add(p1, o124+5000))
-				r95 = float32(r109*r107) + r95
-				r97 = float32(r109*r108) + r97
-				r110 := *(*float32)(unsafe.Add(p1, o124+5040))
-				r99 = float32(r110*r107) + r99
-				r101 = float32(r110*r108) + r101
-				r111 := *(*float32)(unsafe.Add(p1, o124+5080))
-				r103 = float32(r111*r107) + r103
-				r105 = float32(r111*r108) + r105
-				r112 := *(*float32)(unsafe.Add(p2, o120+512))
-				r113 := *(*float32)(unsafe.Add(p2, o120+516))
-				r114 := *(*float32)(unsafe.Add(p1, o124+5004))
-				r95 = float32(r114*r112) + r95
-				r97 = float32(r114*r113) + r97
-				r115 := *(*float32)(unsafe.Add(p1, o124+5044))
-				r99 = float32(r115*r112) + r99
-				r101 = float32(r115*r113) + r101
-				r116 := *(*float32)(unsafe.Add(p1, o124+5084))
-				r103 = float32(r116*r112) + r103
-				r105 = float32(r116*r113) + r105
-				r117 := *(*float32)(unsafe.Add(p2, o120+1024))
-				r118 := *(*float32)(unsafe.Add(p2, o120+1028))
-				r119 := *(*float32)(unsafe.Add(p1, o124+5008))
-				r95 = float32(r119*r117) + r95
-				r97 = float32(r119*r118) + r97
-				r120 := *(*float32)(unsafe.Add(p1, o124+5048))
-				r99 = float32(r120*r117) + r99
-				r101 = float32(r120*r118) + r101
-				r121 := *(*float32)(unsafe.Add(p1, o124+5088))
-				r103 = float32(r121*r117) + r103
-				r105 = float32(r121*r118) + r105
-				r122 := *(*float32)(unsafe.Add(p2, o120+1536))
-				r123 := *(*float32)(unsafe.Add(p2, o120+1540))
-				r124 := *(*float32)(unsafe.Add(p1, o124+5012))
-				r95 = float32(r124*r122) + r95
-				r97 = float32(r124*r123) + r97
-				r125 := *(*float32)(unsafe.Add(p1, o124+5052))
-				r99 = float32(r125*r122) + r99
-				r101 = float32(r125*r123) + r101
-				r126 := *(*float32)(unsafe.Add(p1, o124+5092))
-				r103 = float32(r126*r122) + r103
-				r105 = float32(r126*r123) + r105
+		r107 := int64(0)
+		if r6 == c106 {
+			r107 = 1
+		}
+		if r107 != 0 {
+			for i108 := range int64(32) {
+				r110 := c17
+				r112 := c17
+				r114 := c17
+				r116 := c17
+				r118 := c17
+				r120 := c17
+				o159 := o1 + 8*i108
+				for i121 := range int64(2) {
+					o160 := o159 + 2048*i121
+					r122 := *(*float32)(unsafe.Add(p2, o160))
+					r123 := *(*float32)(unsafe.Add(p2, o160+4))
+					o164 := 16 * i121
+					r124 := *(*float32)(unsafe.Add(p1, o164+5000))
+					r110 = float32(r124*r122) + r110
+					r112 = float32(r124*r123) + r112
+					r125 := *(*float32)(unsafe.Add(p1, o164+5040))
+					r114 = float32(r125*r122) + r114
+					r116 = float32(r125*r123) + r116
+					r126 := *(*float32)(unsafe.Add(p1, o164+5080))
+					r118 = float32(r126*r122) + r118
+					r120 = float32(r126*r123) + r120
+					r127 := *(*float32)(unsafe.Add(p2, o160+512))
+					r128 := *(*float32)(unsafe.Add(p2, o160+516))
+					r129 := *(*float32)(unsafe.Add(p1, o164+5004))
+					r110 = float32(r129*r127) + r110
+					r112 = float32(r129*r128) + r112
+					r130 := *(*float32)(unsafe.Add(p1, o164+5044))
+					r114 = float32(r130*r127) + r114
+					r116 = float32(r130*r128) + r116
+					r131 := *(*float32)(unsafe.Add(p1, o164+5084))
+					r118 = float32(r131*r127) + r118
+					r120 = float32(r131*r128) + r120
+					r132 := *(*float32)(unsafe.Add(p2, o160+1024))
+					r133 := *(*float32)(unsafe.Add(p2, o160+1028))
+					r134 := *(*float32)(unsafe.Add(p1, o164+5008))
+					r110 = float32(r134*r132) + r110
+					r112 = float32(r134*r133) + r112
+					r135 := *(*float32)(unsafe.Add(p1, o164+5048))
+					r114 = float32(r135*r132) + r114
+					r116 = float32(r135*r133) + r116
+					r136 := *(*float32)(unsafe.Add(p1, o164+5088))
+					r118 = float32(r136*r132) + r118
+					r120 = float32(r136*r133) + r120
+					r137 := *(*float32)(unsafe.Add(p2, o160+1536))
+					r138 := *(*float32)(unsafe.Add(p2, o160+1540))
+					r139 := *(*float32)(unsafe.Add(p1, o164+5012))
+					r110 = float32(r139*r137) + r110
+					r112 = float32(r139*r138) + r112
+					r140 := *(*float32)(unsafe.Add(p1, o164+5052))
+					r114 = float32(r140*r137) + r114
+					r116 = float32(r140*r138) + r116
+					r141 := *(*float32)(unsafe.Add(p1, o164+5092))
+					r118 = float32(r141*r137) + r118
+					r120 = float32(r141*r138) + r120
+				}
+				r142 := *(*float32)(unsafe.Add(p2, o159+4096))
+				r143 := *(*float32)(unsafe.Add(p2, o159+4100))
+				r144 := *(*float32)(unsafe.Add(p1, 5032))
+				r110 = float32(r144*r142) + r110
+				r112 = float32(r144*r143) + r112
+				r145 := *(*float32)(unsafe.Add(p1, 5072))
+				r114 = float32(r145*r142) + r114
+				r116 = float32(r145*r143) + r116
+				r146 := *(*float32)(unsafe.Add(p1, 5112))
+				r118 = float32(r146*r142) + r118
+				r120 = float32(r146*r143) + r120
+				r147 := *(*float32)(unsafe.Add(p2, o159+4608))
+				r148 := *(*float32)(unsafe.Add(p2, o159+4612))
+				r149 := *(*float32)(unsafe.Add(p1, 5036))
+				r110 = float32(r149*r147) + r110
+				r112 = float32(r149*r148) + r112
+				r150 := *(*float32)(unsafe.Add(p1, 5076))
+				r114 = float32(r150*r147) + r114
+				r116 = float32(r150*r148) + r116
+				r151 := *(*float32)(unsafe.Add(p1, 5116))
+				r118 = float32(r151*r147) + r118
+				r120 = float32(r151*r148) + r120
+				r152 := *(*float32)(unsafe.Add(p3, o159+64000))
+				r154 := r152 <= c17
+				r156bits := math.Float32bits(r110)
+				if r154 {
+					r156bits = math.Float32bits(c17)
+				}
+				r156 := math.Float32frombits(r156bits)
+				*(*float32)(unsafe.Add(p4, o159+64000)) = r156
+				r157 := *(*float32)(unsafe.Add(p3, o159+64004))
+				r158 := r157 <= c17
+				r159bits := math.Float32bits(r112)
+				if r158 {
+					r159bits = math.Float32bits(c17)
+				}
+				r159 := math.Float32frombits(r159bits)
+				*(*float32)(unsafe.Add(p4, o159+64004)) = r159
+				r160 := *(*float32)(unsafe.Add(p3, o159+64512))
+				r162 := r160 <= c17
+				r164bits := math.Float32bits(r114)
+				if r162 {
+					r164bits = math.Float32bits(c17)
+				}
+				r164 := math.Float32frombits(r164bits)
+				*(*float32)(unsafe.Add(p4, o159+64512)) = r164
+				r165 := *(*float32)(unsafe.Add(p3, o159+64516))
+				r166 := r165 <= c17
+				r167bits := math.Float32bits(r116)
+				if r166 {
+					r167bits = math.Float32bits(c17)
+				}
+				r167 := math.Float32frombits(r167bits)
+				*(*float32)(unsafe.Add(p4, o159+64516)) = r167
+				r168 := *(*float32)(unsafe.Add(p3, o159+65024))
+				r170 := r168 <= c17
+				r172bits := math.Float32bits(r118)
+				if r170 {
+					r172bits = math.Float32bits(c17)
+				}
+				r172 := math.Float32frombits(r172bits)
+				*(*float32)(unsafe.Add(p4, o159+65024)) = r172
+				r173 := *(*float32)(unsafe.Add(p3, o159+65028))
+				r174 := r173 <= c17
+				r175bits := math.Float32bits(r120)
+				if r174 {
+					r175bits = math.Float32bits(c17)
+				}
+				r175 := math.Float32frombits(r175bits)
+				*(*float32)(unsafe.Add(p4, o159+65028)) = r175
 			}
-			r127 := *(*float32)(unsafe.Add(p2, o119+4096))
-			r128 := *(*float32)(unsafe.Add(p2, o119+4100))
-			r129 := *(*float32)(unsafe.Add(p1, 5032))
-			r95 = float32(r129*r127) + r95
-			r97 = float32(r129*r128) + r97
-			r130 := *(*float32)(unsafe.Add(p1, 5072))
-			r99 = float32(r130*r127) + r99
-			r101 = float32(r130*r128) + r101
-			r131 := *(*float32)(unsafe.Add(p1, 5112))
-			r103 = float32(r131*r127) + r103
-			r105 = float32(r131*r128) + r105
-			r132 := *(*float32)(unsafe.Add(p2, o119+4608))
-			r133 := *(*float32)(unsafe.Add(p2, o119+4612))
-			r134 := *(*float32)(unsafe.Add(p1, 5036))
-			r95 = float32(r134*r132) + r95
-			r97 = float32(r134*r133) + r97
-			r135 := *(*float32)(unsafe.Add(p1, 5076))
-			r99 = float32(r135*r132) + r99
-			r101 = float32(r135*r133) + r101
-			r136 := *(*float32)(unsafe.Add(p1, 5116))
-			r103 = float32(r136*r132) + r103
-			r105 = float32(r136*r133) + r105
-			r137 := *(*float32)(unsafe.Add(p3, o119+64000))
-			r139 := r137 <= c4
-			r141bits := math.Float32bits(r95)
-			if r139 {
-				r141bits = math.Float32bits(c4)
-			}
-			r141 := math.Float32frombits(r141bits)
-			*(*float32)(unsafe.Add(p4, o119+64000)) = r141
-			r142 := *(*float32)(unsafe.Add(p3, o119+64004))
-			r143 := r142 <= c4
-			r144bits := math.Float32bits(r97)
-			if r143 {
-				r144bits = math.Float32bits(c4)
-			}
-			r144 := math.Float32frombits(r144bits)
-			*(*float32)(unsafe.Add(p4, o119+64004)) = r144
-			r145 := *(*float32)(unsafe.Add(p3, o119+64512))
-			r147 := r145 <= c4
-			r149bits := math.Float32bits(r99)
-			if r147 {
-				r149bits = math.Float32bits(c4)
-			}
-			r149 := math.Float32frombits(r149bits)
-			*(*float32)(unsafe.Add(p4, o119+64512)) = r149
-			r150 := *(*float32)(unsafe.Add(p3, o119+64516))
-			r151 := r150 <= c4
-			r152bits := math.Float32bits(r101)
-			if r151 {
-				r152bits = math.Float32bits(c4)
-			}
-			r152 := math.Float32frombits(r152bits)
-			*(*float32)(unsafe.Add(p4, o119+64516)) = r152
-			r153 := *(*float32)(unsafe.Add(p3, o119+65024))
-			r155 := r153 <= c4
-			r157bits := math.Float32bits(r103)
-			if r155 {
-				r157bits = math.Float32bits(c4)
-			}
-			r157 := math.Float32frombits(r157bits)
-			*(*float32)(unsafe.Add(p4, o119+65024)) = r157
-			r158 := *(*float32)(unsafe.Add(p3, o119+65028))
-			r159 := r158 <= c4
-			r160bits := math.Float32bits(r105)
-			if r159 {
-				r160bits = math.Float32bits(c4)
-			}
-			r160 := math.Float32frombits(r160bits)
-			*(*float32)(unsafe.Add(p4, o119+65028)) = r160
 		}
 	}
 	return 0
@@ -1542,281 +1438,353 @@ func go_Step_model_23_3(operands *unsafe.Pointer, first, last int) int {
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
-	c8 := float32(0)
+	c31 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(4) {
-			o2 := o1 + 8*i2
-			o4 := 1024 * i2
-			for i3 := range int64(128) {
-				o3 := o2 + 3136*i3
-				r4 := *(*float32)(unsafe.Add(p2, o3))
-				o5 := o4 + 8*i3
-				*(*float32)(unsafe.Add(p0, o5+64)) = r4
-				r5 := *(*float32)(unsafe.Add(p2, o3+4))
-				*(*float32)(unsafe.Add(p0, o5+68)) = r5
+		o1 := 784 * tile
+		for i4 := range int64(98) {
+			o2 := o1 + 8*i4
+			o4 := 1024 * i4
+			for i5 := range int64(128) {
+				o3 := o2 + 3136*i5
+				r6 := *(*float32)(unsafe.Add(p2, o3))
+				o5 := o4 + 8*i5
+				*(*float32)(unsafe.Add(p0, o5+2688)) = r6
+				r7 := *(*float32)(unsafe.Add(p2, o3+4))
+				*(*float32)(unsafe.Add(p0, o5+2692)) = r7
 			}
 		}
-		for i6 := range int64(25) {
-			o15 := 20 * i6
-			o68 := o1 + 15680*i6
-			for i7 := range int64(4) {
-				r9 := c8
-				r11 := c8
-				r13 := c8
-				r15 := c8
-				r17 := c8
-				r19 := c8
-				r21 := c8
-				r23 := c8
-				r25 := c8
-				r27 := c8
-				o11 := 1024 * i7
-				for i28 := range int64(42) {
-					o12 := o11 + 24*i28
-					r29 := *(*float32)(unsafe.Add(p0, o12+64))
-					r30 := *(*float32)(unsafe.Add(p0, o12+68))
-					o16 := o15 + 1536*i28
-					r31 := *(*float32)(unsafe.Add(p1, o16))
-					r9 = float32(r31*r29) + r9
-					r11 = float32(r31*r30) + r11
-					r32 := *(*float32)(unsafe.Add(p1, o16+4))
-					r13 = float32(r32*r29) + r13
-					r15 = float32(r32*r30) + r15
-					r33 := *(*float32)(unsafe.Add(p1, o16+8))
-					r17 = float32(r33*r29) + r17
-					r19 = float32(r33*r30) + r19
-					r34 := *(*float32)(unsafe.Add(p1, o16+12))
-					r21 = float32(r34*r29) + r21
-					r23 = float32(r34*r30) + r23
-					r35 := *(*float32)(unsafe.Add(p1, o16+16))
-					r25 = float32(r35*r29) + r25
-					r27 = float32(r35*r30) + r27
-					r36 := *(*float32)(unsafe.Add(p0, o12+72))
-					r37 := *(*float32)(unsafe.Add(p0, o12+76))
-					r38 := *(*float32)(unsafe.Add(p1, o16+512))
-					r9 = float32(r38*r36) + r9
-					r11 = float32(r38*r37) + r11
-					r39 := *(*float32)(unsafe.Add(p1, o16+516))
-					r13 = float32(r39*r36) + r13
-					r15 = float32(r39*r37) + r15
-					r40 := *(*float32)(unsafe.Add(p1, o16+520))
-					r17 = float32(r40*r36) + r17
-					r19 = float32(r40*r37) + r19
-					r41 := *(*float32)(unsafe.Add(p1, o16+524))
-					r21 = float32(r41*r36) + r21
-					r23 = float32(r41*r37) + r23
-					r42 := *(*float32)(unsafe.Add(p1, o16+528))
-					r25 = float32(r42*r36) + r25
-					r27 = float32(r42*r37) + r27
-					r43 := *(*float32)(unsafe.Add(p0, o12+80))
-					r44 := *(*float32)(unsafe.Add(p0, o12+84))
-					r45 := *(*float32)(unsafe.Add(p1, o16+1024))
-					r9 = float32(r45*r43) + r9
-					r11 = float32(r45*r44) + r11
-					r46 := *(*float32)(unsafe.Add(p1, o16+1028))
-					r13 = float32(r46*r43) + r13
-					r15 = float32(r46*r44) + r15
-					r47 := *(*float32)(unsafe.Add(p1, o16+1032))
-					r17 = float32(r47*r43) + r17
-					r19 = float32(r47*r44) + r19
-					r48 := *(*float32)(unsafe.Add(p1, o16+1036))
-					r21 = float32(r48*r43) + r21
-					r23 = float32(r48*r44) + r23
-					r49 := *(*float32)(unsafe.Add(p1, o16+1040))
-					r25 = float32(r49*r43) + r25
-					r27 = float32(r49*r44) + r27
+		for i8 := range int64(25) {
+			o11 := 20 * i8
+			for i9 := range int64(32) {
+				o12 := o11 + 2048*i9
+				r10 := *(*float32)(unsafe.Add(p1, o12))
+				o13 := 80 * i9
+				*(*float32)(unsafe.Add(p0, o13+64)) = r10
+				r11 := *(*float32)(unsafe.Add(p1, o12+4))
+				*(*float32)(unsafe.Add(p0, o13+68)) = r11
+				r12 := *(*float32)(unsafe.Add(p1, o12+8))
+				*(*float32)(unsafe.Add(p0, o13+72)) = r12
+				r13 := *(*float32)(unsafe.Add(p1, o12+12))
+				*(*float32)(unsafe.Add(p0, o13+76)) = r13
+				r14 := *(*float32)(unsafe.Add(p1, o12+16))
+				*(*float32)(unsafe.Add(p0, o13+80)) = r14
+				r15 := *(*float32)(unsafe.Add(p1, o12+512))
+				*(*float32)(unsafe.Add(p0, o13+84)) = r15
+				r16 := *(*float32)(unsafe.Add(p1, o12+516))
+				*(*float32)(unsafe.Add(p0, o13+88)) = r16
+				r17 := *(*float32)(unsafe.Add(p1, o12+520))
+				*(*float32)(unsafe.Add(p0, o13+92)) = r17
+				r18 := *(*float32)(unsafe.Add(p1, o12+524))
+				*(*float32)(unsafe.Add(p0, o13+96)) = r18
+				r19 := *(*float32)(unsafe.Add(p1, o12+528))
+				*(*float32)(unsafe.Add(p0, o13+100)) = r19
+				r20 := *(*float32)(unsafe.Add(p1, o12+1024))
+				*(*float32)(unsafe.Add(p0, o13+104)) = r20
+				r21 := *(*float32)(unsafe.Add(p1, o12+1028))
+				*(*float32)(unsafe.Add(p0, o13+108)) = r21
+				r22 := *(*float32)(unsafe.Add(p1, o12+1032))
+				*(*float32)(unsafe.Add(p0, o13+112)) = r22
+				r23 := *(*float32)(unsafe.Add(p1, o12+1036))
+				*(*float32)(unsafe.Add(p0, o13+116)) = r23
+				r24 := *(*float32)(unsafe.Add(p1, o12+1040))
+				*(*float32)(unsafe.Add(p0, o13+120)) = r24
+				r25 := *(*float32)(unsafe.Add(p1, o12+1536))
+				*(*float32)(unsafe.Add(p0, o13+124)) = r25
+				r26 := *(*float32)(unsafe.Add(p1, o12+1540))
+				*(*float32)(unsafe.Add(p0, o13+128)) = r26
+				r27 := *(*float32)(unsafe.Add(p1, o12+1544))
+				*(*float32)(unsafe.Add(p0, o13+132)) = r27
+				r28 := *(*float32)(unsafe.Add(p1, o12+1548))
+				*(*float32)(unsafe.Add(p0, o13+136)) = r28
+				r29 := *(*float32)(unsafe.Add(p1, o12+1552))
+				*(*float32)(unsafe.Add(p0, o13+140)) = r29
+			}
+			o103 := o1 + 15680*i8
+			for i30 := range int64(98) {
+				r32 := c31
+				r34 := c31
+				r36 := c31
+				r38 := c31
+				r40 := c31
+				r42 := c31
+				r44 := c31
+				r46 := c31
+				r48 := c31
+				r50 := c31
+				o71 := 1024 * i30
+				for i51 := range int64(42) {
+					o72 := o71 + 24*i51
+					r52 := *(*float32)(unsafe.Add(p0, o72+2688))
+					r53 := *(*float32)(unsafe.Add(p0, o72+2692))
+					o75 := 60 * i51
+					r54 := *(*float32)(unsafe.Add(p0, o75+64))
+					r32 = float32(r54*r52) + r32
+					r34 = float32(r54*r53) + r34
+					r55 := *(*float32)(unsafe.Add(p0, o75+68))
+					r36 = float32(r55*r52) + r36
+					r38 = float32(r55*r53) + r38
+					r56 := *(*float32)(unsafe.Add(p0, o75+72))
+					r40 = float32(r56*r52) + r40
+					r42 = float32(r56*r53) + r42
+					r57 := *(*float32)(unsafe.Add(p0, o75+76))
+					r44 = float32(r57*r52) + r44
+					r46 = float32(r57*r53) + r46
+					r58 := *(*float32)(unsafe.Add(p0, o75+80))
+					r48 = float32(r58*r52) + r48
+					r50 = float32(r58*r53) + r50
+					r59 := *(*float32)(unsafe.Add(p0, o72+2696))
+					r60 := *(*float32)(unsafe.Add(p0, o72+2700))
+					r61 := *(*float32)(unsafe.Add(p0, o75+84))
+					r32 = float32(r61*r59) + r32
+					r34 = float32(r61*r60) + r34
+					r62 := *(*float32)(unsafe.Add(p0, o75+88))
+					r36 = float32(r62*r59) + r36
+					r38 = float32(r62*r60) + r38
+					r63 := *(*float32)(unsafe.Add(p0, o75+92))
+					r40 = float32(r63*r59) + r40
+					r42 = float32(r63*r60) + r42
+					r64 := *(*float32)(unsafe.Add(p0, o75+96))
+					r44 = float32(r64*r59) + r44
+					r46 = float32(r64*r60) + r46
+					r65 := *(*float32)(unsafe.Add(p0, o75+100))
+					r48 = float32(r65*r59) + r48
+					r50 = float32(r65*r60) + r50
+					r66 := *(*float32)(unsafe.Add(p0, o72+2704))
+					r67 := *(*float32)(unsafe.Add(p0, o72+2708))
+					r68 := *(*float32)(unsafe.Add(p0, o75+104))
+					r32 = float32(r68*r66) + r32
+					r34 = float32(r68*r67) + r34
+					r69 := *(*float32)(unsafe.Add(p0, o75+108))
+					r36 = float32(r69*r66) + r36
+					r38 = float32(r69*r67) + r38
+					r70 := *(*float32)(unsafe.Add(p0, o75+112))
+					r40 = float32(r70*r66) + r40
+					r42 = float32(r70*r67) + r42
+					r71 := *(*float32)(unsafe.Add(p0, o75+116))
+					r44 = float32(r71*r66) + r44
+					r46 = float32(r71*r67) + r46
+					r72 := *(*float32)(unsafe.Add(p0, o75+120))
+					r48 = float32(r72*r66) + r48
+					r50 = float32(r72*r67) + r50
 				}
-				r50 := *(*float32)(unsafe.Add(p0, o11+1072))
-				r51 := *(*float32)(unsafe.Add(p0, o11+1076))
-				r52 := *(*float32)(unsafe.Add(p1, o15+64512))
-				r9 = float32(r52*r50) + r9
-				r11 = float32(r52*r51) + r11
-				r53 := *(*float32)(unsafe.Add(p1, o15+64516))
-				r13 = float32(r53*r50) + r13
-				r15 = float32(r53*r51) + r15
-				r54 := *(*float32)(unsafe.Add(p1, o15+64520))
-				r17 = float32(r54*r50) + r17
-				r19 = float32(r54*r51) + r19
-				r55 := *(*float32)(unsafe.Add(p1, o15+64524))
-				r21 = float32(r55*r50) + r21
-				r23 = float32(r55*r51) + r23
-				r56 := *(*float32)(unsafe.Add(p1, o15+64528))
-				r25 = float32(r56*r50) + r25
-				r27 = float32(r56*r51) + r27
-				r57 := *(*float32)(unsafe.Add(p0, o11+1080))
-				r58 := *(*float32)(unsafe.Add(p0, o11+1084))
-				r59 := *(*float32)(unsafe.Add(p1, o15+65024))
-				r9 = float32(r59*r57) + r9
-				r11 = float32(r59*r58) + r11
-				r60 := *(*float32)(unsafe.Add(p1, o15+65028))
-				r13 = float32(r60*r57) + r13
-				r15 = float32(r60*r58) + r15
-				r61 := *(*float32)(unsafe.Add(p1, o15+65032))
-				r17 = float32(r61*r57) + r17
-				r19 = float32(r61*r58) + r19
-				r62 := *(*float32)(unsafe.Add(p1, o15+65036))
-				r21 = float32(r62*r57) + r21
-				r23 = float32(r62*r58) + r23
-				r63 := *(*float32)(unsafe.Add(p1, o15+65040))
-				r25 = float32(r63*r57) + r25
-				r27 = float32(r63*r58) + r27
-				r64 := r9 - r9
-				r65 := r64 != r64
-				if r65 {
+				r73 := *(*float32)(unsafe.Add(p0, o71+3696))
+				r74 := *(*float32)(unsafe.Add(p0, o71+3700))
+				r75 := *(*float32)(unsafe.Add(p0, 2584))
+				r32 = float32(r75*r73) + r32
+				r34 = float32(r75*r74) + r34
+				r76 := *(*float32)(unsafe.Add(p0, 2588))
+				r36 = float32(r76*r73) + r36
+				r38 = float32(r76*r74) + r38
+				r77 := *(*float32)(unsafe.Add(p0, 2592))
+				r40 = float32(r77*r73) + r40
+				r42 = float32(r77*r74) + r42
+				r78 := *(*float32)(unsafe.Add(p0, 2596))
+				r44 = float32(r78*r73) + r44
+				r46 = float32(r78*r74) + r46
+				r79 := *(*float32)(unsafe.Add(p0, 2600))
+				r48 = float32(r79*r73) + r48
+				r50 = float32(r79*r74) + r50
+				r80 := *(*float32)(unsafe.Add(p0, o71+3704))
+				r81 := *(*float32)(unsafe.Add(p0, o71+3708))
+				r82 := *(*float32)(unsafe.Add(p0, 2604))
+				r32 = float32(r82*r80) + r32
+				r34 = float32(r82*r81) + r34
+				r83 := *(*float32)(unsafe.Add(p0, 2608))
+				r36 = float32(r83*r80) + r36
+				r38 = float32(r83*r81) + r38
+				r84 := *(*float32)(unsafe.Add(p0, 2612))
+				r40 = float32(r84*r80) + r40
+				r42 = float32(r84*r81) + r42
+				r85 := *(*float32)(unsafe.Add(p0, 2616))
+				r44 = float32(r85*r80) + r44
+				r46 = float32(r85*r81) + r46
+				r86 := *(*float32)(unsafe.Add(p0, 2620))
+				r48 = float32(r86*r80) + r48
+				r50 = float32(r86*r81) + r50
+				r87 := r32 - r32
+				r88 := r87 != r87
+				if r88 {
 					return 1
 				}
-				o69 := o68 + 8*i7
-				*(*float32)(unsafe.Add(p3, o69)) = r9
-				r66 := r11 - r11
-				r67 := r66 != r66
-				if r67 {
+				o104 := o103 + 8*i30
+				*(*float32)(unsafe.Add(p3, o104)) = r32
+				r89 := r34 - r34
+				r90 := r89 != r89
+				if r90 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+4)) = r11
-				r68 := r13 - r13
-				r69 := r68 != r68
-				if r69 {
+				*(*float32)(unsafe.Add(p3, o104+4)) = r34
+				r91 := r36 - r36
+				r92 := r91 != r91
+				if r92 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+3136)) = r13
-				r70 := r15 - r15
-				r71 := r70 != r70
-				if r71 {
+				*(*float32)(unsafe.Add(p3, o104+3136)) = r36
+				r93 := r38 - r38
+				r94 := r93 != r93
+				if r94 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+3140)) = r15
-				r72 := r17 - r17
-				r73 := r72 != r72
-				if r73 {
+				*(*float32)(unsafe.Add(p3, o104+3140)) = r38
+				r95 := r40 - r40
+				r96 := r95 != r95
+				if r96 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+6272)) = r17
-				r74 := r19 - r19
-				r75 := r74 != r74
-				if r75 {
+				*(*float32)(unsafe.Add(p3, o104+6272)) = r40
+				r97 := r42 - r42
+				r98 := r97 != r97
+				if r98 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+6276)) = r19
-				r76 := r21 - r21
-				r77 := r76 != r76
-				if r77 {
+				*(*float32)(unsafe.Add(p3, o104+6276)) = r42
+				r99 := r44 - r44
+				r100 := r99 != r99
+				if r100 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+9408)) = r21
-				r78 := r23 - r23
-				r79 := r78 != r78
-				if r79 {
+				*(*float32)(unsafe.Add(p3, o104+9408)) = r44
+				r101 := r46 - r46
+				r102 := r101 != r101
+				if r102 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+9412)) = r23
-				r80 := r25 - r25
-				r81 := r80 != r80
-				if r81 {
+				*(*float32)(unsafe.Add(p3, o104+9412)) = r46
+				r103 := r48 - r48
+				r104 := r103 != r103
+				if r104 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+12544)) = r25
-				r82 := r27 - r27
-				r83 := r82 != r82
-				if r83 {
+				*(*float32)(unsafe.Add(p3, o104+12544)) = r48
+				r105 := r50 - r50
+				r106 := r105 != r105
+				if r106 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+12548)) = r27
+				*(*float32)(unsafe.Add(p3, o104+12548)) = r50
 			}
 		}
-		for i84 := range int64(4) {
-			r86 := c8
-			r88 := c8
-			r90 := c8
-			r92 := c8
-			r94 := c8
-			r96 := c8
-			o97 := 1024 * i84
-			for i97 := range int64(32) {
-				o98 := o97 + 32*i97
-				r98 := *(*float32)(unsafe.Add(p0, o98+64))
-				r99 := *(*float32)(unsafe.Add(p0, o98+68))
-				o101 := 2048 * i97
-				r100 := *(*float32)(unsafe.Add(p1, o101+500))
-				r86 = float32(r100*r98) + r86
-				r88 = float32(r100*r99) + r88
-				r101 := *(*float32)(unsafe.Add(p1, o101+504))
-				r90 = float32(r101*r98) + r90
-				r92 = float32(r101*r99) + r92
-				r102 := *(*float32)(unsafe.Add(p1, o101+508))
-				r94 = float32(r102*r98) + r94
-				r96 = float32(r102*r99) + r96
-				r103 := *(*float32)(unsafe.Add(p0, o98+72))
-				r104 := *(*float32)(unsafe.Add(p0, o98+76))
-				r105 := *(*float32)(unsafe.Add(p1, o101+1012))
-				r86 = float32(r105*r103) + r86
-				r88 = float32(r105*r104) + r88
-				r106 := *(*float32)(unsafe.Add(p1, o101+1016))
-				r90 = float32(r106*r103) + r90
-				r92 = float32(r106*r104) + r92
-				r107 := *(*float32)(unsafe.Add(p1, o101+1020))
-				r94 = float32(r107*r103) + r94
-				r96 = float32(r107*r104) + r96
-				r108 := *(*float32)(unsafe.Add(p0, o98+80))
-				r109 := *(*float32)(unsafe.Add(p0, o98+84))
-				r110 := *(*float32)(unsafe.Add(p1, o101+1524))
-				r86 = float32(r110*r108) + r86
-				r88 = float32(r110*r109) + r88
-				r111 := *(*float32)(unsafe.Add(p1, o101+1528))
-				r90 = float32(r111*r108) + r90
-				r92 = float32(r111*r109) + r92
-				r112 := *(*float32)(unsafe.Add(p1, o101+1532))
-				r94 = float32(r112*r108) + r94
-				r96 = float32(r112*r109) + r96
-				r113 := *(*float32)(unsafe.Add(p0, o98+88))
-				r114 := *(*float32)(unsafe.Add(p0, o98+92))
-				r115 := *(*float32)(unsafe.Add(p1, o101+2036))
-				r86 = float32(r115*r113) + r86
-				r88 = float32(r115*r114) + r88
-				r116 := *(*float32)(unsafe.Add(p1, o101+2040))
-				r90 = float32(r116*r113) + r90
-				r92 = float32(r116*r114) + r92
-				r117 := *(*float32)(unsafe.Add(p1, o101+2044))
-				r94 = float32(r117*r113) + r94
-				r96 = float32(r117*r114) + r96
+		for i107 := range int64(32) {
+			o132 := 2048 * i107
+			r108 := *(*float32)(unsafe.Add(p1, o132+500))
+			o133 := 80 * i107
+			*(*float32)(unsafe.Add(p0, o133+64)) = r108
+			r109 := *(*float32)(unsafe.Add(p1, o132+504))
+			*(*float32)(unsafe.Add(p0, o133+68)) = r109
+			r110 := *(*float32)(unsafe.Add(p1, o132+508))
+			*(*float32)(unsafe.Add(p0, o133+72)) = r110
+			r111 := *(*float32)(unsafe.Add(p1, o132+1012))
+			*(*float32)(unsafe.Add(p0, o133+84)) = r111
+			r112 := *(*float32)(unsafe.Add(p1, o132+1016))
+			*(*float32)(unsafe.Add(p0, o133+88)) = r112
+			r113 := *(*float32)(unsafe.Add(p1, o132+1020))
+			*(*float32)(unsafe.Add(p0, o133+92)) = r113
+			r114 := *(*float32)(unsafe.Add(p1, o132+1524))
+			*(*float32)(unsafe.Add(p0, o133+104)) = r114
+			r115 := *(*float32)(unsafe.Add(p1, o132+1528))
+			*(*float32)(unsafe.Add(p0, o133+108)) = r115
+			r116 := *(*float32)(unsafe.Add(p1, o132+1532))
+			*(*float32)(unsafe.Add(p0, o133+112)) = r116
+			r117 := *(*float32)(unsafe.Add(p1, o132+2036))
+			*(*float32)(unsafe.Add(p0, o133+124)) = r117
+			r118 := *(*float32)(unsafe.Add(p1, o132+2040))
+			*(*float32)(unsafe.Add(p0, o133+128)) = r118
+			r119 := *(*float32)(unsafe.Add(p1, o132+2044))
+			*(*float32)(unsafe.Add(p0, o133+132)) = r119
+		}
+		for i120 := range int64(98) {
+			r122 := c31
+			r124 := c31
+			r126 := c31
+			r128 := c31
+			r130 := c31
+			r132 := c31
+			o156 := 1024 * i120
+			for i133 := range int64(32) {
+				o157 := o156 + 32*i133
+				r134 := *(*float32)(unsafe.Add(p0, o157+2688))
+				r135 := *(*float32)(unsafe.Add(p0, o157+2692))
+				o160 := 80 * i133
+				r136 := *(*float32)(unsafe.Add(p0, o160+64))
+				r122 = float32(r136*r134) + r122
+				r124 = float32(r136*r135) + r124
+				r137 := *(*float32)(unsafe.Add(p0, o160+68))
+				r126 = float32(r137*r134) + r126
+				r128 = float32(r137*r135) + r128
+				r138 := *(*float32)(unsafe.Add(p0, o160+72))
+				r130 = float32(r138*r134) + r130
+				r132 = float32(r138*r135) + r132
+				r139 := *(*float32)(unsafe.Add(p0, o157+2696))
+				r140 := *(*float32)(unsafe.Add(p0, o157+2700))
+				r141 := *(*float32)(unsafe.Add(p0, o160+84))
+				r122 = float32(r141*r139) + r122
+				r124 = float32(r141*r140) + r124
+				r142 := *(*float32)(unsafe.Add(p0, o160+88))
+				r126 = float32(r142*r139) + r126
+				r128 = float32(r142*r140) + r128
+				r143 := *(*float32)(unsafe.Add(p0, o160+92))
+				r130 = float32(r143*r139) + r130
+				r132 = float32(r143*r140) + r132
+				r144 := *(*float32)(unsafe.Add(p0, o157+2704))
+				r145 := *(*float32)(unsafe.Add(p0, o157+2708))
+				r146 := *(*float32)(unsafe.Add(p0, o160+104))
+				r122 = float32(r146*r144) + r122
+				r124 = float32(r146*r145) + r124
+				r147 := *(*float32)(unsafe.Add(p0, o160+108))
+				r126 = float32(r147*r144) + r126
+				r128 = float32(r147*r145) + r128
+				r148 := *(*float32)(unsafe.Add(p0, o160+112))
+				r130 = float32(r148*r144) + r130
+				r132 = float32(r148*r145) + r132
+				r149 := *(*float32)(unsafe.Add(p0, o157+2712))
+				r150 := *(*float32)(unsafe.Add(p0, o157+2716))
+				r151 := *(*float32)(unsafe.Add(p0, o160+124))
+				r122 = float32(r151*r149) + r122
+				r124 = float32(r151*r150) + r124
+				r152 := *(*float32)(unsafe.Add(p0, o160+128))
+				r126 = float32(r152*r149) + r126
+				r128 = float32(r152*r150) + r128
+				r153 := *(*float32)(unsafe.Add(p0, o160+132))
+				r130 = float32(r153*r149) + r130
+				r132 = float32(r153*r150) + r132
 			}
-			r118 := r86 - r86
-			r119 := r118 != r118
-			if r119 {
+			r154 := r122 - r122
+			r155 := r154 != r154
+			if r155 {
 				return 1
 			}
-			o126 := o1 + 8*i84
-			*(*float32)(unsafe.Add(p3, o126+392000)) = r86
-			r120 := r88 - r88
-			r121 := r120 != r120
-			if r121 {
+			o185 := o1 + 8*i120
+			*(*float32)(unsafe.Add(p3, o185+392000)) = r122
+			r156 := r124 - r124
+			r157 := r156 != r156
+			if r157 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o126+392004)) = r88
-			r122 := r90 - r90
-			r123 := r122 != r122
-			if r123 {
+			*(*float32)(unsafe.Add(p3, o185+392004)) = r124
+			r158 := r126 - r126
+			r159 := r158 != r158
+			if r159 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o126+395136)) = r90
-			r124 := r92 - r92
-			r125 := r124 != r124
-			if r125 {
+			*(*float32)(unsafe.Add(p3, o185+395136)) = r126
+			r160 := r128 - r128
+			r161 := r160 != r160
+			if r161 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o126+395140)) = r92
-			r126 := r94 - r94
-			r127 := r126 != r126
-			if r127 {
+			*(*float32)(unsafe.Add(p3, o185+395140)) = r128
+			r162 := r130 - r130
+			r163 := r162 != r162
+			if r163 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o126+398272)) = r94
-			r128 := r96 - r96
-			r129 := r128 != r128
-			if r129 {
+			*(*float32)(unsafe.Add(p3, o185+398272)) = r130
+			r164 := r132 - r132
+			r165 := r164 != r164
+			if r165 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o126+398276)) = r96
+			*(*float32)(unsafe.Add(p3, o185+398276)) = r132
 		}
 	}
 	return 0
@@ -1883,174 +1851,174 @@ func go_Step_model_24_3(operands *unsafe.Pointer, first, last int) int {
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
-	c4 := float32(0)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(2) {
-			o7 := 20 * i2
-			o68 := o1 + 2560*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				r21 := c4
-				r23 := c4
-				o2 := o1 + 8*i3
-				for i24 := range int64(42) {
-					o3 := o2 + 1536*i24
-					r25 := *(*float32)(unsafe.Add(p2, o3))
-					r26 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 120*i24
-					r27 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r27*r25) + r5
-					r7 = float32(r27*r26) + r7
-					r28 := *(*float32)(unsafe.Add(p1, o8+4))
-					r9 = float32(r28*r25) + r9
-					r11 = float32(r28*r26) + r11
-					r29 := *(*float32)(unsafe.Add(p1, o8+8))
-					r13 = float32(r29*r25) + r13
-					r15 = float32(r29*r26) + r15
-					r30 := *(*float32)(unsafe.Add(p1, o8+12))
-					r17 = float32(r30*r25) + r17
-					r19 = float32(r30*r26) + r19
-					r31 := *(*float32)(unsafe.Add(p1, o8+16))
-					r21 = float32(r31*r25) + r21
-					r23 = float32(r31*r26) + r23
-					r32 := *(*float32)(unsafe.Add(p2, o3+512))
-					r33 := *(*float32)(unsafe.Add(p2, o3+516))
-					r34 := *(*float32)(unsafe.Add(p1, o8+40))
-					r5 = float32(r34*r32) + r5
-					r7 = float32(r34*r33) + r7
-					r35 := *(*float32)(unsafe.Add(p1, o8+44))
-					r9 = float32(r35*r32) + r9
-					r11 = float32(r35*r33) + r11
-					r36 := *(*float32)(unsafe.Add(p1, o8+48))
-					r13 = float32(r36*r32) + r13
-					r15 = float32(r36*r33) + r15
-					r37 := *(*float32)(unsafe.Add(p1, o8+52))
-					r17 = float32(r37*r32) + r17
-					r19 = float32(r37*r33) + r19
-					r38 := *(*float32)(unsafe.Add(p1, o8+56))
-					r21 = float32(r38*r32) + r21
-					r23 = float32(r38*r33) + r23
-					r39 := *(*float32)(unsafe.Add(p2, o3+1024))
-					r40 := *(*float32)(unsafe.Add(p2, o3+1028))
-					r41 := *(*float32)(unsafe.Add(p1, o8+80))
-					r5 = float32(r41*r39) + r5
-					r7 = float32(r41*r40) + r7
-					r42 := *(*float32)(unsafe.Add(p1, o8+84))
-					r9 = float32(r42*r39) + r9
-					r11 = float32(r42*r40) + r11
-					r43 := *(*float32)(unsafe.Add(p1, o8+88))
-					r13 = float32(r43*r39) + r13
-					r15 = float32(r43*r40) + r15
-					r44 := *(*float32)(unsafe.Add(p1, o8+92))
-					r17 = float32(r44*r39) + r17
-					r19 = float32(r44*r40) + r19
-					r45 := *(*float32)(unsafe.Add(p1, o8+96))
-					r21 = float32(r45*r39) + r21
-					r23 = float32(r45*r40) + r23
+		o1 := 128 * tile
+		for i4 := range int64(2) {
+			o7 := 20 * i4
+			o68 := o1 + 2560*i4
+			for i5 := range int64(16) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				r23 := c6
+				r25 := c6
+				o2 := o1 + 8*i5
+				for i26 := range int64(42) {
+					o3 := o2 + 1536*i26
+					r27 := *(*float32)(unsafe.Add(p2, o3))
+					r28 := *(*float32)(unsafe.Add(p2, o3+4))
+					o8 := o7 + 120*i26
+					r29 := *(*float32)(unsafe.Add(p1, o8))
+					r7 = float32(r29*r27) + r7
+					r9 = float32(r29*r28) + r9
+					r30 := *(*float32)(unsafe.Add(p1, o8+4))
+					r11 = float32(r30*r27) + r11
+					r13 = float32(r30*r28) + r13
+					r31 := *(*float32)(unsafe.Add(p1, o8+8))
+					r15 = float32(r31*r27) + r15
+					r17 = float32(r31*r28) + r17
+					r32 := *(*float32)(unsafe.Add(p1, o8+12))
+					r19 = float32(r32*r27) + r19
+					r21 = float32(r32*r28) + r21
+					r33 := *(*float32)(unsafe.Add(p1, o8+16))
+					r23 = float32(r33*r27) + r23
+					r25 = float32(r33*r28) + r25
+					r34 := *(*float32)(unsafe.Add(p2, o3+512))
+					r35 := *(*float32)(unsafe.Add(p2, o3+516))
+					r36 := *(*float32)(unsafe.Add(p1, o8+40))
+					r7 = float32(r36*r34) + r7
+					r9 = float32(r36*r35) + r9
+					r37 := *(*float32)(unsafe.Add(p1, o8+44))
+					r11 = float32(r37*r34) + r11
+					r13 = float32(r37*r35) + r13
+					r38 := *(*float32)(unsafe.Add(p1, o8+48))
+					r15 = float32(r38*r34) + r15
+					r17 = float32(r38*r35) + r17
+					r39 := *(*float32)(unsafe.Add(p1, o8+52))
+					r19 = float32(r39*r34) + r19
+					r21 = float32(r39*r35) + r21
+					r40 := *(*float32)(unsafe.Add(p1, o8+56))
+					r23 = float32(r40*r34) + r23
+					r25 = float32(r40*r35) + r25
+					r41 := *(*float32)(unsafe.Add(p2, o3+1024))
+					r42 := *(*float32)(unsafe.Add(p2, o3+1028))
+					r43 := *(*float32)(unsafe.Add(p1, o8+80))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o8+84))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o8+88))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o8+92))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
+					r47 := *(*float32)(unsafe.Add(p1, o8+96))
+					r23 = float32(r47*r41) + r23
+					r25 = float32(r47*r42) + r25
 				}
-				r46 := *(*float32)(unsafe.Add(p2, o2+64512))
-				r47 := *(*float32)(unsafe.Add(p2, o2+64516))
-				r48 := *(*float32)(unsafe.Add(p1, o7+5040))
-				r5 = float32(r48*r46) + r5
-				r7 = float32(r48*r47) + r7
-				r49 := *(*float32)(unsafe.Add(p1, o7+5044))
-				r9 = float32(r49*r46) + r9
-				r11 = float32(r49*r47) + r11
-				r50 := *(*float32)(unsafe.Add(p1, o7+5048))
-				r13 = float32(r50*r46) + r13
-				r15 = float32(r50*r47) + r15
-				r51 := *(*float32)(unsafe.Add(p1, o7+5052))
-				r17 = float32(r51*r46) + r17
-				r19 = float32(r51*r47) + r19
-				r52 := *(*float32)(unsafe.Add(p1, o7+5056))
-				r21 = float32(r52*r46) + r21
-				r23 = float32(r52*r47) + r23
-				r53 := *(*float32)(unsafe.Add(p2, o2+65024))
-				r54 := *(*float32)(unsafe.Add(p2, o2+65028))
-				r55 := *(*float32)(unsafe.Add(p1, o7+5080))
-				r5 = float32(r55*r53) + r5
-				r7 = float32(r55*r54) + r7
-				r56 := *(*float32)(unsafe.Add(p1, o7+5084))
-				r9 = float32(r56*r53) + r9
-				r11 = float32(r56*r54) + r11
-				r57 := *(*float32)(unsafe.Add(p1, o7+5088))
-				r13 = float32(r57*r53) + r13
-				r15 = float32(r57*r54) + r15
-				r58 := *(*float32)(unsafe.Add(p1, o7+5092))
-				r17 = float32(r58*r53) + r17
-				r19 = float32(r58*r54) + r19
-				r59 := *(*float32)(unsafe.Add(p1, o7+5096))
-				r21 = float32(r59*r53) + r21
-				r23 = float32(r59*r54) + r23
-				r60 := r5 - r5
-				r61 := r60 != r60
-				if r61 {
-					return 1
-				}
-				o69 := o68 + 8*i3
-				*(*float32)(unsafe.Add(p3, o69)) = r5
+				r48 := *(*float32)(unsafe.Add(p2, o2+64512))
+				r49 := *(*float32)(unsafe.Add(p2, o2+64516))
+				r50 := *(*float32)(unsafe.Add(p1, o7+5040))
+				r7 = float32(r50*r48) + r7
+				r9 = float32(r50*r49) + r9
+				r51 := *(*float32)(unsafe.Add(p1, o7+5044))
+				r11 = float32(r51*r48) + r11
+				r13 = float32(r51*r49) + r13
+				r52 := *(*float32)(unsafe.Add(p1, o7+5048))
+				r15 = float32(r52*r48) + r15
+				r17 = float32(r52*r49) + r17
+				r53 := *(*float32)(unsafe.Add(p1, o7+5052))
+				r19 = float32(r53*r48) + r19
+				r21 = float32(r53*r49) + r21
+				r54 := *(*float32)(unsafe.Add(p1, o7+5056))
+				r23 = float32(r54*r48) + r23
+				r25 = float32(r54*r49) + r25
+				r55 := *(*float32)(unsafe.Add(p2, o2+65024))
+				r56 := *(*float32)(unsafe.Add(p2, o2+65028))
+				r57 := *(*float32)(unsafe.Add(p1, o7+5080))
+				r7 = float32(r57*r55) + r7
+				r9 = float32(r57*r56) + r9
+				r58 := *(*float32)(unsafe.Add(p1, o7+5084))
+				r11 = float32(r58*r55) + r11
+				r13 = float32(r58*r56) + r13
+				r59 := *(*float32)(unsafe.Add(p1, o7+5088))
+				r15 = float32(r59*r55) + r15
+				r17 = float32(r59*r56) + r17
+				r60 := *(*float32)(unsafe.Add(p1, o7+5092))
+				r19 = float32(r60*r55) + r19
+				r21 = float32(r60*r56) + r21
+				r61 := *(*float32)(unsafe.Add(p1, o7+5096))
+				r23 = float32(r61*r55) + r23
+				r25 = float32(r61*r56) + r25
 				r62 := r7 - r7
 				r63 := r62 != r62
 				if r63 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+4)) = r7
+				o69 := o68 + 8*i5
+				*(*float32)(unsafe.Add(p3, o69)) = r7
 				r64 := r9 - r9
 				r65 := r64 != r64
 				if r65 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+512)) = r9
+				*(*float32)(unsafe.Add(p3, o69+4)) = r9
 				r66 := r11 - r11
 				r67 := r66 != r66
 				if r67 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+516)) = r11
+				*(*float32)(unsafe.Add(p3, o69+512)) = r11
 				r68 := r13 - r13
 				r69 := r68 != r68
 				if r69 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+1024)) = r13
+				*(*float32)(unsafe.Add(p3, o69+516)) = r13
 				r70 := r15 - r15
 				r71 := r70 != r70
 				if r71 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+1028)) = r15
+				*(*float32)(unsafe.Add(p3, o69+1024)) = r15
 				r72 := r17 - r17
 				r73 := r72 != r72
 				if r73 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+1536)) = r17
+				*(*float32)(unsafe.Add(p3, o69+1028)) = r17
 				r74 := r19 - r19
 				r75 := r74 != r74
 				if r75 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+1540)) = r19
+				*(*float32)(unsafe.Add(p3, o69+1536)) = r19
 				r76 := r21 - r21
 				r77 := r76 != r76
 				if r77 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+2048)) = r21
+				*(*float32)(unsafe.Add(p3, o69+1540)) = r21
 				r78 := r23 - r23
 				r79 := r78 != r78
 				if r79 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+2052)) = r23
+				*(*float32)(unsafe.Add(p3, o69+2048)) = r23
+				r80 := r25 - r25
+				r81 := r80 != r80
+				if r81 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o69+2052)) = r25
 			}
 		}
 	}
@@ -2566,153 +2534,203 @@ func go_Step_model_23_4(operands *unsafe.Pointer, first, last int) int {
 // From model.go:23.
 func go_Step_model_23_5(operands *unsafe.Pointer, first, last int) int {
 	table := unsafe.Slice(operands, 5)
+	p0 := table[0]
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c4 := float32(0)
+	c3 := int64(0)
+	c7 := float32(0)
+	c24 := int64(196)
+	c28 := int64(1)
+	c62 := int64(588)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 25088 * tile
-		o51 := 32 * tile
+		o9 := 100352 * tile
+		o91 := 128 * tile
 		for i2 := range int64(4) {
-			o7 := 12544 * i2
-			o54 := o51 + 2048*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				o2 := o1 + 6272*i3
-				for i20 := range int64(261) {
-					o3 := o2 + 12*i20
-					r21 := *(*float32)(unsafe.Add(p2, o3))
-					r22 := *(*float32)(unsafe.Add(p2, o3+3136))
-					o8 := o7 + 12*i20
-					r23 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r23*r21) + r5
-					r7 = float32(r23*r22) + r7
-					r24 := *(*float32)(unsafe.Add(p1, o8+3136))
-					r9 = float32(r24*r21) + r9
-					r11 = float32(r24*r22) + r11
-					r25 := *(*float32)(unsafe.Add(p1, o8+6272))
-					r13 = float32(r25*r21) + r13
-					r15 = float32(r25*r22) + r15
-					r26 := *(*float32)(unsafe.Add(p1, o8+9408))
-					r17 = float32(r26*r21) + r17
-					r19 = float32(r26*r22) + r19
-					r27 := *(*float32)(unsafe.Add(p2, o3+4))
-					r28 := *(*float32)(unsafe.Add(p2, o3+3140))
-					r29 := *(*float32)(unsafe.Add(p1, o8+4))
-					r5 = float32(r29*r27) + r5
-					r7 = float32(r29*r28) + r7
-					r30 := *(*float32)(unsafe.Add(p1, o8+3140))
-					r9 = float32(r30*r27) + r9
-					r11 = float32(r30*r28) + r11
-					r31 := *(*float32)(unsafe.Add(p1, o8+6276))
-					r13 = float32(r31*r27) + r13
-					r15 = float32(r31*r28) + r15
-					r32 := *(*float32)(unsafe.Add(p1, o8+9412))
-					r17 = float32(r32*r27) + r17
-					r19 = float32(r32*r28) + r19
-					r33 := *(*float32)(unsafe.Add(p2, o3+8))
-					r34 := *(*float32)(unsafe.Add(p2, o3+3144))
-					r35 := *(*float32)(unsafe.Add(p1, o8+8))
-					r5 = float32(r35*r33) + r5
-					r7 = float32(r35*r34) + r7
-					r36 := *(*float32)(unsafe.Add(p1, o8+3144))
-					r9 = float32(r36*r33) + r9
-					r11 = float32(r36*r34) + r11
-					r37 := *(*float32)(unsafe.Add(p1, o8+6280))
-					r13 = float32(r37*r33) + r13
-					r15 = float32(r37*r34) + r15
-					r38 := *(*float32)(unsafe.Add(p1, o8+9416))
-					r17 = float32(r38*r33) + r17
-					r19 = float32(r38*r34) + r19
+			r4 := c3
+			r25 := i2 * c24
+			r26 := c3 + r25
+			o10 := o9 + 784*i2
+			o17 := 784 * i2
+			r63 := int64(0)
+			if r26 == c62 {
+				r63 = 1
+			}
+			r65 := r63 ^ c28
+			for i5 := range int64(4) {
+				o18 := o17 + 12544*i5
+				o94 := o91 + 2048*i5
+				for i6 := range int64(16) {
+					r8 := c7
+					r10 := c7
+					r12 := c7
+					r14 := c7
+					r16 := c7
+					r18 := c7
+					r20 := c7
+					r22 := c7
+					r27 := r4
+					r4 = r4 + c28
+					o1 := 32 * r27
+					if r26 != 0 {
+						r29 := *(*float32)(unsafe.Add(p0, o1+64))
+						r8 = r29
+						r30 := *(*float32)(unsafe.Add(p0, o1+68))
+						r10 = r30
+						r31 := *(*float32)(unsafe.Add(p0, o1+72))
+						r12 = r31
+						r32 := *(*float32)(unsafe.Add(p0, o1+76))
+						r14 = r32
+						r33 := *(*float32)(unsafe.Add(p0, o1+80))
+						r16 = r33
+						r34 := *(*float32)(unsafe.Add(p0, o1+84))
+						r18 = r34
+						r35 := *(*float32)(unsafe.Add(p0, o1+88))
+						r20 = r35
+						r36 := *(*float32)(unsafe.Add(p0, o1+92))
+						r22 = r36
+					}
+					o11 := o10 + 6272*i6
+					for i37 := range int64(65) {
+						o12 := o11 + 12*i37
+						r38 := *(*float32)(unsafe.Add(p2, o12))
+						r39 := *(*float32)(unsafe.Add(p2, o12+3136))
+						o19 := o18 + 12*i37
+						r40 := *(*float32)(unsafe.Add(p1, o19))
+						r8 = float32(r40*r38) + r8
+						r10 = float32(r40*r39) + r10
+						r41 := *(*float32)(unsafe.Add(p1, o19+3136))
+						r12 = float32(r41*r38) + r12
+						r14 = float32(r41*r39) + r14
+						r42 := *(*float32)(unsafe.Add(p1, o19+6272))
+						r16 = float32(r42*r38) + r16
+						r18 = float32(r42*r39) + r18
+						r43 := *(*float32)(unsafe.Add(p1, o19+9408))
+						r20 = float32(r43*r38) + r20
+						r22 = float32(r43*r39) + r22
+						r44 := *(*float32)(unsafe.Add(p2, o12+4))
+						r45 := *(*float32)(unsafe.Add(p2, o12+3140))
+						r46 := *(*float32)(unsafe.Add(p1, o19+4))
+						r8 = float32(r46*r44) + r8
+						r10 = float32(r46*r45) + r10
+						r47 := *(*float32)(unsafe.Add(p1, o19+3140))
+						r12 = float32(r47*r44) + r12
+						r14 = float32(r47*r45) + r14
+						r48 := *(*float32)(unsafe.Add(p1, o19+6276))
+						r16 = float32(r48*r44) + r16
+						r18 = float32(r48*r45) + r18
+						r49 := *(*float32)(unsafe.Add(p1, o19+9412))
+						r20 = float32(r49*r44) + r20
+						r22 = float32(r49*r45) + r22
+						r50 := *(*float32)(unsafe.Add(p2, o12+8))
+						r51 := *(*float32)(unsafe.Add(p2, o12+3144))
+						r52 := *(*float32)(unsafe.Add(p1, o19+8))
+						r8 = float32(r52*r50) + r8
+						r10 = float32(r52*r51) + r10
+						r53 := *(*float32)(unsafe.Add(p1, o19+3144))
+						r12 = float32(r53*r50) + r12
+						r14 = float32(r53*r51) + r14
+						r54 := *(*float32)(unsafe.Add(p1, o19+6280))
+						r16 = float32(r54*r50) + r16
+						r18 = float32(r54*r51) + r18
+						r55 := *(*float32)(unsafe.Add(p1, o19+9416))
+						r20 = float32(r55*r50) + r20
+						r22 = float32(r55*r51) + r22
+					}
+					r56 := *(*float32)(unsafe.Add(p2, o11+780))
+					r57 := *(*float32)(unsafe.Add(p2, o11+3916))
+					r58 := *(*float32)(unsafe.Add(p1, o18+780))
+					r8 = float32(r58*r56) + r8
+					r10 = float32(r58*r57) + r10
+					r59 := *(*float32)(unsafe.Add(p1, o18+3916))
+					r12 = float32(r59*r56) + r12
+					r14 = float32(r59*r57) + r14
+					r60 := *(*float32)(unsafe.Add(p1, o18+7052))
+					r16 = float32(r60*r56) + r16
+					r18 = float32(r60*r57) + r18
+					r61 := *(*float32)(unsafe.Add(p1, o18+10188))
+					r20 = float32(r61*r56) + r20
+					r22 = float32(r61*r57) + r22
+					if r65 != 0 {
+						*(*float32)(unsafe.Add(p0, o1+64)) = r8
+						*(*float32)(unsafe.Add(p0, o1+68)) = r10
+						*(*float32)(unsafe.Add(p0, o1+72)) = r12
+						*(*float32)(unsafe.Add(p0, o1+76)) = r14
+						*(*float32)(unsafe.Add(p0, o1+80)) = r16
+						*(*float32)(unsafe.Add(p0, o1+84)) = r18
+						*(*float32)(unsafe.Add(p0, o1+88)) = r20
+						*(*float32)(unsafe.Add(p0, o1+92)) = r22
+					}
+					o92 := o91 + 8*i6
+					o95 := o94 + 8*i6
+					if r63 != 0 {
+						r66 := *(*float32)(unsafe.Add(p3, o92))
+						r67 := r8 + r66
+						r69bits := math.Float32bits(r67)
+						if c7 > r67 {
+							r69bits = math.Float32bits(c7)
+						}
+						r69 := math.Float32frombits(r69bits)
+						*(*float32)(unsafe.Add(p4, o95)) = r69
+						r70 := *(*float32)(unsafe.Add(p3, o92+4))
+						r71 := r10 + r70
+						r72bits := math.Float32bits(r71)
+						if c7 > r71 {
+							r72bits = math.Float32bits(c7)
+						}
+						r72 := math.Float32frombits(r72bits)
+						*(*float32)(unsafe.Add(p4, o95+4)) = r72
+						r73 := *(*float32)(unsafe.Add(p3, o92))
+						r74 := r12 + r73
+						r76bits := math.Float32bits(r74)
+						if c7 > r74 {
+							r76bits = math.Float32bits(c7)
+						}
+						r76 := math.Float32frombits(r76bits)
+						*(*float32)(unsafe.Add(p4, o95+512)) = r76
+						r77 := *(*float32)(unsafe.Add(p3, o92+4))
+						r78 := r14 + r77
+						r79bits := math.Float32bits(r78)
+						if c7 > r78 {
+							r79bits = math.Float32bits(c7)
+						}
+						r79 := math.Float32frombits(r79bits)
+						*(*float32)(unsafe.Add(p4, o95+516)) = r79
+						r80 := *(*float32)(unsafe.Add(p3, o92))
+						r81 := r16 + r80
+						r83bits := math.Float32bits(r81)
+						if c7 > r81 {
+							r83bits = math.Float32bits(c7)
+						}
+						r83 := math.Float32frombits(r83bits)
+						*(*float32)(unsafe.Add(p4, o95+1024)) = r83
+						r84 := *(*float32)(unsafe.Add(p3, o92+4))
+						r85 := r18 + r84
+						r86bits := math.Float32bits(r85)
+						if c7 > r85 {
+							r86bits = math.Float32bits(c7)
+						}
+						r86 := math.Float32frombits(r86bits)
+						*(*float32)(unsafe.Add(p4, o95+1028)) = r86
+						r87 := *(*float32)(unsafe.Add(p3, o92))
+						r88 := r20 + r87
+						r90bits := math.Float32bits(r88)
+						if c7 > r88 {
+							r90bits = math.Float32bits(c7)
+						}
+						r90 := math.Float32frombits(r90bits)
+						*(*float32)(unsafe.Add(p4, o95+1536)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o92+4))
+						r92 := r22 + r91
+						r93bits := math.Float32bits(r92)
+						if c7 > r92 {
+							r93bits = math.Float32bits(c7)
+						}
+						r93 := math.Float32frombits(r93bits)
+						*(*float32)(unsafe.Add(p4, o95+1540)) = r93
+					}
 				}
-				r39 := *(*float32)(unsafe.Add(p2, o2+3132))
-				r40 := *(*float32)(unsafe.Add(p2, o2+6268))
-				r41 := *(*float32)(unsafe.Add(p1, o7+3132))
-				r5 = float32(r41*r39) + r5
-				r7 = float32(r41*r40) + r7
-				r42 := *(*float32)(unsafe.Add(p1, o7+6268))
-				r9 = float32(r42*r39) + r9
-				r11 = float32(r42*r40) + r11
-				r43 := *(*float32)(unsafe.Add(p1, o7+9404))
-				r13 = float32(r43*r39) + r13
-				r15 = float32(r43*r40) + r15
-				r44 := *(*float32)(unsafe.Add(p1, o7+12540))
-				r17 = float32(r44*r39) + r17
-				r19 = float32(r44*r40) + r19
-				o52 := o51 + 8*i3
-				r45 := *(*float32)(unsafe.Add(p3, o52))
-				r46 := r5 + r45
-				r48bits := math.Float32bits(r46)
-				if c4 > r46 {
-					r48bits = math.Float32bits(c4)
-				}
-				r48 := math.Float32frombits(r48bits)
-				o55 := o54 + 8*i3
-				*(*float32)(unsafe.Add(p4, o55)) = r48
-				r49 := *(*float32)(unsafe.Add(p3, o52+4))
-				r50 := r7 + r49
-				r51bits := math.Float32bits(r50)
-				if c4 > r50 {
-					r51bits = math.Float32bits(c4)
-				}
-				r51 := math.Float32frombits(r51bits)
-				*(*float32)(unsafe.Add(p4, o55+4)) = r51
-				r52 := *(*float32)(unsafe.Add(p3, o52))
-				r53 := r9 + r52
-				r55bits := math.Float32bits(r53)
-				if c4 > r53 {
-					r55bits = math.Float32bits(c4)
-				}
-				r55 := math.Float32frombits(r55bits)
-				*(*float32)(unsafe.Add(p4, o55+512)) = r55
-				r56 := *(*float32)(unsafe.Add(p3, o52+4))
-				r57 := r11 + r56
-				r58bits := math.Float32bits(r57)
-				if c4 > r57 {
-					r58bits = math.Float32bits(c4)
-				}
-				r58 := math.Float32frombits(r58bits)
-				*(*float32)(unsafe.Add(p4, o55+516)) = r58
-				r59 := *(*float32)(unsafe.Add(p3, o52))
-				r60 := r13 + r59
-				r62bits := math.Float32bits(r60)
-				if c4 > r60 {
-					r62bits = math.Float32bits(c4)
-				}
-				r62 := math.Float32frombits(r62bits)
-				*(*float32)(unsafe.Add(p4, o55+1024)) = r62
-				r63 := *(*float32)(unsafe.Add(p3, o52+4))
-				r64 := r15 + r63
-				r65bits := math.Float32bits(r64)
-				if c4 > r64 {
-					r65bits = math.Float32bits(c4)
-				}
-				r65 := math.Float32frombits(r65bits)
-				*(*float32)(unsafe.Add(p4, o55+1028)) = r65
-				r66 := *(*float32)(unsafe.Add(p3, o52))
-				r67 := r17 + r66
-				r69bits := math.Float32bits(r67)
-				if c4 > r67 {
-					r69bits = math.Float32bits(c4)
-				}
-				r69 := math.Float32frombits(r69bits)
-				*(*float32)(unsafe.Add(p4, o55+1536)) = r69
-				r70 := *(*float32)(unsafe.Add(p3, o52+4))
-				r71 := r19 + r70
-				r72bits := math.Float32bits(r71)
-				if c4 > r71 {
-					r72bits = math.Float32bits(c4)
-				}
-				r72 := math.Float32frombits(r72bits)
-				*(*float32)(unsafe.Add(p4, o55+1540)) = r72
 			}
 		}
 	}
@@ -2726,254 +2744,124 @@ func go_Step_model_24_4(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c2 := int64(2)
-	c7 := int64(1)
-	c15 := float32(0)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		r3 := int64(0)
-		if c2 != 0 {
-			r3 = tile / c2
-		}
-		r5 := r3 * c2
-		r6 := tile - r5
-		r9 := r6 * c7
-		r10 := c7 - r9
-		r12 := c7
-		if r10 < c7 {
-			r12 = r10
-		}
-		o1 := 4096 * r6
-		o9 := 2048 * r3
-		o69 := 32 * r6
-		o72 := 160 * r3
-		o73 := o72 + 32*r6
-		for i13 := range r12 {
-			o2 := o1 + 4096*i13
-			o70 := o69 + 32*i13
-			o74 := o73 + 32*i13
-			for i14 := range int64(4) {
-				r16 := c15
-				r18 := c15
-				r20 := c15
-				r22 := c15
-				r24 := c15
-				r26 := c15
-				r28 := c15
-				r30 := c15
-				o3 := o2 + 1024*i14
-				for i31 := range int64(42) {
-					o4 := o3 + 12*i31
-					r32 := *(*float32)(unsafe.Add(p2, o4))
-					r33 := *(*float32)(unsafe.Add(p2, o4+512))
-					o10 := o9 + 12*i31
-					r34 := *(*float32)(unsafe.Add(p1, o10))
-					r16 = float32(r34*r32) + r16
-					r18 = float32(r34*r33) + r18
-					r35 := *(*float32)(unsafe.Add(p1, o10+512))
-					r20 = float32(r35*r32) + r20
-					r22 = float32(r35*r33) + r22
-					r36 := *(*float32)(unsafe.Add(p1, o10+1024))
-					r24 = float32(r36*r32) + r24
-					r26 = float32(r36*r33) + r26
-					r37 := *(*float32)(unsafe.Add(p1, o10+1536))
-					r28 = float32(r37*r32) + r28
-					r30 = float32(r37*r33) + r30
-					r38 := *(*float32)(unsafe.Add(p2, o4+4))
-					r39 := *(*float32)(unsafe.Add(p2, o4+516))
-					r40 := *(*float32)(unsafe.Add(p1, o10+4))
-					r16 = float32(r40*r38) + r16
-					r18 = float32(r40*r39) + r18
-					r41 := *(*float32)(unsafe.Add(p1, o10+516))
-					r20 = float32(r41*r38) + r20
-					r22 = float32(r41*r39) + r22
-					r42 := *(*float32)(unsafe.Add(p1, o10+1028))
-					r24 = float32(r42*r38) + r24
-					r26 = float32(r42*r39) + r26
-					r43 := *(*float32)(unsafe.Add(p1, o10+1540))
-					r28 = float32(r43*r38) + r28
-					r30 = float32(r43*r39) + r30
-					r44 := *(*float32)(unsafe.Add(p2, o4+8))
-					r45 := *(*float32)(unsafe.Add(p2, o4+520))
-					r46 := *(*float32)(unsafe.Add(p1, o10+8))
-					r16 = float32(r46*r44) + r16
-					r18 = float32(r46*r45) + r18
-					r47 := *(*float32)(unsafe.Add(p1, o10+520))
-					r20 = float32(r47*r44) + r20
-					r22 = float32(r47*r45) + r22
-					r48 := *(*float32)(unsafe.Add(p1, o10+1032))
-					r24 = float32(r48*r44) + r24
-					r26 = float32(r48*r45) + r26
-					r49 := *(*float32)(unsafe.Add(p1, o10+1544))
-					r28 = float32(r49*r44) + r28
-					r30 = float32(r49*r45) + r30
+		o5 := 4096 * tile
+		o70 := 320 * tile
+		for i4 := range int64(2) {
+			o6 := o5 + 2048*i4
+			o71 := o70 + 160*i4
+			for i5 := range int64(5) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				o1 := 1024 * i5
+				for i22 := range int64(42) {
+					o2 := o1 + 12*i22
+					r23 := *(*float32)(unsafe.Add(p2, o2))
+					r24 := *(*float32)(unsafe.Add(p2, o2+512))
+					o7 := o6 + 12*i22
+					r25 := *(*float32)(unsafe.Add(p1, o7))
+					r7 = float32(r25*r23) + r7
+					r9 = float32(r25*r24) + r9
+					r26 := *(*float32)(unsafe.Add(p1, o7+512))
+					r11 = float32(r26*r23) + r11
+					r13 = float32(r26*r24) + r13
+					r27 := *(*float32)(unsafe.Add(p1, o7+1024))
+					r15 = float32(r27*r23) + r15
+					r17 = float32(r27*r24) + r17
+					r28 := *(*float32)(unsafe.Add(p1, o7+1536))
+					r19 = float32(r28*r23) + r19
+					r21 = float32(r28*r24) + r21
+					r29 := *(*float32)(unsafe.Add(p2, o2+4))
+					r30 := *(*float32)(unsafe.Add(p2, o2+516))
+					r31 := *(*float32)(unsafe.Add(p1, o7+4))
+					r7 = float32(r31*r29) + r7
+					r9 = float32(r31*r30) + r9
+					r32 := *(*float32)(unsafe.Add(p1, o7+516))
+					r11 = float32(r32*r29) + r11
+					r13 = float32(r32*r30) + r13
+					r33 := *(*float32)(unsafe.Add(p1, o7+1028))
+					r15 = float32(r33*r29) + r15
+					r17 = float32(r33*r30) + r17
+					r34 := *(*float32)(unsafe.Add(p1, o7+1540))
+					r19 = float32(r34*r29) + r19
+					r21 = float32(r34*r30) + r21
+					r35 := *(*float32)(unsafe.Add(p2, o2+8))
+					r36 := *(*float32)(unsafe.Add(p2, o2+520))
+					r37 := *(*float32)(unsafe.Add(p1, o7+8))
+					r7 = float32(r37*r35) + r7
+					r9 = float32(r37*r36) + r9
+					r38 := *(*float32)(unsafe.Add(p1, o7+520))
+					r11 = float32(r38*r35) + r11
+					r13 = float32(r38*r36) + r13
+					r39 := *(*float32)(unsafe.Add(p1, o7+1032))
+					r15 = float32(r39*r35) + r15
+					r17 = float32(r39*r36) + r17
+					r40 := *(*float32)(unsafe.Add(p1, o7+1544))
+					r19 = float32(r40*r35) + r19
+					r21 = float32(r40*r36) + r21
 				}
-				r50 := *(*float32)(unsafe.Add(p2, o3+504))
-				r51 := *(*float32)(unsafe.Add(p2, o3+1016))
-				r52 := *(*float32)(unsafe.Add(p1, o9+504))
-				r16 = float32(r52*r50) + r16
-				r18 = float32(r52*r51) + r18
-				r53 := *(*float32)(unsafe.Add(p1, o9+1016))
-				r20 = float32(r53*r50) + r20
-				r22 = float32(r53*r51) + r22
-				r54 := *(*float32)(unsafe.Add(p1, o9+1528))
-				r24 = float32(r54*r50) + r24
-				r26 = float32(r54*r51) + r26
-				r55 := *(*float32)(unsafe.Add(p1, o9+2040))
-				r28 = float32(r55*r50) + r28
-				r30 = float32(r55*r51) + r30
-				r56 := *(*float32)(unsafe.Add(p2, o3+508))
-				r57 := *(*float32)(unsafe.Add(p2, o3+1020))
-				r58 := *(*float32)(unsafe.Add(p1, o9+508))
-				r16 = float32(r58*r56) + r16
-				r18 = float32(r58*r57) + r18
-				r59 := *(*float32)(unsafe.Add(p1, o9+1020))
-				r20 = float32(r59*r56) + r20
-				r22 = float32(r59*r57) + r22
-				r60 := *(*float32)(unsafe.Add(p1, o9+1532))
-				r24 = float32(r60*r56) + r24
-				r26 = float32(r60*r57) + r26
-				r61 := *(*float32)(unsafe.Add(p1, o9+2044))
-				r28 = float32(r61*r56) + r28
-				r30 = float32(r61*r57) + r30
-				o71 := o70 + 8*i14
-				r62 := *(*float32)(unsafe.Add(p3, o71))
-				r63 := r16 + r62
-				o75 := o74 + 8*i14
-				*(*float32)(unsafe.Add(p4, o75)) = r63
-				r64 := *(*float32)(unsafe.Add(p3, o71+4))
-				r65 := r18 + r64
-				*(*float32)(unsafe.Add(p4, o75+4)) = r65
-				r66 := *(*float32)(unsafe.Add(p3, o71))
-				r67 := r20 + r66
-				*(*float32)(unsafe.Add(p4, o75+40)) = r67
-				r68 := *(*float32)(unsafe.Add(p3, o71+4))
-				r69 := r22 + r68
-				*(*float32)(unsafe.Add(p4, o75+44)) = r69
-				r70 := *(*float32)(unsafe.Add(p3, o71))
-				r71 := r24 + r70
-				*(*float32)(unsafe.Add(p4, o75+80)) = r71
-				r72 := *(*float32)(unsafe.Add(p3, o71+4))
-				r73 := r26 + r72
-				*(*float32)(unsafe.Add(p4, o75+84)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o71))
-				r75 := r28 + r74
-				*(*float32)(unsafe.Add(p4, o75+120)) = r75
-				r76 := *(*float32)(unsafe.Add(p3, o71+4))
-				r77 := r30 + r76
-				*(*float32)(unsafe.Add(p4, o75+124)) = r77
+				r41 := *(*float32)(unsafe.Add(p2, o1+504))
+				r42 := *(*float32)(unsafe.Add(p2, o1+1016))
+				r43 := *(*float32)(unsafe.Add(p1, o6+504))
+				r7 = float32(r43*r41) + r7
+				r9 = float32(r43*r42) + r9
+				r44 := *(*float32)(unsafe.Add(p1, o6+1016))
+				r11 = float32(r44*r41) + r11
+				r13 = float32(r44*r42) + r13
+				r45 := *(*float32)(unsafe.Add(p1, o6+1528))
+				r15 = float32(r45*r41) + r15
+				r17 = float32(r45*r42) + r17
+				r46 := *(*float32)(unsafe.Add(p1, o6+2040))
+				r19 = float32(r46*r41) + r19
+				r21 = float32(r46*r42) + r21
+				r47 := *(*float32)(unsafe.Add(p2, o1+508))
+				r48 := *(*float32)(unsafe.Add(p2, o1+1020))
+				r49 := *(*float32)(unsafe.Add(p1, o6+508))
+				r7 = float32(r49*r47) + r7
+				r9 = float32(r49*r48) + r9
+				r50 := *(*float32)(unsafe.Add(p1, o6+1020))
+				r11 = float32(r50*r47) + r11
+				r13 = float32(r50*r48) + r13
+				r51 := *(*float32)(unsafe.Add(p1, o6+1532))
+				r15 = float32(r51*r47) + r15
+				r17 = float32(r51*r48) + r17
+				r52 := *(*float32)(unsafe.Add(p1, o6+2044))
+				r19 = float32(r52*r47) + r19
+				r21 = float32(r52*r48) + r21
+				o69 := 8 * i5
+				r53 := *(*float32)(unsafe.Add(p3, o69))
+				r54 := r7 + r53
+				o72 := o71 + 8*i5
+				*(*float32)(unsafe.Add(p4, o72)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o69+4))
+				r56 := r9 + r55
+				*(*float32)(unsafe.Add(p4, o72+4)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o69))
+				r58 := r11 + r57
+				*(*float32)(unsafe.Add(p4, o72+40)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o69+4))
+				r60 := r13 + r59
+				*(*float32)(unsafe.Add(p4, o72+44)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o69))
+				r62 := r15 + r61
+				*(*float32)(unsafe.Add(p4, o72+80)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o69+4))
+				r64 := r17 + r63
+				*(*float32)(unsafe.Add(p4, o72+84)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o69))
+				r66 := r19 + r65
+				*(*float32)(unsafe.Add(p4, o72+120)) = r66
+				r67 := *(*float32)(unsafe.Add(p3, o69+4))
+				r68 := r21 + r67
+				*(*float32)(unsafe.Add(p4, o72+124)) = r68
 			}
-		}
-		r79 := int64(0)
-		if r6 == c7 {
-			r79 = 1
-		}
-		if r79 != 0 {
-			r81 := c15
-			r83 := c15
-			r85 := c15
-			r87 := c15
-			r89 := c15
-			r91 := c15
-			r93 := c15
-			r95 := c15
-			for i96 := range int64(42) {
-				o125 := 12 * i96
-				r97 := *(*float32)(unsafe.Add(p2, o125+4096))
-				r98 := *(*float32)(unsafe.Add(p2, o125+4608))
-				o128 := o9 + 12*i96
-				r99 := *(*float32)(unsafe.Add(p1, o128))
-				r81 = float32(r99*r97) + r81
-				r83 = float32(r99*r98) + r83
-				r100 := *(*float32)(unsafe.Add(p1, o128+512))
-				r85 = float32(r100*r97) + r85
-				r87 = float32(r100*r98) + r87
-				r101 := *(*float32)(unsafe.Add(p1, o128+1024))
-				r89 = float32(r101*r97) + r89
-				r91 = float32(r101*r98) + r91
-				r102 := *(*float32)(unsafe.Add(p1, o128+1536))
-				r93 = float32(r102*r97) + r93
-				r95 = float32(r102*r98) + r95
-				r103 := *(*float32)(unsafe.Add(p2, o125+4100))
-				r104 := *(*float32)(unsafe.Add(p2, o125+4612))
-				r105 := *(*float32)(unsafe.Add(p1, o128+4))
-				r81 = float32(r105*r103) + r81
-				r83 = float32(r105*r104) + r83
-				r106 := *(*float32)(unsafe.Add(p1, o128+516))
-				r85 = float32(r106*r103) + r85
-				r87 = float32(r106*r104) + r87
-				r107 := *(*float32)(unsafe.Add(p1, o128+1028))
-				r89 = float32(r107*r103) + r89
-				r91 = float32(r107*r104) + r91
-				r108 := *(*float32)(unsafe.Add(p1, o128+1540))
-				r93 = float32(r108*r103) + r93
-				r95 = float32(r108*r104) + r95
-				r109 := *(*float32)(unsafe.Add(p2, o125+4104))
-				r110 := *(*float32)(unsafe.Add(p2, o125+4616))
-				r111 := *(*float32)(unsafe.Add(p1, o128+8))
-				r81 = float32(r111*r109) + r81
-				r83 = float32(r111*r110) + r83
-				r112 := *(*float32)(unsafe.Add(p1, o128+520))
-				r85 = float32(r112*r109) + r85
-				r87 = float32(r112*r110) + r87
-				r113 := *(*float32)(unsafe.Add(p1, o128+1032))
-				r89 = float32(r113*r109) + r89
-				r91 = float32(r113*r110) + r91
-				r114 := *(*float32)(unsafe.Add(p1, o128+1544))
-				r93 = float32(r114*r109) + r93
-				r95 = float32(r114*r110) + r95
-			}
-			r115 := *(*float32)(unsafe.Add(p2, 4600))
-			r116 := *(*float32)(unsafe.Add(p2, 5112))
-			r117 := *(*float32)(unsafe.Add(p1, o9+504))
-			r81 = float32(r117*r115) + r81
-			r83 = float32(r117*r116) + r83
-			r118 := *(*float32)(unsafe.Add(p1, o9+1016))
-			r85 = float32(r118*r115) + r85
-			r87 = float32(r118*r116) + r87
-			r119 := *(*float32)(unsafe.Add(p1, o9+1528))
-			r89 = float32(r119*r115) + r89
-			r91 = float32(r119*r116) + r91
-			r120 := *(*float32)(unsafe.Add(p1, o9+2040))
-			r93 = float32(r120*r115) + r93
-			r95 = float32(r120*r116) + r95
-			r121 := *(*float32)(unsafe.Add(p2, 4604))
-			r122 := *(*float32)(unsafe.Add(p2, 5116))
-			r123 := *(*float32)(unsafe.Add(p1, o9+508))
-			r81 = float32(r123*r121) + r81
-			r83 = float32(r123*r122) + r83
-			r124 := *(*float32)(unsafe.Add(p1, o9+1020))
-			r85 = float32(r124*r121) + r85
-			r87 = float32(r124*r122) + r87
-			r125 := *(*float32)(unsafe.Add(p1, o9+1532))
-			r89 = float32(r125*r121) + r89
-			r91 = float32(r125*r122) + r91
-			r126 := *(*float32)(unsafe.Add(p1, o9+2044))
-			r93 = float32(r126*r121) + r93
-			r95 = float32(r126*r122) + r95
-			r127 := *(*float32)(unsafe.Add(p3, 32))
-			r128 := r81 + r127
-			*(*float32)(unsafe.Add(p4, o72+32)) = r128
-			r129 := *(*float32)(unsafe.Add(p3, 36))
-			r130 := r83 + r129
-			*(*float32)(unsafe.Add(p4, o72+36)) = r130
-			r131 := *(*float32)(unsafe.Add(p3, 32))
-			r132 := r85 + r131
-			*(*float32)(unsafe.Add(p4, o72+72)) = r132
-			r133 := *(*float32)(unsafe.Add(p3, 36))
-			r134 := r87 + r133
-			*(*float32)(unsafe.Add(p4, o72+76)) = r134
-			r135 := *(*float32)(unsafe.Add(p3, 32))
-			r136 := r89 + r135
-			*(*float32)(unsafe.Add(p4, o72+112)) = r136
-			r137 := *(*float32)(unsafe.Add(p3, 36))
-			r138 := r91 + r137
-			*(*float32)(unsafe.Add(p4, o72+116)) = r138
-			r139 := *(*float32)(unsafe.Add(p3, 32))
-			r140 := r93 + r139
-			*(*float32)(unsafe.Add(p4, o72+152)) = r140
-			r141 := *(*float32)(unsafe.Add(p3, 36))
-			r142 := r95 + r141
-			*(*float32)(unsafe.Add(p4, o72+156)) = r142
 		}
 	}
 	return 0
@@ -3329,147 +3217,147 @@ func go_Step_model_24_5(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c4 := float32(0)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(4) {
-			o7 := 160 * i2
-			o52 := o1 + 2048*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				o2 := o1 + 8*i3
-				for i20 := range int64(3) {
-					o3 := o2 + 1536*i20
-					r21 := *(*float32)(unsafe.Add(p2, o3))
-					r22 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 12*i20
-					r23 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r23*r21) + r5
-					r7 = float32(r23*r22) + r7
-					r24 := *(*float32)(unsafe.Add(p1, o8+40))
-					r9 = float32(r24*r21) + r9
-					r11 = float32(r24*r22) + r11
-					r25 := *(*float32)(unsafe.Add(p1, o8+80))
-					r13 = float32(r25*r21) + r13
-					r15 = float32(r25*r22) + r15
-					r26 := *(*float32)(unsafe.Add(p1, o8+120))
-					r17 = float32(r26*r21) + r17
-					r19 = float32(r26*r22) + r19
-					r27 := *(*float32)(unsafe.Add(p2, o3+512))
-					r28 := *(*float32)(unsafe.Add(p2, o3+516))
-					r29 := *(*float32)(unsafe.Add(p1, o8+4))
-					r5 = float32(r29*r27) + r5
-					r7 = float32(r29*r28) + r7
-					r30 := *(*float32)(unsafe.Add(p1, o8+44))
-					r9 = float32(r30*r27) + r9
-					r11 = float32(r30*r28) + r11
-					r31 := *(*float32)(unsafe.Add(p1, o8+84))
-					r13 = float32(r31*r27) + r13
-					r15 = float32(r31*r28) + r15
-					r32 := *(*float32)(unsafe.Add(p1, o8+124))
-					r17 = float32(r32*r27) + r17
-					r19 = float32(r32*r28) + r19
-					r33 := *(*float32)(unsafe.Add(p2, o3+1024))
-					r34 := *(*float32)(unsafe.Add(p2, o3+1028))
-					r35 := *(*float32)(unsafe.Add(p1, o8+8))
-					r5 = float32(r35*r33) + r5
-					r7 = float32(r35*r34) + r7
-					r36 := *(*float32)(unsafe.Add(p1, o8+48))
-					r9 = float32(r36*r33) + r9
-					r11 = float32(r36*r34) + r11
-					r37 := *(*float32)(unsafe.Add(p1, o8+88))
-					r13 = float32(r37*r33) + r13
-					r15 = float32(r37*r34) + r15
-					r38 := *(*float32)(unsafe.Add(p1, o8+128))
-					r17 = float32(r38*r33) + r17
-					r19 = float32(r38*r34) + r19
+		o1 := 128 * tile
+		for i4 := range int64(4) {
+			o7 := 160 * i4
+			o52 := o1 + 2048*i4
+			for i5 := range int64(16) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				o2 := o1 + 8*i5
+				for i22 := range int64(3) {
+					o3 := o2 + 1536*i22
+					r23 := *(*float32)(unsafe.Add(p2, o3))
+					r24 := *(*float32)(unsafe.Add(p2, o3+4))
+					o8 := o7 + 12*i22
+					r25 := *(*float32)(unsafe.Add(p1, o8))
+					r7 = float32(r25*r23) + r7
+					r9 = float32(r25*r24) + r9
+					r26 := *(*float32)(unsafe.Add(p1, o8+40))
+					r11 = float32(r26*r23) + r11
+					r13 = float32(r26*r24) + r13
+					r27 := *(*float32)(unsafe.Add(p1, o8+80))
+					r15 = float32(r27*r23) + r15
+					r17 = float32(r27*r24) + r17
+					r28 := *(*float32)(unsafe.Add(p1, o8+120))
+					r19 = float32(r28*r23) + r19
+					r21 = float32(r28*r24) + r21
+					r29 := *(*float32)(unsafe.Add(p2, o3+512))
+					r30 := *(*float32)(unsafe.Add(p2, o3+516))
+					r31 := *(*float32)(unsafe.Add(p1, o8+4))
+					r7 = float32(r31*r29) + r7
+					r9 = float32(r31*r30) + r9
+					r32 := *(*float32)(unsafe.Add(p1, o8+44))
+					r11 = float32(r32*r29) + r11
+					r13 = float32(r32*r30) + r13
+					r33 := *(*float32)(unsafe.Add(p1, o8+84))
+					r15 = float32(r33*r29) + r15
+					r17 = float32(r33*r30) + r17
+					r34 := *(*float32)(unsafe.Add(p1, o8+124))
+					r19 = float32(r34*r29) + r19
+					r21 = float32(r34*r30) + r21
+					r35 := *(*float32)(unsafe.Add(p2, o3+1024))
+					r36 := *(*float32)(unsafe.Add(p2, o3+1028))
+					r37 := *(*float32)(unsafe.Add(p1, o8+8))
+					r7 = float32(r37*r35) + r7
+					r9 = float32(r37*r36) + r9
+					r38 := *(*float32)(unsafe.Add(p1, o8+48))
+					r11 = float32(r38*r35) + r11
+					r13 = float32(r38*r36) + r13
+					r39 := *(*float32)(unsafe.Add(p1, o8+88))
+					r15 = float32(r39*r35) + r15
+					r17 = float32(r39*r36) + r17
+					r40 := *(*float32)(unsafe.Add(p1, o8+128))
+					r19 = float32(r40*r35) + r19
+					r21 = float32(r40*r36) + r21
 				}
-				r39 := *(*float32)(unsafe.Add(p2, o2+4608))
-				r40 := *(*float32)(unsafe.Add(p2, o2+4612))
-				r41 := *(*float32)(unsafe.Add(p1, o7+36))
-				r5 = float32(r41*r39) + r5
-				r7 = float32(r41*r40) + r7
-				r42 := *(*float32)(unsafe.Add(p1, o7+76))
-				r9 = float32(r42*r39) + r9
-				r11 = float32(r42*r40) + r11
-				r43 := *(*float32)(unsafe.Add(p1, o7+116))
-				r13 = float32(r43*r39) + r13
-				r15 = float32(r43*r40) + r15
-				r44 := *(*float32)(unsafe.Add(p1, o7+156))
-				r17 = float32(r44*r39) + r17
-				r19 = float32(r44*r40) + r19
-				o53 := o52 + 8*i3
-				r45 := *(*float32)(unsafe.Add(p3, o53))
-				r47 := r45 <= c4
-				r49bits := math.Float32bits(r5)
-				if r47 {
-					r49bits = math.Float32bits(c4)
+				r41 := *(*float32)(unsafe.Add(p2, o2+4608))
+				r42 := *(*float32)(unsafe.Add(p2, o2+4612))
+				r43 := *(*float32)(unsafe.Add(p1, o7+36))
+				r7 = float32(r43*r41) + r7
+				r9 = float32(r43*r42) + r9
+				r44 := *(*float32)(unsafe.Add(p1, o7+76))
+				r11 = float32(r44*r41) + r11
+				r13 = float32(r44*r42) + r13
+				r45 := *(*float32)(unsafe.Add(p1, o7+116))
+				r15 = float32(r45*r41) + r15
+				r17 = float32(r45*r42) + r17
+				r46 := *(*float32)(unsafe.Add(p1, o7+156))
+				r19 = float32(r46*r41) + r19
+				r21 = float32(r46*r42) + r21
+				o53 := o52 + 8*i5
+				r47 := *(*float32)(unsafe.Add(p3, o53))
+				r49 := r47 <= c6
+				r51bits := math.Float32bits(r7)
+				if r49 {
+					r51bits = math.Float32bits(c6)
 				}
-				r49 := math.Float32frombits(r49bits)
-				*(*float32)(unsafe.Add(p4, o53)) = r49
-				r50 := *(*float32)(unsafe.Add(p3, o53+4))
-				r51 := r50 <= c4
-				r52bits := math.Float32bits(r7)
-				if r51 {
-					r52bits = math.Float32bits(c4)
+				r51 := math.Float32frombits(r51bits)
+				*(*float32)(unsafe.Add(p4, o53)) = r51
+				r52 := *(*float32)(unsafe.Add(p3, o53+4))
+				r53 := r52 <= c6
+				r54bits := math.Float32bits(r9)
+				if r53 {
+					r54bits = math.Float32bits(c6)
 				}
-				r52 := math.Float32frombits(r52bits)
-				*(*float32)(unsafe.Add(p4, o53+4)) = r52
-				r53 := *(*float32)(unsafe.Add(p3, o53+512))
-				r55 := r53 <= c4
-				r57bits := math.Float32bits(r9)
-				if r55 {
-					r57bits = math.Float32bits(c4)
+				r54 := math.Float32frombits(r54bits)
+				*(*float32)(unsafe.Add(p4, o53+4)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o53+512))
+				r57 := r55 <= c6
+				r59bits := math.Float32bits(r11)
+				if r57 {
+					r59bits = math.Float32bits(c6)
 				}
-				r57 := math.Float32frombits(r57bits)
-				*(*float32)(unsafe.Add(p4, o53+512)) = r57
-				r58 := *(*float32)(unsafe.Add(p3, o53+516))
-				r59 := r58 <= c4
-				r60bits := math.Float32bits(r11)
-				if r59 {
-					r60bits = math.Float32bits(c4)
+				r59 := math.Float32frombits(r59bits)
+				*(*float32)(unsafe.Add(p4, o53+512)) = r59
+				r60 := *(*float32)(unsafe.Add(p3, o53+516))
+				r61 := r60 <= c6
+				r62bits := math.Float32bits(r13)
+				if r61 {
+					r62bits = math.Float32bits(c6)
 				}
-				r60 := math.Float32frombits(r60bits)
-				*(*float32)(unsafe.Add(p4, o53+516)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o53+1024))
-				r63 := r61 <= c4
-				r65bits := math.Float32bits(r13)
-				if r63 {
-					r65bits = math.Float32bits(c4)
+				r62 := math.Float32frombits(r62bits)
+				*(*float32)(unsafe.Add(p4, o53+516)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o53+1024))
+				r65 := r63 <= c6
+				r67bits := math.Float32bits(r15)
+				if r65 {
+					r67bits = math.Float32bits(c6)
 				}
-				r65 := math.Float32frombits(r65bits)
-				*(*float32)(unsafe.Add(p4, o53+1024)) = r65
-				r66 := *(*float32)(unsafe.Add(p3, o53+1028))
-				r67 := r66 <= c4
-				r68bits := math.Float32bits(r15)
-				if r67 {
-					r68bits = math.Float32bits(c4)
+				r67 := math.Float32frombits(r67bits)
+				*(*float32)(unsafe.Add(p4, o53+1024)) = r67
+				r68 := *(*float32)(unsafe.Add(p3, o53+1028))
+				r69 := r68 <= c6
+				r70bits := math.Float32bits(r17)
+				if r69 {
+					r70bits = math.Float32bits(c6)
 				}
-				r68 := math.Float32frombits(r68bits)
-				*(*float32)(unsafe.Add(p4, o53+1028)) = r68
-				r69 := *(*float32)(unsafe.Add(p3, o53+1536))
-				r71 := r69 <= c4
-				r73bits := math.Float32bits(r17)
-				if r71 {
-					r73bits = math.Float32bits(c4)
+				r70 := math.Float32frombits(r70bits)
+				*(*float32)(unsafe.Add(p4, o53+1028)) = r70
+				r71 := *(*float32)(unsafe.Add(p3, o53+1536))
+				r73 := r71 <= c6
+				r75bits := math.Float32bits(r19)
+				if r73 {
+					r75bits = math.Float32bits(c6)
 				}
-				r73 := math.Float32frombits(r73bits)
-				*(*float32)(unsafe.Add(p4, o53+1536)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o53+1540))
-				r75 := r74 <= c4
-				r76bits := math.Float32bits(r19)
-				if r75 {
-					r76bits = math.Float32bits(c4)
+				r75 := math.Float32frombits(r75bits)
+				*(*float32)(unsafe.Add(p4, o53+1536)) = r75
+				r76 := *(*float32)(unsafe.Add(p3, o53+1540))
+				r77 := r76 <= c6
+				r78bits := math.Float32bits(r21)
+				if r77 {
+					r78bits = math.Float32bits(c6)
 				}
-				r76 := math.Float32frombits(r76bits)
-				*(*float32)(unsafe.Add(p4, o53+1540)) = r76
+				r78 := math.Float32frombits(r78bits)
+				*(*float32)(unsafe.Add(p4, o53+1540)) = r78
 			}
 		}
 	}
@@ -3482,157 +3370,157 @@ func go_Step_model_24_6(operands *unsafe.Pointer, first, last int) int {
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
-	c4 := float32(0)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(2) {
-			o7 := 20 * i2
-			o59 := o1 + 2560*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				r21 := c4
-				r23 := c4
-				o2 := o1 + 8*i3
-				for i24 := range int64(5) {
-					o3 := o2 + 1536*i24
-					r25 := *(*float32)(unsafe.Add(p2, o3))
-					r26 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 120*i24
-					r27 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r27*r25) + r5
-					r7 = float32(r27*r26) + r7
-					r28 := *(*float32)(unsafe.Add(p1, o8+4))
-					r9 = float32(r28*r25) + r9
-					r11 = float32(r28*r26) + r11
-					r29 := *(*float32)(unsafe.Add(p1, o8+8))
-					r13 = float32(r29*r25) + r13
-					r15 = float32(r29*r26) + r15
-					r30 := *(*float32)(unsafe.Add(p1, o8+12))
-					r17 = float32(r30*r25) + r17
-					r19 = float32(r30*r26) + r19
-					r31 := *(*float32)(unsafe.Add(p1, o8+16))
-					r21 = float32(r31*r25) + r21
-					r23 = float32(r31*r26) + r23
-					r32 := *(*float32)(unsafe.Add(p2, o3+512))
-					r33 := *(*float32)(unsafe.Add(p2, o3+516))
-					r34 := *(*float32)(unsafe.Add(p1, o8+40))
-					r5 = float32(r34*r32) + r5
-					r7 = float32(r34*r33) + r7
-					r35 := *(*float32)(unsafe.Add(p1, o8+44))
-					r9 = float32(r35*r32) + r9
-					r11 = float32(r35*r33) + r11
-					r36 := *(*float32)(unsafe.Add(p1, o8+48))
-					r13 = float32(r36*r32) + r13
-					r15 = float32(r36*r33) + r15
-					r37 := *(*float32)(unsafe.Add(p1, o8+52))
-					r17 = float32(r37*r32) + r17
-					r19 = float32(r37*r33) + r19
-					r38 := *(*float32)(unsafe.Add(p1, o8+56))
-					r21 = float32(r38*r32) + r21
-					r23 = float32(r38*r33) + r23
-					r39 := *(*float32)(unsafe.Add(p2, o3+1024))
-					r40 := *(*float32)(unsafe.Add(p2, o3+1028))
-					r41 := *(*float32)(unsafe.Add(p1, o8+80))
-					r5 = float32(r41*r39) + r5
-					r7 = float32(r41*r40) + r7
-					r42 := *(*float32)(unsafe.Add(p1, o8+84))
-					r9 = float32(r42*r39) + r9
-					r11 = float32(r42*r40) + r11
-					r43 := *(*float32)(unsafe.Add(p1, o8+88))
-					r13 = float32(r43*r39) + r13
-					r15 = float32(r43*r40) + r15
-					r44 := *(*float32)(unsafe.Add(p1, o8+92))
-					r17 = float32(r44*r39) + r17
-					r19 = float32(r44*r40) + r19
-					r45 := *(*float32)(unsafe.Add(p1, o8+96))
-					r21 = float32(r45*r39) + r21
-					r23 = float32(r45*r40) + r23
+		o1 := 128 * tile
+		for i4 := range int64(2) {
+			o7 := 20 * i4
+			o59 := o1 + 2560*i4
+			for i5 := range int64(16) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				r23 := c6
+				r25 := c6
+				o2 := o1 + 8*i5
+				for i26 := range int64(5) {
+					o3 := o2 + 1536*i26
+					r27 := *(*float32)(unsafe.Add(p2, o3))
+					r28 := *(*float32)(unsafe.Add(p2, o3+4))
+					o8 := o7 + 120*i26
+					r29 := *(*float32)(unsafe.Add(p1, o8))
+					r7 = float32(r29*r27) + r7
+					r9 = float32(r29*r28) + r9
+					r30 := *(*float32)(unsafe.Add(p1, o8+4))
+					r11 = float32(r30*r27) + r11
+					r13 = float32(r30*r28) + r13
+					r31 := *(*float32)(unsafe.Add(p1, o8+8))
+					r15 = float32(r31*r27) + r15
+					r17 = float32(r31*r28) + r17
+					r32 := *(*float32)(unsafe.Add(p1, o8+12))
+					r19 = float32(r32*r27) + r19
+					r21 = float32(r32*r28) + r21
+					r33 := *(*float32)(unsafe.Add(p1, o8+16))
+					r23 = float32(r33*r27) + r23
+					r25 = float32(r33*r28) + r25
+					r34 := *(*float32)(unsafe.Add(p2, o3+512))
+					r35 := *(*float32)(unsafe.Add(p2, o3+516))
+					r36 := *(*float32)(unsafe.Add(p1, o8+40))
+					r7 = float32(r36*r34) + r7
+					r9 = float32(r36*r35) + r9
+					r37 := *(*float32)(unsafe.Add(p1, o8+44))
+					r11 = float32(r37*r34) + r11
+					r13 = float32(r37*r35) + r13
+					r38 := *(*float32)(unsafe.Add(p1, o8+48))
+					r15 = float32(r38*r34) + r15
+					r17 = float32(r38*r35) + r17
+					r39 := *(*float32)(unsafe.Add(p1, o8+52))
+					r19 = float32(r39*r34) + r19
+					r21 = float32(r39*r35) + r21
+					r40 := *(*float32)(unsafe.Add(p1, o8+56))
+					r23 = float32(r40*r34) + r23
+					r25 = float32(r40*r35) + r25
+					r41 := *(*float32)(unsafe.Add(p2, o3+1024))
+					r42 := *(*float32)(unsafe.Add(p2, o3+1028))
+					r43 := *(*float32)(unsafe.Add(p1, o8+80))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o8+84))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o8+88))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o8+92))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
+					r47 := *(*float32)(unsafe.Add(p1, o8+96))
+					r23 = float32(r47*r41) + r23
+					r25 = float32(r47*r42) + r25
 				}
-				r46 := *(*float32)(unsafe.Add(p2, o2+7680))
-				r47 := *(*float32)(unsafe.Add(p2, o2+7684))
-				r48 := *(*float32)(unsafe.Add(p1, o7+600))
-				r5 = float32(r48*r46) + r5
-				r7 = float32(r48*r47) + r7
-				r49 := *(*float32)(unsafe.Add(p1, o7+604))
-				r9 = float32(r49*r46) + r9
-				r11 = float32(r49*r47) + r11
-				r50 := *(*float32)(unsafe.Add(p1, o7+608))
-				r13 = float32(r50*r46) + r13
-				r15 = float32(r50*r47) + r15
-				r51 := *(*float32)(unsafe.Add(p1, o7+612))
-				r17 = float32(r51*r46) + r17
-				r19 = float32(r51*r47) + r19
-				r52 := *(*float32)(unsafe.Add(p1, o7+616))
-				r21 = float32(r52*r46) + r21
-				r23 = float32(r52*r47) + r23
-				r53 := r5 - r5
-				r54 := r53 != r53
-				if r54 {
-					return 1
-				}
-				o60 := o59 + 8*i3
-				*(*float32)(unsafe.Add(p3, o60)) = r5
+				r48 := *(*float32)(unsafe.Add(p2, o2+7680))
+				r49 := *(*float32)(unsafe.Add(p2, o2+7684))
+				r50 := *(*float32)(unsafe.Add(p1, o7+600))
+				r7 = float32(r50*r48) + r7
+				r9 = float32(r50*r49) + r9
+				r51 := *(*float32)(unsafe.Add(p1, o7+604))
+				r11 = float32(r51*r48) + r11
+				r13 = float32(r51*r49) + r13
+				r52 := *(*float32)(unsafe.Add(p1, o7+608))
+				r15 = float32(r52*r48) + r15
+				r17 = float32(r52*r49) + r17
+				r53 := *(*float32)(unsafe.Add(p1, o7+612))
+				r19 = float32(r53*r48) + r19
+				r21 = float32(r53*r49) + r21
+				r54 := *(*float32)(unsafe.Add(p1, o7+616))
+				r23 = float32(r54*r48) + r23
+				r25 = float32(r54*r49) + r25
 				r55 := r7 - r7
 				r56 := r55 != r55
 				if r56 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+4)) = r7
+				o60 := o59 + 8*i5
+				*(*float32)(unsafe.Add(p3, o60)) = r7
 				r57 := r9 - r9
 				r58 := r57 != r57
 				if r58 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+512)) = r9
+				*(*float32)(unsafe.Add(p3, o60+4)) = r9
 				r59 := r11 - r11
 				r60 := r59 != r59
 				if r60 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+516)) = r11
+				*(*float32)(unsafe.Add(p3, o60+512)) = r11
 				r61 := r13 - r13
 				r62 := r61 != r61
 				if r62 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+1024)) = r13
+				*(*float32)(unsafe.Add(p3, o60+516)) = r13
 				r63 := r15 - r15
 				r64 := r63 != r63
 				if r64 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+1028)) = r15
+				*(*float32)(unsafe.Add(p3, o60+1024)) = r15
 				r65 := r17 - r17
 				r66 := r65 != r65
 				if r66 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+1536)) = r17
+				*(*float32)(unsafe.Add(p3, o60+1028)) = r17
 				r67 := r19 - r19
 				r68 := r67 != r67
 				if r68 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+1540)) = r19
+				*(*float32)(unsafe.Add(p3, o60+1536)) = r19
 				r69 := r21 - r21
 				r70 := r69 != r69
 				if r70 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+2048)) = r21
+				*(*float32)(unsafe.Add(p3, o60+1540)) = r21
 				r71 := r23 - r23
 				r72 := r71 != r71
 				if r72 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+2052)) = r23
+				*(*float32)(unsafe.Add(p3, o60+2048)) = r23
+				r73 := r25 - r25
+				r74 := r73 != r73
+				if r74 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o60+2052)) = r25
 			}
 		}
 	}
@@ -3726,264 +3614,264 @@ func go_Step_model_23_6(operands *unsafe.Pointer, first, last int) int {
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
-	c8 := float32(0)
+	c10 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(4) {
-			o2 := o1 + 8*i2
-			o4 := 128 * i2
-			for i3 := range int64(16) {
-				o3 := o2 + 3136*i3
-				r4 := *(*float32)(unsafe.Add(p2, o3))
-				o5 := o4 + 8*i3
-				*(*float32)(unsafe.Add(p0, o5+64)) = r4
-				r5 := *(*float32)(unsafe.Add(p2, o3+4))
-				*(*float32)(unsafe.Add(p0, o5+68)) = r5
+		o1 := 392 * tile
+		for i4 := range int64(49) {
+			o2 := o1 + 8*i4
+			o4 := 128 * i4
+			for i5 := range int64(16) {
+				o3 := o2 + 3136*i5
+				r6 := *(*float32)(unsafe.Add(p2, o3))
+				o5 := o4 + 8*i5
+				*(*float32)(unsafe.Add(p0, o5+64)) = r6
+				r7 := *(*float32)(unsafe.Add(p2, o3+4))
+				*(*float32)(unsafe.Add(p0, o5+68)) = r7
 			}
 		}
-		for i6 := range int64(25) {
-			o15 := 20 * i6
-			o61 := o1 + 15680*i6
-			for i7 := range int64(4) {
-				r9 := c8
-				r11 := c8
-				r13 := c8
-				r15 := c8
-				r17 := c8
-				r19 := c8
-				r21 := c8
-				r23 := c8
-				r25 := c8
-				r27 := c8
-				o11 := 128 * i7
-				for i28 := range int64(5) {
-					o12 := o11 + 24*i28
-					r29 := *(*float32)(unsafe.Add(p0, o12+64))
-					r30 := *(*float32)(unsafe.Add(p0, o12+68))
-					o16 := o15 + 1536*i28
-					r31 := *(*float32)(unsafe.Add(p1, o16))
-					r9 = float32(r31*r29) + r9
-					r11 = float32(r31*r30) + r11
-					r32 := *(*float32)(unsafe.Add(p1, o16+4))
-					r13 = float32(r32*r29) + r13
-					r15 = float32(r32*r30) + r15
-					r33 := *(*float32)(unsafe.Add(p1, o16+8))
-					r17 = float32(r33*r29) + r17
-					r19 = float32(r33*r30) + r19
-					r34 := *(*float32)(unsafe.Add(p1, o16+12))
-					r21 = float32(r34*r29) + r21
-					r23 = float32(r34*r30) + r23
-					r35 := *(*float32)(unsafe.Add(p1, o16+16))
-					r25 = float32(r35*r29) + r25
-					r27 = float32(r35*r30) + r27
-					r36 := *(*float32)(unsafe.Add(p0, o12+72))
-					r37 := *(*float32)(unsafe.Add(p0, o12+76))
-					r38 := *(*float32)(unsafe.Add(p1, o16+512))
-					r9 = float32(r38*r36) + r9
-					r11 = float32(r38*r37) + r11
-					r39 := *(*float32)(unsafe.Add(p1, o16+516))
-					r13 = float32(r39*r36) + r13
-					r15 = float32(r39*r37) + r15
-					r40 := *(*float32)(unsafe.Add(p1, o16+520))
-					r17 = float32(r40*r36) + r17
-					r19 = float32(r40*r37) + r19
-					r41 := *(*float32)(unsafe.Add(p1, o16+524))
-					r21 = float32(r41*r36) + r21
-					r23 = float32(r41*r37) + r23
-					r42 := *(*float32)(unsafe.Add(p1, o16+528))
-					r25 = float32(r42*r36) + r25
-					r27 = float32(r42*r37) + r27
-					r43 := *(*float32)(unsafe.Add(p0, o12+80))
-					r44 := *(*float32)(unsafe.Add(p0, o12+84))
-					r45 := *(*float32)(unsafe.Add(p1, o16+1024))
-					r9 = float32(r45*r43) + r9
-					r11 = float32(r45*r44) + r11
-					r46 := *(*float32)(unsafe.Add(p1, o16+1028))
-					r13 = float32(r46*r43) + r13
-					r15 = float32(r46*r44) + r15
-					r47 := *(*float32)(unsafe.Add(p1, o16+1032))
-					r17 = float32(r47*r43) + r17
-					r19 = float32(r47*r44) + r19
-					r48 := *(*float32)(unsafe.Add(p1, o16+1036))
-					r21 = float32(r48*r43) + r21
-					r23 = float32(r48*r44) + r23
-					r49 := *(*float32)(unsafe.Add(p1, o16+1040))
-					r25 = float32(r49*r43) + r25
-					r27 = float32(r49*r44) + r27
+		for i8 := range int64(25) {
+			o15 := 20 * i8
+			o61 := o1 + 15680*i8
+			for i9 := range int64(49) {
+				r11 := c10
+				r13 := c10
+				r15 := c10
+				r17 := c10
+				r19 := c10
+				r21 := c10
+				r23 := c10
+				r25 := c10
+				r27 := c10
+				r29 := c10
+				o11 := 128 * i9
+				for i30 := range int64(5) {
+					o12 := o11 + 24*i30
+					r31 := *(*float32)(unsafe.Add(p0, o12+64))
+					r32 := *(*float32)(unsafe.Add(p0, o12+68))
+					o16 := o15 + 1536*i30
+					r33 := *(*float32)(unsafe.Add(p1, o16))
+					r11 = float32(r33*r31) + r11
+					r13 = float32(r33*r32) + r13
+					r34 := *(*float32)(unsafe.Add(p1, o16+4))
+					r15 = float32(r34*r31) + r15
+					r17 = float32(r34*r32) + r17
+					r35 := *(*float32)(unsafe.Add(p1, o16+8))
+					r19 = float32(r35*r31) + r19
+					r21 = float32(r35*r32) + r21
+					r36 := *(*float32)(unsafe.Add(p1, o16+12))
+					r23 = float32(r36*r31) + r23
+					r25 = float32(r36*r32) + r25
+					r37 := *(*float32)(unsafe.Add(p1, o16+16))
+					r27 = float32(r37*r31) + r27
+					r29 = float32(r37*r32) + r29
+					r38 := *(*float32)(unsafe.Add(p0, o12+72))
+					r39 := *(*float32)(unsafe.Add(p0, o12+76))
+					r40 := *(*float32)(unsafe.Add(p1, o16+512))
+					r11 = float32(r40*r38) + r11
+					r13 = float32(r40*r39) + r13
+					r41 := *(*float32)(unsafe.Add(p1, o16+516))
+					r15 = float32(r41*r38) + r15
+					r17 = float32(r41*r39) + r17
+					r42 := *(*float32)(unsafe.Add(p1, o16+520))
+					r19 = float32(r42*r38) + r19
+					r21 = float32(r42*r39) + r21
+					r43 := *(*float32)(unsafe.Add(p1, o16+524))
+					r23 = float32(r43*r38) + r23
+					r25 = float32(r43*r39) + r25
+					r44 := *(*float32)(unsafe.Add(p1, o16+528))
+					r27 = float32(r44*r38) + r27
+					r29 = float32(r44*r39) + r29
+					r45 := *(*float32)(unsafe.Add(p0, o12+80))
+					r46 := *(*float32)(unsafe.Add(p0, o12+84))
+					r47 := *(*float32)(unsafe.Add(p1, o16+1024))
+					r11 = float32(r47*r45) + r11
+					r13 = float32(r47*r46) + r13
+					r48 := *(*float32)(unsafe.Add(p1, o16+1028))
+					r15 = float32(r48*r45) + r15
+					r17 = float32(r48*r46) + r17
+					r49 := *(*float32)(unsafe.Add(p1, o16+1032))
+					r19 = float32(r49*r45) + r19
+					r21 = float32(r49*r46) + r21
+					r50 := *(*float32)(unsafe.Add(p1, o16+1036))
+					r23 = float32(r50*r45) + r23
+					r25 = float32(r50*r46) + r25
+					r51 := *(*float32)(unsafe.Add(p1, o16+1040))
+					r27 = float32(r51*r45) + r27
+					r29 = float32(r51*r46) + r29
 				}
-				r50 := *(*float32)(unsafe.Add(p0, o11+184))
-				r51 := *(*float32)(unsafe.Add(p0, o11+188))
-				r52 := *(*float32)(unsafe.Add(p1, o15+7680))
-				r9 = float32(r52*r50) + r9
-				r11 = float32(r52*r51) + r11
-				r53 := *(*float32)(unsafe.Add(p1, o15+7684))
-				r13 = float32(r53*r50) + r13
-				r15 = float32(r53*r51) + r15
-				r54 := *(*float32)(unsafe.Add(p1, o15+7688))
-				r17 = float32(r54*r50) + r17
-				r19 = float32(r54*r51) + r19
-				r55 := *(*float32)(unsafe.Add(p1, o15+7692))
-				r21 = float32(r55*r50) + r21
-				r23 = float32(r55*r51) + r23
-				r56 := *(*float32)(unsafe.Add(p1, o15+7696))
-				r25 = float32(r56*r50) + r25
-				r27 = float32(r56*r51) + r27
-				r57 := r9 - r9
-				r58 := r57 != r57
-				if r58 {
-					return 1
-				}
-				o62 := o61 + 8*i7
-				*(*float32)(unsafe.Add(p3, o62)) = r9
+				r52 := *(*float32)(unsafe.Add(p0, o11+184))
+				r53 := *(*float32)(unsafe.Add(p0, o11+188))
+				r54 := *(*float32)(unsafe.Add(p1, o15+7680))
+				r11 = float32(r54*r52) + r11
+				r13 = float32(r54*r53) + r13
+				r55 := *(*float32)(unsafe.Add(p1, o15+7684))
+				r15 = float32(r55*r52) + r15
+				r17 = float32(r55*r53) + r17
+				r56 := *(*float32)(unsafe.Add(p1, o15+7688))
+				r19 = float32(r56*r52) + r19
+				r21 = float32(r56*r53) + r21
+				r57 := *(*float32)(unsafe.Add(p1, o15+7692))
+				r23 = float32(r57*r52) + r23
+				r25 = float32(r57*r53) + r25
+				r58 := *(*float32)(unsafe.Add(p1, o15+7696))
+				r27 = float32(r58*r52) + r27
+				r29 = float32(r58*r53) + r29
 				r59 := r11 - r11
 				r60 := r59 != r59
 				if r60 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+4)) = r11
+				o62 := o61 + 8*i9
+				*(*float32)(unsafe.Add(p3, o62)) = r11
 				r61 := r13 - r13
 				r62 := r61 != r61
 				if r62 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+3136)) = r13
+				*(*float32)(unsafe.Add(p3, o62+4)) = r13
 				r63 := r15 - r15
 				r64 := r63 != r63
 				if r64 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+3140)) = r15
+				*(*float32)(unsafe.Add(p3, o62+3136)) = r15
 				r65 := r17 - r17
 				r66 := r65 != r65
 				if r66 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+6272)) = r17
+				*(*float32)(unsafe.Add(p3, o62+3140)) = r17
 				r67 := r19 - r19
 				r68 := r67 != r67
 				if r68 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+6276)) = r19
+				*(*float32)(unsafe.Add(p3, o62+6272)) = r19
 				r69 := r21 - r21
 				r70 := r69 != r69
 				if r70 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+9408)) = r21
+				*(*float32)(unsafe.Add(p3, o62+6276)) = r21
 				r71 := r23 - r23
 				r72 := r71 != r71
 				if r72 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+9412)) = r23
+				*(*float32)(unsafe.Add(p3, o62+9408)) = r23
 				r73 := r25 - r25
 				r74 := r73 != r73
 				if r74 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+12544)) = r25
+				*(*float32)(unsafe.Add(p3, o62+9412)) = r25
 				r75 := r27 - r27
 				r76 := r75 != r75
 				if r76 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+12548)) = r27
+				*(*float32)(unsafe.Add(p3, o62+12544)) = r27
+				r77 := r29 - r29
+				r78 := r77 != r77
+				if r78 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o62+12548)) = r29
 			}
 		}
-		for i77 := range int64(4) {
-			r79 := c8
-			r81 := c8
-			r83 := c8
-			r85 := c8
-			r87 := c8
-			r89 := c8
-			o90 := 128 * i77
-			for i90 := range int64(4) {
-				o91 := o90 + 32*i90
-				r91 := *(*float32)(unsafe.Add(p0, o91+64))
-				r92 := *(*float32)(unsafe.Add(p0, o91+68))
-				o94 := 2048 * i90
-				r93 := *(*float32)(unsafe.Add(p1, o94+500))
-				r79 = float32(r93*r91) + r79
-				r81 = float32(r93*r92) + r81
-				r94 := *(*float32)(unsafe.Add(p1, o94+504))
-				r83 = float32(r94*r91) + r83
-				r85 = float32(r94*r92) + r85
-				r95 := *(*float32)(unsafe.Add(p1, o94+508))
-				r87 = float32(r95*r91) + r87
-				r89 = float32(r95*r92) + r89
-				r96 := *(*float32)(unsafe.Add(p0, o91+72))
-				r97 := *(*float32)(unsafe.Add(p0, o91+76))
-				r98 := *(*float32)(unsafe.Add(p1, o94+1012))
-				r79 = float32(r98*r96) + r79
-				r81 = float32(r98*r97) + r81
-				r99 := *(*float32)(unsafe.Add(p1, o94+1016))
-				r83 = float32(r99*r96) + r83
-				r85 = float32(r99*r97) + r85
-				r100 := *(*float32)(unsafe.Add(p1, o94+1020))
-				r87 = float32(r100*r96) + r87
-				r89 = float32(r100*r97) + r89
-				r101 := *(*float32)(unsafe.Add(p0, o91+80))
-				r102 := *(*float32)(unsafe.Add(p0, o91+84))
-				r103 := *(*float32)(unsafe.Add(p1, o94+1524))
-				r79 = float32(r103*r101) + r79
-				r81 = float32(r103*r102) + r81
-				r104 := *(*float32)(unsafe.Add(p1, o94+1528))
-				r83 = float32(r104*r101) + r83
-				r85 = float32(r104*r102) + r85
-				r105 := *(*float32)(unsafe.Add(p1, o94+1532))
-				r87 = float32(r105*r101) + r87
-				r89 = float32(r105*r102) + r89
-				r106 := *(*float32)(unsafe.Add(p0, o91+88))
-				r107 := *(*float32)(unsafe.Add(p0, o91+92))
-				r108 := *(*float32)(unsafe.Add(p1, o94+2036))
-				r79 = float32(r108*r106) + r79
-				r81 = float32(r108*r107) + r81
-				r109 := *(*float32)(unsafe.Add(p1, o94+2040))
-				r83 = float32(r109*r106) + r83
-				r85 = float32(r109*r107) + r85
-				r110 := *(*float32)(unsafe.Add(p1, o94+2044))
-				r87 = float32(r110*r106) + r87
-				r89 = float32(r110*r107) + r89
+		for i79 := range int64(49) {
+			r81 := c10
+			r83 := c10
+			r85 := c10
+			r87 := c10
+			r89 := c10
+			r91 := c10
+			o90 := 128 * i79
+			for i92 := range int64(4) {
+				o91 := o90 + 32*i92
+				r93 := *(*float32)(unsafe.Add(p0, o91+64))
+				r94 := *(*float32)(unsafe.Add(p0, o91+68))
+				o94 := 2048 * i92
+				r95 := *(*float32)(unsafe.Add(p1, o94+500))
+				r81 = float32(r95*r93) + r81
+				r83 = float32(r95*r94) + r83
+				r96 := *(*float32)(unsafe.Add(p1, o94+504))
+				r85 = float32(r96*r93) + r85
+				r87 = float32(r96*r94) + r87
+				r97 := *(*float32)(unsafe.Add(p1, o94+508))
+				r89 = float32(r97*r93) + r89
+				r91 = float32(r97*r94) + r91
+				r98 := *(*float32)(unsafe.Add(p0, o91+72))
+				r99 := *(*float32)(unsafe.Add(p0, o91+76))
+				r100 := *(*float32)(unsafe.Add(p1, o94+1012))
+				r81 = float32(r100*r98) + r81
+				r83 = float32(r100*r99) + r83
+				r101 := *(*float32)(unsafe.Add(p1, o94+1016))
+				r85 = float32(r101*r98) + r85
+				r87 = float32(r101*r99) + r87
+				r102 := *(*float32)(unsafe.Add(p1, o94+1020))
+				r89 = float32(r102*r98) + r89
+				r91 = float32(r102*r99) + r91
+				r103 := *(*float32)(unsafe.Add(p0, o91+80))
+				r104 := *(*float32)(unsafe.Add(p0, o91+84))
+				r105 := *(*float32)(unsafe.Add(p1, o94+1524))
+				r81 = float32(r105*r103) + r81
+				r83 = float32(r105*r104) + r83
+				r106 := *(*float32)(unsafe.Add(p1, o94+1528))
+				r85 = float32(r106*r103) + r85
+				r87 = float32(r106*r104) + r87
+				r107 := *(*float32)(unsafe.Add(p1, o94+1532))
+				r89 = float32(r107*r103) + r89
+				r91 = float32(r107*r104) + r91
+				r108 := *(*float32)(unsafe.Add(p0, o91+88))
+				r109 := *(*float32)(unsafe.Add(p0, o91+92))
+				r110 := *(*float32)(unsafe.Add(p1, o94+2036))
+				r81 = float32(r110*r108) + r81
+				r83 = float32(r110*r109) + r83
+				r111 := *(*float32)(unsafe.Add(p1, o94+2040))
+				r85 = float32(r111*r108) + r85
+				r87 = float32(r111*r109) + r87
+				r112 := *(*float32)(unsafe.Add(p1, o94+2044))
+				r89 = float32(r112*r108) + r89
+				r91 = float32(r112*r109) + r91
 			}
-			r111 := r79 - r79
-			r112 := r111 != r111
-			if r112 {
-				return 1
-			}
-			o119 := o1 + 8*i77
-			*(*float32)(unsafe.Add(p3, o119+392000)) = r79
 			r113 := r81 - r81
 			r114 := r113 != r113
 			if r114 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+392004)) = r81
+			o119 := o1 + 8*i79
+			*(*float32)(unsafe.Add(p3, o119+392000)) = r81
 			r115 := r83 - r83
 			r116 := r115 != r115
 			if r116 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+395136)) = r83
+			*(*float32)(unsafe.Add(p3, o119+392004)) = r83
 			r117 := r85 - r85
 			r118 := r117 != r117
 			if r118 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+395140)) = r85
+			*(*float32)(unsafe.Add(p3, o119+395136)) = r85
 			r119 := r87 - r87
 			r120 := r119 != r119
 			if r120 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+398272)) = r87
+			*(*float32)(unsafe.Add(p3, o119+395140)) = r87
 			r121 := r89 - r89
 			r122 := r121 != r121
 			if r122 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+398276)) = r89
+			*(*float32)(unsafe.Add(p3, o119+398272)) = r89
+			r123 := r91 - r91
+			r124 := r123 != r123
+			if r124 {
+				return 1
+			}
+			*(*float32)(unsafe.Add(p3, o119+398276)) = r91
 		}
 	}
 	return 0
@@ -4099,230 +3987,214 @@ func go_Step_model_23_7(operands *unsafe.Pointer, first, last int) int {
 // From model.go:23.
 func go_Step_model_23_8(operands *unsafe.Pointer, first, last int) int {
 	table := unsafe.Slice(operands, 5)
+	p0 := table[0]
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c4 := float32(0)
+	c2 := int64(2)
+	c8 := int64(0)
+	c12 := float32(0)
+	c29 := int64(196)
+	c33 := int64(1)
+	c67 := int64(588)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 25088 * tile
-		o58 := 32 * tile
-		for i2 := range int64(19) {
-			o7 := 15680 * i2
-			o61 := o58 + 2560*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				r21 := c4
-				r23 := c4
-				o2 := o1 + 6272*i3
-				for i24 := range int64(261) {
-					o3 := o2 + 12*i24
-					r25 := *(*float32)(unsafe.Add(p2, o3))
-					r26 := *(*float32)(unsafe.Add(p2, o3+3136))
-					o8 := o7 + 12*i24
-					r27 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r27*r25) + r5
-					r7 = float32(r27*r26) + r7
-					r28 := *(*float32)(unsafe.Add(p1, o8+3136))
-					r9 = float32(r28*r25) + r9
-					r11 = float32(r28*r26) + r11
-					r29 := *(*float32)(unsafe.Add(p1, o8+6272))
-					r13 = float32(r29*r25) + r13
-					r15 = float32(r29*r26) + r15
-					r30 := *(*float32)(unsafe.Add(p1, o8+9408))
-					r17 = float32(r30*r25) + r17
-					r19 = float32(r30*r26) + r19
-					r31 := *(*float32)(unsafe.Add(p1, o8+12544))
-					r21 = float32(r31*r25) + r21
-					r23 = float32(r31*r26) + r23
-					r32 := *(*float32)(unsafe.Add(p2, o3+4))
-					r33 := *(*float32)(unsafe.Add(p2, o3+3140))
-					r34 := *(*float32)(unsafe.Add(p1, o8+4))
-					r5 = float32(r34*r32) + r5
-					r7 = float32(r34*r33) + r7
-					r35 := *(*float32)(unsafe.Add(p1, o8+3140))
-					r9 = float32(r35*r32) + r9
-					r11 = float32(r35*r33) + r11
-					r36 := *(*float32)(unsafe.Add(p1, o8+6276))
-					r13 = float32(r36*r32) + r13
-					r15 = float32(r36*r33) + r15
-					r37 := *(*float32)(unsafe.Add(p1, o8+9412))
-					r17 = float32(r37*r32) + r17
-					r19 = float32(r37*r33) + r19
-					r38 := *(*float32)(unsafe.Add(p1, o8+12548))
-					r21 = float32(r38*r32) + r21
-					r23 = float32(r38*r33) + r23
-					r39 := *(*float32)(unsafe.Add(p2, o3+8))
-					r40 := *(*float32)(unsafe.Add(p2, o3+3144))
-					r41 := *(*float32)(unsafe.Add(p1, o8+8))
-					r5 = float32(r41*r39) + r5
-					r7 = float32(r41*r40) + r7
-					r42 := *(*float32)(unsafe.Add(p1, o8+3144))
-					r9 = float32(r42*r39) + r9
-					r11 = float32(r42*r40) + r11
-					r43 := *(*float32)(unsafe.Add(p1, o8+6280))
-					r13 = float32(r43*r39) + r13
-					r15 = float32(r43*r40) + r15
-					r44 := *(*float32)(unsafe.Add(p1, o8+9416))
-					r17 = float32(r44*r39) + r17
-					r19 = float32(r44*r40) + r19
-					r45 := *(*float32)(unsafe.Add(p1, o8+12552))
-					r21 = float32(r45*r39) + r21
-					r23 = float32(r45*r40) + r23
-				}
-				r46 := *(*float32)(unsafe.Add(p2, o2+3132))
-				r47 := *(*float32)(unsafe.Add(p2, o2+6268))
-				r48 := *(*float32)(unsafe.Add(p1, o7+3132))
-				r5 = float32(r48*r46) + r5
-				r7 = float32(r48*r47) + r7
-				r49 := *(*float32)(unsafe.Add(p1, o7+6268))
-				r9 = float32(r49*r46) + r9
-				r11 = float32(r49*r47) + r11
-				r50 := *(*float32)(unsafe.Add(p1, o7+9404))
-				r13 = float32(r50*r46) + r13
-				r15 = float32(r50*r47) + r15
-				r51 := *(*float32)(unsafe.Add(p1, o7+12540))
-				r17 = float32(r51*r46) + r17
-				r19 = float32(r51*r47) + r19
-				r52 := *(*float32)(unsafe.Add(p1, o7+15676))
-				r21 = float32(r52*r46) + r21
-				r23 = float32(r52*r47) + r23
-				o59 := o58 + 8*i3
-				r53 := *(*float32)(unsafe.Add(p3, o59))
-				r54 := r5 + r53
-				r56bits := math.Float32bits(r54)
-				if c4 > r54 {
-					r56bits = math.Float32bits(c4)
-				}
-				r56 := math.Float32frombits(r56bits)
-				o62 := o61 + 8*i3
-				*(*float32)(unsafe.Add(p4, o62)) = r56
-				r57 := *(*float32)(unsafe.Add(p3, o59+4))
-				r58 := r7 + r57
-				r59bits := math.Float32bits(r58)
-				if c4 > r58 {
-					r59bits = math.Float32bits(c4)
-				}
-				r59 := math.Float32frombits(r59bits)
-				*(*float32)(unsafe.Add(p4, o62+4)) = r59
-				r60 := *(*float32)(unsafe.Add(p3, o59))
-				r61 := r9 + r60
-				r63bits := math.Float32bits(r61)
-				if c4 > r61 {
-					r63bits = math.Float32bits(c4)
-				}
-				r63 := math.Float32frombits(r63bits)
-				*(*float32)(unsafe.Add(p4, o62+512)) = r63
-				r64 := *(*float32)(unsafe.Add(p3, o59+4))
-				r65 := r11 + r64
-				r66bits := math.Float32bits(r65)
-				if c4 > r65 {
-					r66bits = math.Float32bits(c4)
-				}
-				r66 := math.Float32frombits(r66bits)
-				*(*float32)(unsafe.Add(p4, o62+516)) = r66
-				r67 := *(*float32)(unsafe.Add(p3, o59))
-				r68 := r13 + r67
-				r70bits := math.Float32bits(r68)
-				if c4 > r68 {
-					r70bits = math.Float32bits(c4)
-				}
-				r70 := math.Float32frombits(r70bits)
-				*(*float32)(unsafe.Add(p4, o62+1024)) = r70
-				r71 := *(*float32)(unsafe.Add(p3, o59+4))
-				r72 := r15 + r71
-				r73bits := math.Float32bits(r72)
-				if c4 > r72 {
-					r73bits = math.Float32bits(c4)
-				}
-				r73 := math.Float32frombits(r73bits)
-				*(*float32)(unsafe.Add(p4, o62+1028)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o59))
-				r75 := r17 + r74
-				r77bits := math.Float32bits(r75)
-				if c4 > r75 {
-					r77bits = math.Float32bits(c4)
-				}
-				r77 := math.Float32frombits(r77bits)
-				*(*float32)(unsafe.Add(p4, o62+1536)) = r77
-				r78 := *(*float32)(unsafe.Add(p3, o59+4))
-				r79 := r19 + r78
-				r80bits := math.Float32bits(r79)
-				if c4 > r79 {
-					r80bits = math.Float32bits(c4)
-				}
-				r80 := math.Float32frombits(r80bits)
-				*(*float32)(unsafe.Add(p4, o62+1540)) = r80
-				r81 := *(*float32)(unsafe.Add(p3, o59))
-				r82 := r21 + r81
-				r84bits := math.Float32bits(r82)
-				if c4 > r82 {
-					r84bits = math.Float32bits(c4)
-				}
-				r84 := math.Float32frombits(r84bits)
-				*(*float32)(unsafe.Add(p4, o62+2048)) = r84
-				r85 := *(*float32)(unsafe.Add(p3, o59+4))
-				r86 := r23 + r85
-				r87bits := math.Float32bits(r86)
-				if c4 > r86 {
-					r87bits = math.Float32bits(c4)
-				}
-				r87 := math.Float32frombits(r87bits)
-				*(*float32)(unsafe.Add(p4, o62+2052)) = r87
-			}
+		r3 := int64(0)
+		if c2 != 0 {
+			r3 = tile / c2
 		}
-		for i88 := range int64(4) {
-			r90 := c4
-			r92 := c4
-			o109 := o1 + 6272*i88
-			for i93 := range int64(196) {
-				o110 := o109 + 16*i93
-				r94 := *(*float32)(unsafe.Add(p2, o110))
-				r95 := *(*float32)(unsafe.Add(p2, o110+3136))
-				o114 := 16 * i93
-				r96 := *(*float32)(unsafe.Add(p1, o114+297920))
-				r90 = float32(r96*r94) + r90
-				r92 = float32(r96*r95) + r92
-				r97 := *(*float32)(unsafe.Add(p2, o110+4))
-				r98 := *(*float32)(unsafe.Add(p2, o110+3140))
-				r99 := *(*float32)(unsafe.Add(p1, o114+297924))
-				r90 = float32(r99*r97) + r90
-				r92 = float32(r99*r98) + r92
-				r100 := *(*float32)(unsafe.Add(p2, o110+8))
-				r101 := *(*float32)(unsafe.Add(p2, o110+3144))
-				r102 := *(*float32)(unsafe.Add(p1, o114+297928))
-				r90 = float32(r102*r100) + r90
-				r92 = float32(r102*r101) + r92
-				r103 := *(*float32)(unsafe.Add(p2, o110+12))
-				r104 := *(*float32)(unsafe.Add(p2, o110+3148))
-				r105 := *(*float32)(unsafe.Add(p1, o114+297932))
-				r90 = float32(r105*r103) + r90
-				r92 = float32(r105*r104) + r92
+		r5 := r3 * c2
+		r6 := tile - r5
+		o9 := 200704 * r3
+		o17 := 150528 * r6
+		o107 := 256 * r3
+		o109 := 24576 * r6
+		o110 := o109 + 256*r3
+		for i7 := range int64(4) {
+			r9 := c8
+			r30 := i7 * c29
+			r31 := c8 + r30
+			o10 := o9 + 784*i7
+			o18 := o17 + 784*i7
+			r68 := int64(0)
+			if r31 == c67 {
+				r68 = 1
 			}
-			o137 := o58 + 8*i88
-			r106 := *(*float32)(unsafe.Add(p3, o137))
-			r107 := r90 + r106
-			r109bits := math.Float32bits(r107)
-			if c4 > r107 {
-				r109bits = math.Float32bits(c4)
+			r70 := r68 ^ c33
+			for i10 := range int64(12) {
+				o19 := o18 + 12544*i10
+				o111 := o110 + 2048*i10
+				for i11 := range int64(32) {
+					r13 := c12
+					r15 := c12
+					r17 := c12
+					r19 := c12
+					r21 := c12
+					r23 := c12
+					r25 := c12
+					r27 := c12
+					r32 := r9
+					r9 = r9 + c33
+					o1 := 32 * r32
+					if r31 != 0 {
+						r34 := *(*float32)(unsafe.Add(p0, o1+64))
+						r13 = r34
+						r35 := *(*float32)(unsafe.Add(p0, o1+68))
+						r15 = r35
+						r36 := *(*float32)(unsafe.Add(p0, o1+72))
+						r17 = r36
+						r37 := *(*float32)(unsafe.Add(p0, o1+76))
+						r19 = r37
+						r38 := *(*float32)(unsafe.Add(p0, o1+80))
+						r21 = r38
+						r39 := *(*float32)(unsafe.Add(p0, o1+84))
+						r23 = r39
+						r40 := *(*float32)(unsafe.Add(p0, o1+88))
+						r25 = r40
+						r41 := *(*float32)(unsafe.Add(p0, o1+92))
+						r27 = r41
+					}
+					o11 := o10 + 6272*i11
+					for i42 := range int64(65) {
+						o12 := o11 + 12*i42
+						r43 := *(*float32)(unsafe.Add(p2, o12))
+						r44 := *(*float32)(unsafe.Add(p2, o12+3136))
+						o20 := o19 + 12*i42
+						r45 := *(*float32)(unsafe.Add(p1, o20))
+						r13 = float32(r45*r43) + r13
+						r15 = float32(r45*r44) + r15
+						r46 := *(*float32)(unsafe.Add(p1, o20+3136))
+						r17 = float32(r46*r43) + r17
+						r19 = float32(r46*r44) + r19
+						r47 := *(*float32)(unsafe.Add(p1, o20+6272))
+						r21 = float32(r47*r43) + r21
+						r23 = float32(r47*r44) + r23
+						r48 := *(*float32)(unsafe.Add(p1, o20+9408))
+						r25 = float32(r48*r43) + r25
+						r27 = float32(r48*r44) + r27
+						r49 := *(*float32)(unsafe.Add(p2, o12+4))
+						r50 := *(*float32)(unsafe.Add(p2, o12+3140))
+						r51 := *(*float32)(unsafe.Add(p1, o20+4))
+						r13 = float32(r51*r49) + r13
+						r15 = float32(r51*r50) + r15
+						r52 := *(*float32)(unsafe.Add(p1, o20+3140))
+						r17 = float32(r52*r49) + r17
+						r19 = float32(r52*r50) + r19
+						r53 := *(*float32)(unsafe.Add(p1, o20+6276))
+						r21 = float32(r53*r49) + r21
+						r23 = float32(r53*r50) + r23
+						r54 := *(*float32)(unsafe.Add(p1, o20+9412))
+						r25 = float32(r54*r49) + r25
+						r27 = float32(r54*r50) + r27
+						r55 := *(*float32)(unsafe.Add(p2, o12+8))
+						r56 := *(*float32)(unsafe.Add(p2, o12+3144))
+						r57 := *(*float32)(unsafe.Add(p1, o20+8))
+						r13 = float32(r57*r55) + r13
+						r15 = float32(r57*r56) + r15
+						r58 := *(*float32)(unsafe.Add(p1, o20+3144))
+						r17 = float32(r58*r55) + r17
+						r19 = float32(r58*r56) + r19
+						r59 := *(*float32)(unsafe.Add(p1, o20+6280))
+						r21 = float32(r59*r55) + r21
+						r23 = float32(r59*r56) + r23
+						r60 := *(*float32)(unsafe.Add(p1, o20+9416))
+						r25 = float32(r60*r55) + r25
+						r27 = float32(r60*r56) + r27
+					}
+					r61 := *(*float32)(unsafe.Add(p2, o11+780))
+					r62 := *(*float32)(unsafe.Add(p2, o11+3916))
+					r63 := *(*float32)(unsafe.Add(p1, o19+780))
+					r13 = float32(r63*r61) + r13
+					r15 = float32(r63*r62) + r15
+					r64 := *(*float32)(unsafe.Add(p1, o19+3916))
+					r17 = float32(r64*r61) + r17
+					r19 = float32(r64*r62) + r19
+					r65 := *(*float32)(unsafe.Add(p1, o19+7052))
+					r21 = float32(r65*r61) + r21
+					r23 = float32(r65*r62) + r23
+					r66 := *(*float32)(unsafe.Add(p1, o19+10188))
+					r25 = float32(r66*r61) + r25
+					r27 = float32(r66*r62) + r27
+					if r70 != 0 {
+						*(*float32)(unsafe.Add(p0, o1+64)) = r13
+						*(*float32)(unsafe.Add(p0, o1+68)) = r15
+						*(*float32)(unsafe.Add(p0, o1+72)) = r17
+						*(*float32)(unsafe.Add(p0, o1+76)) = r19
+						*(*float32)(unsafe.Add(p0, o1+80)) = r21
+						*(*float32)(unsafe.Add(p0, o1+84)) = r23
+						*(*float32)(unsafe.Add(p0, o1+88)) = r25
+						*(*float32)(unsafe.Add(p0, o1+92)) = r27
+					}
+					o108 := o107 + 8*i11
+					o112 := o111 + 8*i11
+					if r68 != 0 {
+						r71 := *(*float32)(unsafe.Add(p3, o108))
+						r72 := r13 + r71
+						r74bits := math.Float32bits(r72)
+						if c12 > r72 {
+							r74bits = math.Float32bits(c12)
+						}
+						r74 := math.Float32frombits(r74bits)
+						*(*float32)(unsafe.Add(p4, o112)) = r74
+						r75 := *(*float32)(unsafe.Add(p3, o108+4))
+						r76 := r15 + r75
+						r77bits := math.Float32bits(r76)
+						if c12 > r76 {
+							r77bits = math.Float32bits(c12)
+						}
+						r77 := math.Float32frombits(r77bits)
+						*(*float32)(unsafe.Add(p4, o112+4)) = r77
+						r78 := *(*float32)(unsafe.Add(p3, o108))
+						r79 := r17 + r78
+						r81bits := math.Float32bits(r79)
+						if c12 > r79 {
+							r81bits = math.Float32bits(c12)
+						}
+						r81 := math.Float32frombits(r81bits)
+						*(*float32)(unsafe.Add(p4, o112+512)) = r81
+						r82 := *(*float32)(unsafe.Add(p3, o108+4))
+						r83 := r19 + r82
+						r84bits := math.Float32bits(r83)
+						if c12 > r83 {
+							r84bits = math.Float32bits(c12)
+						}
+						r84 := math.Float32frombits(r84bits)
+						*(*float32)(unsafe.Add(p4, o112+516)) = r84
+						r85 := *(*float32)(unsafe.Add(p3, o108))
+						r86 := r21 + r85
+						r88bits := math.Float32bits(r86)
+						if c12 > r86 {
+							r88bits = math.Float32bits(c12)
+						}
+						r88 := math.Float32frombits(r88bits)
+						*(*float32)(unsafe.Add(p4, o112+1024)) = r88
+						r89 := *(*float32)(unsafe.Add(p3, o108+4))
+						r90 := r23 + r89
+						r91bits := math.Float32bits(r90)
+						if c12 > r90 {
+							r91bits = math.Float32bits(c12)
+						}
+						r91 := math.Float32frombits(r91bits)
+						*(*float32)(unsafe.Add(p4, o112+1028)) = r91
+						r92 := *(*float32)(unsafe.Add(p3, o108))
+						r93 := r25 + r92
+						r95bits := math.Float32bits(r93)
+						if c12 > r93 {
+							r95bits = math.Float32bits(c12)
+						}
+						r95 := math.Float32frombits(r95bits)
+						*(*float32)(unsafe.Add(p4, o112+1536)) = r95
+						r96 := *(*float32)(unsafe.Add(p3, o108+4))
+						r97 := r27 + r96
+						r98bits := math.Float32bits(r97)
+						if c12 > r97 {
+							r98bits = math.Float32bits(c12)
+						}
+						r98 := math.Float32frombits(r98bits)
+						*(*float32)(unsafe.Add(p4, o112+1540)) = r98
+					}
+				}
 			}
-			r109 := math.Float32frombits(r109bits)
-			*(*float32)(unsafe.Add(p4, o137+48640)) = r109
-			r110 := *(*float32)(unsafe.Add(p3, o137+4))
-			r111 := r92 + r110
-			r112bits := math.Float32bits(r111)
-			if c4 > r111 {
-				r112bits = math.Float32bits(c4)
-			}
-			r112 := math.Float32frombits(r112bits)
-			*(*float32)(unsafe.Add(p4, o137+48644)) = r112
 		}
 	}
 	return 0
@@ -4335,401 +4207,123 @@ func go_Step_model_24_7(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c2 := int64(2)
-	c7 := int64(1)
-	c14 := int64(19)
-	c15 := int64(5)
-	c22 := float32(0)
-	c98 := int64(3)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		r3 := int64(0)
-		if c2 != 0 {
-			r3 = tile / c2
-		}
-		r5 := r3 * c2
-		r6 := tile - r5
-		r9 := r6 * c7
-		r10 := c7 - r9
-		r12 := c7
-		if r10 < c7 {
-			r12 = r10
-		}
-		r16 := r3 * c15
-		r17 := c14 - r16
-		r19 := c15
-		if r17 < c15 {
-			r19 = r17
-		}
-		o1 := 4096 * r6
-		o9 := 12800 * r3
-		o102 := 32 * r6
-		o105 := 1000 * r3
-		o106 := o105 + 32*r6
-		r99 := int64(0)
-		if r3 == c98 {
-			r99 = 1
-		}
-		for i13 := range r12 {
-			o2 := o1 + 4096*i13
-			o103 := o102 + 32*i13
-			o107 := o106 + 32*i13
-			for i20 := range r19 {
-				o10 := o9 + 2560*i20
-				o108 := o107 + 200*i20
-				for i21 := range int64(4) {
-					r23 := c22
-					r25 := c22
-					r27 := c22
-					r29 := c22
-					r31 := c22
-					r33 := c22
-					r35 := c22
-					r37 := c22
-					r39 := c22
-					r41 := c22
-					o3 := o2 + 1024*i21
-					for i42 := range int64(42) {
-						o4 := o3 + 12*i42
-						r43 := *(*float32)(unsafe.Add(p2, o4))
-						r44 := *(*float32)(unsafe.Add(p2, o4+512))
-						o11 := o10 + 12*i42
-						r45 := *(*float32)(unsafe.Add(p1, o11))
-						r23 = float32(r45*r43) + r23
-						r25 = float32(r45*r44) + r25
-						r46 := *(*float32)(unsafe.Add(p1, o11+512))
-						r27 = float32(r46*r43) + r27
-						r29 = float32(r46*r44) + r29
-						r47 := *(*float32)(unsafe.Add(p1, o11+1024))
-						r31 = float32(r47*r43) + r31
-						r33 = float32(r47*r44) + r33
-						r48 := *(*float32)(unsafe.Add(p1, o11+1536))
-						r35 = float32(r48*r43) + r35
-						r37 = float32(r48*r44) + r37
-						r49 := *(*float32)(unsafe.Add(p1, o11+2048))
-						r39 = float32(r49*r43) + r39
-						r41 = float32(r49*r44) + r41
-						r50 := *(*float32)(unsafe.Add(p2, o4+4))
-						r51 := *(*float32)(unsafe.Add(p2, o4+516))
-						r52 := *(*float32)(unsafe.Add(p1, o11+4))
-						r23 = float32(r52*r50) + r23
-						r25 = float32(r52*r51) + r25
-						r53 := *(*float32)(unsafe.Add(p1, o11+516))
-						r27 = float32(r53*r50) + r27
-						r29 = float32(r53*r51) + r29
-						r54 := *(*float32)(unsafe.Add(p1, o11+1028))
-						r31 = float32(r54*r50) + r31
-						r33 = float32(r54*r51) + r33
-						r55 := *(*float32)(unsafe.Add(p1, o11+1540))
-						r35 = float32(r55*r50) + r35
-						r37 = float32(r55*r51) + r37
-						r56 := *(*float32)(unsafe.Add(p1, o11+2052))
-						r39 = float32(r56*r50) + r39
-						r41 = float32(r56*r51) + r41
-						r57 := *(*float32)(unsafe.Add(p2, o4+8))
-						r58 := *(*float32)(unsafe.Add(p2, o4+520))
-						r59 := *(*float32)(unsafe.Add(p1, o11+8))
-						r23 = float32(r59*r57) + r23
-						r25 = float32(r59*r58) + r25
-						r60 := *(*float32)(unsafe.Add(p1, o11+520))
-						r27 = float32(r60*r57) + r27
-						r29 = float32(r60*r58) + r29
-						r61 := *(*float32)(unsafe.Add(p1, o11+1032))
-						r31 = float32(r61*r57) + r31
-						r33 = float32(r61*r58) + r33
-						r62 := *(*float32)(unsafe.Add(p1, o11+1544))
-						r35 = float32(r62*r57) + r35
-						r37 = float32(r62*r58) + r37
-						r63 := *(*float32)(unsafe.Add(p1, o11+2056))
-						r39 = float32(r63*r57) + r39
-						r41 = float32(r63*r58) + r41
-					}
-					r64 := *(*float32)(unsafe.Add(p2, o3+504))
-					r65 := *(*float32)(unsafe.Add(p2, o3+1016))
-					r66 := *(*float32)(unsafe.Add(p1, o10+504))
-					r23 = float32(r66*r64) + r23
-					r25 = float32(r66*r65) + r25
-					r67 := *(*float32)(unsafe.Add(p1, o10+1016))
-					r27 = float32(r67*r64) + r27
-					r29 = float32(r67*r65) + r29
-					r68 := *(*float32)(unsafe.Add(p1, o10+1528))
-					r31 = float32(r68*r64) + r31
-					r33 = float32(r68*r65) + r33
-					r69 := *(*float32)(unsafe.Add(p1, o10+2040))
-					r35 = float32(r69*r64) + r35
-					r37 = float32(r69*r65) + r37
-					r70 := *(*float32)(unsafe.Add(p1, o10+2552))
-					r39 = float32(r70*r64) + r39
-					r41 = float32(r70*r65) + r41
-					r71 := *(*float32)(unsafe.Add(p2, o3+508))
-					r72 := *(*float32)(unsafe.Add(p2, o3+1020))
-					r73 := *(*float32)(unsafe.Add(p1, o10+508))
-					r23 = float32(r73*r71) + r23
-					r25 = float32(r73*r72) + r25
-					r74 := *(*float32)(unsafe.Add(p1, o10+1020))
-					r27 = float32(r74*r71) + r27
-					r29 = float32(r74*r72) + r29
-					r75 := *(*float32)(unsafe.Add(p1, o10+1532))
-					r31 = float32(r75*r71) + r31
-					r33 = float32(r75*r72) + r33
-					r76 := *(*float32)(unsafe.Add(p1, o10+2044))
-					r35 = float32(r76*r71) + r35
-					r37 = float32(r76*r72) + r37
-					r77 := *(*float32)(unsafe.Add(p1, o10+2556))
-					r39 = float32(r77*r71) + r39
-					r41 = float32(r77*r72) + r41
-					o104 := o103 + 8*i21
-					r78 := *(*float32)(unsafe.Add(p3, o104))
-					r79 := r23 + r78
-					o109 := o108 + 8*i21
-					*(*float32)(unsafe.Add(p4, o109)) = r79
-					r80 := *(*float32)(unsafe.Add(p3, o104+4))
-					r81 := r25 + r80
-					*(*float32)(unsafe.Add(p4, o109+4)) = r81
-					r82 := *(*float32)(unsafe.Add(p3, o104))
-					r83 := r27 + r82
-					*(*float32)(unsafe.Add(p4, o109+40)) = r83
-					r84 := *(*float32)(unsafe.Add(p3, o104+4))
-					r85 := r29 + r84
-					*(*float32)(unsafe.Add(p4, o109+44)) = r85
-					r86 := *(*float32)(unsafe.Add(p3, o104))
-					r87 := r31 + r86
-					*(*float32)(unsafe.Add(p4, o109+80)) = r87
-					r88 := *(*float32)(unsafe.Add(p3, o104+4))
-					r89 := r33 + r88
-					*(*float32)(unsafe.Add(p4, o109+84)) = r89
-					r90 := *(*float32)(unsafe.Add(p3, o104))
-					r91 := r35 + r90
-					*(*float32)(unsafe.Add(p4, o109+120)) = r91
-					r92 := *(*float32)(unsafe.Add(p3, o104+4))
-					r93 := r37 + r92
-					*(*float32)(unsafe.Add(p4, o109+124)) = r93
-					r94 := *(*float32)(unsafe.Add(p3, o104))
-					r95 := r39 + r94
-					*(*float32)(unsafe.Add(p4, o109+160)) = r95
-					r96 := *(*float32)(unsafe.Add(p3, o104+4))
-					r97 := r41 + r96
-					*(*float32)(unsafe.Add(p4, o109+164)) = r97
+		o5 := 12288 * tile
+		o70 := 960 * tile
+		for i4 := range int64(6) {
+			o6 := o5 + 2048*i4
+			o71 := o70 + 160*i4
+			for i5 := range int64(5) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				o1 := 1024 * i5
+				for i22 := range int64(42) {
+					o2 := o1 + 12*i22
+					r23 := *(*float32)(unsafe.Add(p2, o2))
+					r24 := *(*float32)(unsafe.Add(p2, o2+512))
+					o7 := o6 + 12*i22
+					r25 := *(*float32)(unsafe.Add(p1, o7))
+					r7 = float32(r25*r23) + r7
+					r9 = float32(r25*r24) + r9
+					r26 := *(*float32)(unsafe.Add(p1, o7+512))
+					r11 = float32(r26*r23) + r11
+					r13 = float32(r26*r24) + r13
+					r27 := *(*float32)(unsafe.Add(p1, o7+1024))
+					r15 = float32(r27*r23) + r15
+					r17 = float32(r27*r24) + r17
+					r28 := *(*float32)(unsafe.Add(p1, o7+1536))
+					r19 = float32(r28*r23) + r19
+					r21 = float32(r28*r24) + r21
+					r29 := *(*float32)(unsafe.Add(p2, o2+4))
+					r30 := *(*float32)(unsafe.Add(p2, o2+516))
+					r31 := *(*float32)(unsafe.Add(p1, o7+4))
+					r7 = float32(r31*r29) + r7
+					r9 = float32(r31*r30) + r9
+					r32 := *(*float32)(unsafe.Add(p1, o7+516))
+					r11 = float32(r32*r29) + r11
+					r13 = float32(r32*r30) + r13
+					r33 := *(*float32)(unsafe.Add(p1, o7+1028))
+					r15 = float32(r33*r29) + r15
+					r17 = float32(r33*r30) + r17
+					r34 := *(*float32)(unsafe.Add(p1, o7+1540))
+					r19 = float32(r34*r29) + r19
+					r21 = float32(r34*r30) + r21
+					r35 := *(*float32)(unsafe.Add(p2, o2+8))
+					r36 := *(*float32)(unsafe.Add(p2, o2+520))
+					r37 := *(*float32)(unsafe.Add(p1, o7+8))
+					r7 = float32(r37*r35) + r7
+					r9 = float32(r37*r36) + r9
+					r38 := *(*float32)(unsafe.Add(p1, o7+520))
+					r11 = float32(r38*r35) + r11
+					r13 = float32(r38*r36) + r13
+					r39 := *(*float32)(unsafe.Add(p1, o7+1032))
+					r15 = float32(r39*r35) + r15
+					r17 = float32(r39*r36) + r17
+					r40 := *(*float32)(unsafe.Add(p1, o7+1544))
+					r19 = float32(r40*r35) + r19
+					r21 = float32(r40*r36) + r21
 				}
-			}
-			if r99 != 0 {
-				for i100 := range int64(4) {
-					r102 := c22
-					r104 := c22
-					o184 := o2 + 1024*i100
-					for i105 := range int64(32) {
-						o185 := o184 + 16*i105
-						r106 := *(*float32)(unsafe.Add(p2, o185))
-						r107 := *(*float32)(unsafe.Add(p2, o185+512))
-						o190 := 16 * i105
-						r108 := *(*float32)(unsafe.Add(p1, o190+48640))
-						r102 = float32(r108*r106) + r102
-						r104 = float32(r108*r107) + r104
-						r109 := *(*float32)(unsafe.Add(p2, o185+4))
-						r110 := *(*float32)(unsafe.Add(p2, o185+516))
-						r111 := *(*float32)(unsafe.Add(p1, o190+48644))
-						r102 = float32(r111*r109) + r102
-						r104 = float32(r111*r110) + r104
-						r112 := *(*float32)(unsafe.Add(p2, o185+8))
-						r113 := *(*float32)(unsafe.Add(p2, o185+520))
-						r114 := *(*float32)(unsafe.Add(p1, o190+48648))
-						r102 = float32(r114*r112) + r102
-						r104 = float32(r114*r113) + r104
-						r115 := *(*float32)(unsafe.Add(p2, o185+12))
-						r116 := *(*float32)(unsafe.Add(p2, o185+524))
-						r117 := *(*float32)(unsafe.Add(p1, o190+48652))
-						r102 = float32(r117*r115) + r102
-						r104 = float32(r117*r116) + r104
-					}
-					o220 := o103 + 8*i100
-					r118 := *(*float32)(unsafe.Add(p3, o220))
-					r119 := r102 + r118
-					*(*float32)(unsafe.Add(p4, o220+3800)) = r119
-					r120 := *(*float32)(unsafe.Add(p3, o220+4))
-					r121 := r104 + r120
-					*(*float32)(unsafe.Add(p4, o220+3804)) = r121
-				}
-			}
-		}
-		r123 := int64(0)
-		if r6 == c7 {
-			r123 = 1
-		}
-		r126 := r3 * c15
-		r127 := c14 - r126
-		r129 := c15
-		if r127 < c15 {
-			r129 = r127
-		}
-		r208 := int64(0)
-		if r3 == c98 {
-			r208 = 1
-		}
-		if r123 != 0 {
-			for i130 := range r129 {
-				r132 := c22
-				r134 := c22
-				r136 := c22
-				r138 := c22
-				r140 := c22
-				r142 := c22
-				r144 := c22
-				r146 := c22
-				r148 := c22
-				r150 := c22
-				o233 := o9 + 2560*i130
-				for i151 := range int64(42) {
-					o230 := 12 * i151
-					r152 := *(*float32)(unsafe.Add(p2, o230+4096))
-					r153 := *(*float32)(unsafe.Add(p2, o230+4608))
-					o234 := o233 + 12*i151
-					r154 := *(*float32)(unsafe.Add(p1, o234))
-					r132 = float32(r154*r152) + r132
-					r134 = float32(r154*r153) + r134
-					r155 := *(*float32)(unsafe.Add(p1, o234+512))
-					r136 = float32(r155*r152) + r136
-					r138 = float32(r155*r153) + r138
-					r156 := *(*float32)(unsafe.Add(p1, o234+1024))
-					r140 = float32(r156*r152) + r140
-					r142 = float32(r156*r153) + r142
-					r157 := *(*float32)(unsafe.Add(p1, o234+1536))
-					r144 = float32(r157*r152) + r144
-					r146 = float32(r157*r153) + r146
-					r158 := *(*float32)(unsafe.Add(p1, o234+2048))
-					r148 = float32(r158*r152) + r148
-					r150 = float32(r158*r153) + r150
-					r159 := *(*float32)(unsafe.Add(p2, o230+4100))
-					r160 := *(*float32)(unsafe.Add(p2, o230+4612))
-					r161 := *(*float32)(unsafe.Add(p1, o234+4))
-					r132 = float32(r161*r159) + r132
-					r134 = float32(r161*r160) + r134
-					r162 := *(*float32)(unsafe.Add(p1, o234+516))
-					r136 = float32(r162*r159) + r136
-					r138 = float32(r162*r160) + r138
-					r163 := *(*float32)(unsafe.Add(p1, o234+1028))
-					r140 = float32(r163*r159) + r140
-					r142 = float32(r163*r160) + r142
-					r164 := *(*float32)(unsafe.Add(p1, o234+1540))
-					r144 = float32(r164*r159) + r144
-					r146 = float32(r164*r160) + r146
-					r165 := *(*float32)(unsafe.Add(p1, o234+2052))
-					r148 = float32(r165*r159) + r148
-					r150 = float32(r165*r160) + r150
-					r166 := *(*float32)(unsafe.Add(p2, o230+4104))
-					r167 := *(*float32)(unsafe.Add(p2, o230+4616))
-					r168 := *(*float32)(unsafe.Add(p1, o234+8))
-					r132 = float32(r168*r166) + r132
-					r134 = float32(r168*r167) + r134
-					r169 := *(*float32)(unsafe.Add(p1, o234+520))
-					r136 = float32(r169*r166) + r136
-					r138 = float32(r169*r167) + r138
-					r170 := *(*float32)(unsafe.Add(p1, o234+1032))
-					r140 = float32(r170*r166) + r140
-					r142 = float32(r170*r167) + r142
-					r171 := *(*float32)(unsafe.Add(p1, o234+1544))
-					r144 = float32(r171*r166) + r144
-					r146 = float32(r171*r167) + r146
-					r172 := *(*float32)(unsafe.Add(p1, o234+2056))
-					r148 = float32(r172*r166) + r148
-					r150 = float32(r172*r167) + r150
-				}
-				r173 := *(*float32)(unsafe.Add(p2, 4600))
-				r174 := *(*float32)(unsafe.Add(p2, 5112))
-				r175 := *(*float32)(unsafe.Add(p1, o233+504))
-				r132 = float32(r175*r173) + r132
-				r134 = float32(r175*r174) + r134
-				r176 := *(*float32)(unsafe.Add(p1, o233+1016))
-				r136 = float32(r176*r173) + r136
-				r138 = float32(r176*r174) + r138
-				r177 := *(*float32)(unsafe.Add(p1, o233+1528))
-				r140 = float32(r177*r173) + r140
-				r142 = float32(r177*r174) + r142
-				r178 := *(*float32)(unsafe.Add(p1, o233+2040))
-				r144 = float32(r178*r173) + r144
-				r146 = float32(r178*r174) + r146
-				r179 := *(*float32)(unsafe.Add(p1, o233+2552))
-				r148 = float32(r179*r173) + r148
-				r150 = float32(r179*r174) + r150
-				r180 := *(*float32)(unsafe.Add(p2, 4604))
-				r181 := *(*float32)(unsafe.Add(p2, 5116))
-				r182 := *(*float32)(unsafe.Add(p1, o233+508))
-				r132 = float32(r182*r180) + r132
-				r134 = float32(r182*r181) + r134
-				r183 := *(*float32)(unsafe.Add(p1, o233+1020))
-				r136 = float32(r183*r180) + r136
-				r138 = float32(r183*r181) + r138
-				r184 := *(*float32)(unsafe.Add(p1, o233+1532))
-				r140 = float32(r184*r180) + r140
-				r142 = float32(r184*r181) + r142
-				r185 := *(*float32)(unsafe.Add(p1, o233+2044))
-				r144 = float32(r185*r180) + r144
-				r146 = float32(r185*r181) + r146
-				r186 := *(*float32)(unsafe.Add(p1, o233+2556))
-				r148 = float32(r186*r180) + r148
-				r150 = float32(r186*r181) + r150
-				r187 := *(*float32)(unsafe.Add(p3, 32))
-				r188 := r132 + r187
-				o302 := o105 + 200*i130
-				*(*float32)(unsafe.Add(p4, o302+32)) = r188
-				r189 := *(*float32)(unsafe.Add(p3, 36))
-				r190 := r134 + r189
-				*(*float32)(unsafe.Add(p4, o302+36)) = r190
-				r191 := *(*float32)(unsafe.Add(p3, 32))
-				r192 := r136 + r191
-				*(*float32)(unsafe.Add(p4, o302+72)) = r192
-				r193 := *(*float32)(unsafe.Add(p3, 36))
-				r194 := r138 + r193
-				*(*float32)(unsafe.Add(p4, o302+76)) = r194
-				r195 := *(*float32)(unsafe.Add(p3, 32))
-				r196 := r140 + r195
-				*(*float32)(unsafe.Add(p4, o302+112)) = r196
-				r197 := *(*float32)(unsafe.Add(p3, 36))
-				r198 := r142 + r197
-				*(*float32)(unsafe.Add(p4, o302+116)) = r198
-				r199 := *(*float32)(unsafe.Add(p3, 32))
-				r200 := r144 + r199
-				*(*float32)(unsafe.Add(p4, o302+152)) = r200
-				r201 := *(*float32)(unsafe.Add(p3, 36))
-				r202 := r146 + r201
-				*(*float32)(unsafe.Add(p4, o302+156)) = r202
-				r203 := *(*float32)(unsafe.Add(p3, 32))
-				r204 := r148 + r203
-				*(*float32)(unsafe.Add(p4, o302+192)) = r204
-				r205 := *(*float32)(unsafe.Add(p3, 36))
-				r206 := r150 + r205
-				*(*float32)(unsafe.Add(p4, o302+196)) = r206
-			}
-			if r208 != 0 {
-				r210 := c22
-				r212 := c22
-				for i213 := range int64(32) {
-					o321 := 16 * i213
-					r214 := *(*float32)(unsafe.Add(p2, o321+4096))
-					r215 := *(*float32)(unsafe.Add(p2, o321+4608))
-					r216 := *(*float32)(unsafe.Add(p1, o321+48640))
-					r210 = float32(r216*r214) + r210
-					r212 = float32(r216*r215) + r212
-					r217 := *(*float32)(unsafe.Add(p2, o321+4100))
-					r218 := *(*float32)(unsafe.Add(p2, o321+4612))
-					r219 := *(*float32)(unsafe.Add(p1, o321+48644))
-					r210 = float32(r219*r217) + r210
-					r212 = float32(r219*r218) + r212
-					r220 := *(*float32)(unsafe.Add(p2, o321+4104))
-					r221 := *(*float32)(unsafe.Add(p2, o321+4616))
-					r222 := *(*float32)(unsafe.Add(p1, o321+48648))
-					r210 = float32(r222*r220) + r210
-					r212 = float32(r222*r221) + r212
-					r223 := *(*float32)(unsafe.Add(p2, o321+4108))
-					r224 := *(*float32)(unsafe.Add(p2, o321+4620))
-					r225 := *(*float32)(unsafe.Add(p1, o321+48652))
-					r210 = float32(r225*r223) + r210
-					r212 = float32(r225*r224) + r212
-				}
-				r226 := *(*float32)(unsafe.Add(p3, 32))
-				r227 := r210 + r226
-				*(*float32)(unsafe.Add(p4, 3832)) = r227
-				r228 := *(*float32)(unsafe.Add(p3, 36))
-				r229 := r212 + r228
-				*(*float32)(unsafe.Add(p4, 3836)) = r229
+				r41 := *(*float32)(unsafe.Add(p2, o1+504))
+				r42 := *(*float32)(unsafe.Add(p2, o1+1016))
+				r43 := *(*float32)(unsafe.Add(p1, o6+504))
+				r7 = float32(r43*r41) + r7
+				r9 = float32(r43*r42) + r9
+				r44 := *(*float32)(unsafe.Add(p1, o6+1016))
+				r11 = float32(r44*r41) + r11
+				r13 = float32(r44*r42) + r13
+				r45 := *(*float32)(unsafe.Add(p1, o6+1528))
+				r15 = float32(r45*r41) + r15
+				r17 = float32(r45*r42) + r17
+				r46 := *(*float32)(unsafe.Add(p1, o6+2040))
+				r19 = float32(r46*r41) + r19
+				r21 = float32(r46*r42) + r21
+				r47 := *(*float32)(unsafe.Add(p2, o1+508))
+				r48 := *(*float32)(unsafe.Add(p2, o1+1020))
+				r49 := *(*float32)(unsafe.Add(p1, o6+508))
+				r7 = float32(r49*r47) + r7
+				r9 = float32(r49*r48) + r9
+				r50 := *(*float32)(unsafe.Add(p1, o6+1020))
+				r11 = float32(r50*r47) + r11
+				r13 = float32(r50*r48) + r13
+				r51 := *(*float32)(unsafe.Add(p1, o6+1532))
+				r15 = float32(r51*r47) + r15
+				r17 = float32(r51*r48) + r17
+				r52 := *(*float32)(unsafe.Add(p1, o6+2044))
+				r19 = float32(r52*r47) + r19
+				r21 = float32(r52*r48) + r21
+				o69 := 8 * i5
+				r53 := *(*float32)(unsafe.Add(p3, o69))
+				r54 := r7 + r53
+				o72 := o71 + 8*i5
+				*(*float32)(unsafe.Add(p4, o72)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o69+4))
+				r56 := r9 + r55
+				*(*float32)(unsafe.Add(p4, o72+4)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o69))
+				r58 := r11 + r57
+				*(*float32)(unsafe.Add(p4, o72+40)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o69+4))
+				r60 := r13 + r59
+				*(*float32)(unsafe.Add(p4, o72+44)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o69))
+				r62 := r15 + r61
+				*(*float32)(unsafe.Add(p4, o72+80)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o69+4))
+				r64 := r17 + r63
+				*(*float32)(unsafe.Add(p4, o72+84)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o69))
+				r66 := r19 + r65
+				*(*float32)(unsafe.Add(p4, o72+120)) = r66
+				r67 := *(*float32)(unsafe.Add(p3, o69+4))
+				r68 := r21 + r67
+				*(*float32)(unsafe.Add(p4, o72+124)) = r68
 			}
 		}
 	}
@@ -5001,233 +4595,158 @@ func go_Step_model_24_8(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c4 := float32(0)
+	c2 := int64(2)
+	c11 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(19) {
-			o7 := 200 * i2
-			o59 := o1 + 2560*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				r21 := c4
-				r23 := c4
-				o2 := o1 + 8*i3
-				for i24 := range int64(3) {
-					o3 := o2 + 1536*i24
-					r25 := *(*float32)(unsafe.Add(p2, o3))
-					r26 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 12*i24
-					r27 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r27*r25) + r5
-					r7 = float32(r27*r26) + r7
-					r28 := *(*float32)(unsafe.Add(p1, o8+40))
-					r9 = float32(r28*r25) + r9
-					r11 = float32(r28*r26) + r11
-					r29 := *(*float32)(unsafe.Add(p1, o8+80))
-					r13 = float32(r29*r25) + r13
-					r15 = float32(r29*r26) + r15
-					r30 := *(*float32)(unsafe.Add(p1, o8+120))
-					r17 = float32(r30*r25) + r17
-					r19 = float32(r30*r26) + r19
-					r31 := *(*float32)(unsafe.Add(p1, o8+160))
-					r21 = float32(r31*r25) + r21
-					r23 = float32(r31*r26) + r23
-					r32 := *(*float32)(unsafe.Add(p2, o3+512))
-					r33 := *(*float32)(unsafe.Add(p2, o3+516))
-					r34 := *(*float32)(unsafe.Add(p1, o8+4))
-					r5 = float32(r34*r32) + r5
-					r7 = float32(r34*r33) + r7
-					r35 := *(*float32)(unsafe.Add(p1, o8+44))
-					r9 = float32(r35*r32) + r9
-					r11 = float32(r35*r33) + r11
-					r36 := *(*float32)(unsafe.Add(p1, o8+84))
-					r13 = float32(r36*r32) + r13
-					r15 = float32(r36*r33) + r15
-					r37 := *(*float32)(unsafe.Add(p1, o8+124))
-					r17 = float32(r37*r32) + r17
-					r19 = float32(r37*r33) + r19
-					r38 := *(*float32)(unsafe.Add(p1, o8+164))
-					r21 = float32(r38*r32) + r21
-					r23 = float32(r38*r33) + r23
-					r39 := *(*float32)(unsafe.Add(p2, o3+1024))
-					r40 := *(*float32)(unsafe.Add(p2, o3+1028))
-					r41 := *(*float32)(unsafe.Add(p1, o8+8))
-					r5 = float32(r41*r39) + r5
-					r7 = float32(r41*r40) + r7
-					r42 := *(*float32)(unsafe.Add(p1, o8+48))
-					r9 = float32(r42*r39) + r9
-					r11 = float32(r42*r40) + r11
-					r43 := *(*float32)(unsafe.Add(p1, o8+88))
-					r13 = float32(r43*r39) + r13
-					r15 = float32(r43*r40) + r15
-					r44 := *(*float32)(unsafe.Add(p1, o8+128))
-					r17 = float32(r44*r39) + r17
-					r19 = float32(r44*r40) + r19
-					r45 := *(*float32)(unsafe.Add(p1, o8+168))
-					r21 = float32(r45*r39) + r21
-					r23 = float32(r45*r40) + r23
+		r3 := int64(0)
+		if c2 != 0 {
+			r3 = tile / c2
+		}
+		r5 := r3 * c2
+		r6 := tile - r5
+		o1 := 256 * r3
+		o7 := 1920 * r6
+		o67 := 24576 * r6
+		o68 := o67 + 256*r3
+		for i9 := range int64(12) {
+			o8 := o7 + 160*i9
+			o69 := o68 + 2048*i9
+			for i10 := range int64(32) {
+				r12 := c11
+				r14 := c11
+				r16 := c11
+				r18 := c11
+				r20 := c11
+				r22 := c11
+				r24 := c11
+				r26 := c11
+				o2 := o1 + 8*i10
+				for i27 := range int64(3) {
+					o3 := o2 + 1536*i27
+					r28 := *(*float32)(unsafe.Add(p2, o3))
+					r29 := *(*float32)(unsafe.Add(p2, o3+4))
+					o9 := o8 + 12*i27
+					r30 := *(*float32)(unsafe.Add(p1, o9))
+					r12 = float32(r30*r28) + r12
+					r14 = float32(r30*r29) + r14
+					r31 := *(*float32)(unsafe.Add(p1, o9+40))
+					r16 = float32(r31*r28) + r16
+					r18 = float32(r31*r29) + r18
+					r32 := *(*float32)(unsafe.Add(p1, o9+80))
+					r20 = float32(r32*r28) + r20
+					r22 = float32(r32*r29) + r22
+					r33 := *(*float32)(unsafe.Add(p1, o9+120))
+					r24 = float32(r33*r28) + r24
+					r26 = float32(r33*r29) + r26
+					r34 := *(*float32)(unsafe.Add(p2, o3+512))
+					r35 := *(*float32)(unsafe.Add(p2, o3+516))
+					r36 := *(*float32)(unsafe.Add(p1, o9+4))
+					r12 = float32(r36*r34) + r12
+					r14 = float32(r36*r35) + r14
+					r37 := *(*float32)(unsafe.Add(p1, o9+44))
+					r16 = float32(r37*r34) + r16
+					r18 = float32(r37*r35) + r18
+					r38 := *(*float32)(unsafe.Add(p1, o9+84))
+					r20 = float32(r38*r34) + r20
+					r22 = float32(r38*r35) + r22
+					r39 := *(*float32)(unsafe.Add(p1, o9+124))
+					r24 = float32(r39*r34) + r24
+					r26 = float32(r39*r35) + r26
+					r40 := *(*float32)(unsafe.Add(p2, o3+1024))
+					r41 := *(*float32)(unsafe.Add(p2, o3+1028))
+					r42 := *(*float32)(unsafe.Add(p1, o9+8))
+					r12 = float32(r42*r40) + r12
+					r14 = float32(r42*r41) + r14
+					r43 := *(*float32)(unsafe.Add(p1, o9+48))
+					r16 = float32(r43*r40) + r16
+					r18 = float32(r43*r41) + r18
+					r44 := *(*float32)(unsafe.Add(p1, o9+88))
+					r20 = float32(r44*r40) + r20
+					r22 = float32(r44*r41) + r22
+					r45 := *(*float32)(unsafe.Add(p1, o9+128))
+					r24 = float32(r45*r40) + r24
+					r26 = float32(r45*r41) + r26
 				}
 				r46 := *(*float32)(unsafe.Add(p2, o2+4608))
 				r47 := *(*float32)(unsafe.Add(p2, o2+4612))
-				r48 := *(*float32)(unsafe.Add(p1, o7+36))
-				r5 = float32(r48*r46) + r5
-				r7 = float32(r48*r47) + r7
-				r49 := *(*float32)(unsafe.Add(p1, o7+76))
-				r9 = float32(r49*r46) + r9
-				r11 = float32(r49*r47) + r11
-				r50 := *(*float32)(unsafe.Add(p1, o7+116))
-				r13 = float32(r50*r46) + r13
-				r15 = float32(r50*r47) + r15
-				r51 := *(*float32)(unsafe.Add(p1, o7+156))
-				r17 = float32(r51*r46) + r17
-				r19 = float32(r51*r47) + r19
-				r52 := *(*float32)(unsafe.Add(p1, o7+196))
-				r21 = float32(r52*r46) + r21
-				r23 = float32(r52*r47) + r23
-				o60 := o59 + 8*i3
-				r53 := *(*float32)(unsafe.Add(p3, o60))
-				r55 := r53 <= c4
-				r57bits := math.Float32bits(r5)
-				if r55 {
-					r57bits = math.Float32bits(c4)
+				r48 := *(*float32)(unsafe.Add(p1, o8+36))
+				r12 = float32(r48*r46) + r12
+				r14 = float32(r48*r47) + r14
+				r49 := *(*float32)(unsafe.Add(p1, o8+76))
+				r16 = float32(r49*r46) + r16
+				r18 = float32(r49*r47) + r18
+				r50 := *(*float32)(unsafe.Add(p1, o8+116))
+				r20 = float32(r50*r46) + r20
+				r22 = float32(r50*r47) + r22
+				r51 := *(*float32)(unsafe.Add(p1, o8+156))
+				r24 = float32(r51*r46) + r24
+				r26 = float32(r51*r47) + r26
+				o70 := o69 + 8*i10
+				r52 := *(*float32)(unsafe.Add(p3, o70))
+				r54 := r52 <= c11
+				r56bits := math.Float32bits(r12)
+				if r54 {
+					r56bits = math.Float32bits(c11)
 				}
-				r57 := math.Float32frombits(r57bits)
-				*(*float32)(unsafe.Add(p4, o60)) = r57
-				r58 := *(*float32)(unsafe.Add(p3, o60+4))
-				r59 := r58 <= c4
-				r60bits := math.Float32bits(r7)
-				if r59 {
-					r60bits = math.Float32bits(c4)
+				r56 := math.Float32frombits(r56bits)
+				*(*float32)(unsafe.Add(p4, o70)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o70+4))
+				r58 := r57 <= c11
+				r59bits := math.Float32bits(r14)
+				if r58 {
+					r59bits = math.Float32bits(c11)
 				}
-				r60 := math.Float32frombits(r60bits)
-				*(*float32)(unsafe.Add(p4, o60+4)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o60+512))
-				r63 := r61 <= c4
-				r65bits := math.Float32bits(r9)
-				if r63 {
-					r65bits = math.Float32bits(c4)
+				r59 := math.Float32frombits(r59bits)
+				*(*float32)(unsafe.Add(p4, o70+4)) = r59
+				r60 := *(*float32)(unsafe.Add(p3, o70+512))
+				r62 := r60 <= c11
+				r64bits := math.Float32bits(r16)
+				if r62 {
+					r64bits = math.Float32bits(c11)
 				}
-				r65 := math.Float32frombits(r65bits)
-				*(*float32)(unsafe.Add(p4, o60+512)) = r65
-				r66 := *(*float32)(unsafe.Add(p3, o60+516))
-				r67 := r66 <= c4
-				r68bits := math.Float32bits(r11)
-				if r67 {
-					r68bits = math.Float32bits(c4)
+				r64 := math.Float32frombits(r64bits)
+				*(*float32)(unsafe.Add(p4, o70+512)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o70+516))
+				r66 := r65 <= c11
+				r67bits := math.Float32bits(r18)
+				if r66 {
+					r67bits = math.Float32bits(c11)
 				}
-				r68 := math.Float32frombits(r68bits)
-				*(*float32)(unsafe.Add(p4, o60+516)) = r68
-				r69 := *(*float32)(unsafe.Add(p3, o60+1024))
-				r71 := r69 <= c4
-				r73bits := math.Float32bits(r13)
-				if r71 {
-					r73bits = math.Float32bits(c4)
+				r67 := math.Float32frombits(r67bits)
+				*(*float32)(unsafe.Add(p4, o70+516)) = r67
+				r68 := *(*float32)(unsafe.Add(p3, o70+1024))
+				r70 := r68 <= c11
+				r72bits := math.Float32bits(r20)
+				if r70 {
+					r72bits = math.Float32bits(c11)
 				}
-				r73 := math.Float32frombits(r73bits)
-				*(*float32)(unsafe.Add(p4, o60+1024)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o60+1028))
-				r75 := r74 <= c4
-				r76bits := math.Float32bits(r15)
-				if r75 {
-					r76bits = math.Float32bits(c4)
+				r72 := math.Float32frombits(r72bits)
+				*(*float32)(unsafe.Add(p4, o70+1024)) = r72
+				r73 := *(*float32)(unsafe.Add(p3, o70+1028))
+				r74 := r73 <= c11
+				r75bits := math.Float32bits(r22)
+				if r74 {
+					r75bits = math.Float32bits(c11)
 				}
-				r76 := math.Float32frombits(r76bits)
-				*(*float32)(unsafe.Add(p4, o60+1028)) = r76
-				r77 := *(*float32)(unsafe.Add(p3, o60+1536))
-				r79 := r77 <= c4
-				r81bits := math.Float32bits(r17)
-				if r79 {
-					r81bits = math.Float32bits(c4)
+				r75 := math.Float32frombits(r75bits)
+				*(*float32)(unsafe.Add(p4, o70+1028)) = r75
+				r76 := *(*float32)(unsafe.Add(p3, o70+1536))
+				r78 := r76 <= c11
+				r80bits := math.Float32bits(r24)
+				if r78 {
+					r80bits = math.Float32bits(c11)
 				}
-				r81 := math.Float32frombits(r81bits)
-				*(*float32)(unsafe.Add(p4, o60+1536)) = r81
-				r82 := *(*float32)(unsafe.Add(p3, o60+1540))
-				r83 := r82 <= c4
-				r84bits := math.Float32bits(r19)
-				if r83 {
-					r84bits = math.Float32bits(c4)
+				r80 := math.Float32frombits(r80bits)
+				*(*float32)(unsafe.Add(p4, o70+1536)) = r80
+				r81 := *(*float32)(unsafe.Add(p3, o70+1540))
+				r82 := r81 <= c11
+				r83bits := math.Float32bits(r26)
+				if r82 {
+					r83bits = math.Float32bits(c11)
 				}
-				r84 := math.Float32frombits(r84bits)
-				*(*float32)(unsafe.Add(p4, o60+1540)) = r84
-				r85 := *(*float32)(unsafe.Add(p3, o60+2048))
-				r87 := r85 <= c4
-				r89bits := math.Float32bits(r21)
-				if r87 {
-					r89bits = math.Float32bits(c4)
-				}
-				r89 := math.Float32frombits(r89bits)
-				*(*float32)(unsafe.Add(p4, o60+2048)) = r89
-				r90 := *(*float32)(unsafe.Add(p3, o60+2052))
-				r91 := r90 <= c4
-				r92bits := math.Float32bits(r23)
-				if r91 {
-					r92bits = math.Float32bits(c4)
-				}
-				r92 := math.Float32frombits(r92bits)
-				*(*float32)(unsafe.Add(p4, o60+2052)) = r92
+				r83 := math.Float32frombits(r83bits)
+				*(*float32)(unsafe.Add(p4, o70+1540)) = r83
 			}
-		}
-		for i93 := range int64(4) {
-			r95 := c4
-			r97 := c4
-			o119 := o1 + 8*i93
-			for i98 := range int64(2) {
-				o120 := o119 + 2048*i98
-				r99 := *(*float32)(unsafe.Add(p2, o120))
-				r100 := *(*float32)(unsafe.Add(p2, o120+4))
-				o124 := 16 * i98
-				r101 := *(*float32)(unsafe.Add(p1, o124+3800))
-				r95 = float32(r101*r99) + r95
-				r97 = float32(r101*r100) + r97
-				r102 := *(*float32)(unsafe.Add(p2, o120+512))
-				r103 := *(*float32)(unsafe.Add(p2, o120+516))
-				r104 := *(*float32)(unsafe.Add(p1, o124+3804))
-				r95 = float32(r104*r102) + r95
-				r97 = float32(r104*r103) + r97
-				r105 := *(*float32)(unsafe.Add(p2, o120+1024))
-				r106 := *(*float32)(unsafe.Add(p2, o120+1028))
-				r107 := *(*float32)(unsafe.Add(p1, o124+3808))
-				r95 = float32(r107*r105) + r95
-				r97 = float32(r107*r106) + r97
-				r108 := *(*float32)(unsafe.Add(p2, o120+1536))
-				r109 := *(*float32)(unsafe.Add(p2, o120+1540))
-				r110 := *(*float32)(unsafe.Add(p1, o124+3812))
-				r95 = float32(r110*r108) + r95
-				r97 = float32(r110*r109) + r97
-			}
-			r111 := *(*float32)(unsafe.Add(p2, o119+4096))
-			r112 := *(*float32)(unsafe.Add(p2, o119+4100))
-			r113 := *(*float32)(unsafe.Add(p1, 3832))
-			r95 = float32(r113*r111) + r95
-			r97 = float32(r113*r112) + r97
-			r114 := *(*float32)(unsafe.Add(p2, o119+4608))
-			r115 := *(*float32)(unsafe.Add(p2, o119+4612))
-			r116 := *(*float32)(unsafe.Add(p1, 3836))
-			r95 = float32(r116*r114) + r95
-			r97 = float32(r116*r115) + r97
-			r117 := *(*float32)(unsafe.Add(p3, o119+48640))
-			r119 := r117 <= c4
-			r121bits := math.Float32bits(r95)
-			if r119 {
-				r121bits = math.Float32bits(c4)
-			}
-			r121 := math.Float32frombits(r121bits)
-			*(*float32)(unsafe.Add(p4, o119+48640)) = r121
-			r122 := *(*float32)(unsafe.Add(p3, o119+48644))
-			r123 := r122 <= c4
-			r124bits := math.Float32bits(r97)
-			if r123 {
-				r124bits = math.Float32bits(c4)
-			}
-			r124 := math.Float32frombits(r124bits)
-			*(*float32)(unsafe.Add(p4, o119+48644)) = r124
 		}
 	}
 	return 0
@@ -5239,140 +4758,140 @@ func go_Step_model_24_9(operands *unsafe.Pointer, first, last int) int {
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
-	c4 := float32(0)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(2) {
-			o7 := 20 * i2
-			o50 := o1 + 2560*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				r21 := c4
-				r23 := c4
-				o2 := o1 + 8*i3
-				for i24 := range int64(32) {
-					o3 := o2 + 1536*i24
-					r25 := *(*float32)(unsafe.Add(p2, o3))
-					r26 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 120*i24
-					r27 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r27*r25) + r5
-					r7 = float32(r27*r26) + r7
-					r28 := *(*float32)(unsafe.Add(p1, o8+4))
-					r9 = float32(r28*r25) + r9
-					r11 = float32(r28*r26) + r11
-					r29 := *(*float32)(unsafe.Add(p1, o8+8))
-					r13 = float32(r29*r25) + r13
-					r15 = float32(r29*r26) + r15
-					r30 := *(*float32)(unsafe.Add(p1, o8+12))
-					r17 = float32(r30*r25) + r17
-					r19 = float32(r30*r26) + r19
-					r31 := *(*float32)(unsafe.Add(p1, o8+16))
-					r21 = float32(r31*r25) + r21
-					r23 = float32(r31*r26) + r23
-					r32 := *(*float32)(unsafe.Add(p2, o3+512))
-					r33 := *(*float32)(unsafe.Add(p2, o3+516))
-					r34 := *(*float32)(unsafe.Add(p1, o8+40))
-					r5 = float32(r34*r32) + r5
-					r7 = float32(r34*r33) + r7
-					r35 := *(*float32)(unsafe.Add(p1, o8+44))
-					r9 = float32(r35*r32) + r9
-					r11 = float32(r35*r33) + r11
-					r36 := *(*float32)(unsafe.Add(p1, o8+48))
-					r13 = float32(r36*r32) + r13
-					r15 = float32(r36*r33) + r15
-					r37 := *(*float32)(unsafe.Add(p1, o8+52))
-					r17 = float32(r37*r32) + r17
-					r19 = float32(r37*r33) + r19
-					r38 := *(*float32)(unsafe.Add(p1, o8+56))
-					r21 = float32(r38*r32) + r21
-					r23 = float32(r38*r33) + r23
-					r39 := *(*float32)(unsafe.Add(p2, o3+1024))
-					r40 := *(*float32)(unsafe.Add(p2, o3+1028))
-					r41 := *(*float32)(unsafe.Add(p1, o8+80))
-					r5 = float32(r41*r39) + r5
-					r7 = float32(r41*r40) + r7
-					r42 := *(*float32)(unsafe.Add(p1, o8+84))
-					r9 = float32(r42*r39) + r9
-					r11 = float32(r42*r40) + r11
-					r43 := *(*float32)(unsafe.Add(p1, o8+88))
-					r13 = float32(r43*r39) + r13
-					r15 = float32(r43*r40) + r15
-					r44 := *(*float32)(unsafe.Add(p1, o8+92))
-					r17 = float32(r44*r39) + r17
-					r19 = float32(r44*r40) + r19
-					r45 := *(*float32)(unsafe.Add(p1, o8+96))
-					r21 = float32(r45*r39) + r21
-					r23 = float32(r45*r40) + r23
+		o1 := 128 * tile
+		for i4 := range int64(2) {
+			o7 := 20 * i4
+			o50 := o1 + 2560*i4
+			for i5 := range int64(16) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				r23 := c6
+				r25 := c6
+				o2 := o1 + 8*i5
+				for i26 := range int64(32) {
+					o3 := o2 + 1536*i26
+					r27 := *(*float32)(unsafe.Add(p2, o3))
+					r28 := *(*float32)(unsafe.Add(p2, o3+4))
+					o8 := o7 + 120*i26
+					r29 := *(*float32)(unsafe.Add(p1, o8))
+					r7 = float32(r29*r27) + r7
+					r9 = float32(r29*r28) + r9
+					r30 := *(*float32)(unsafe.Add(p1, o8+4))
+					r11 = float32(r30*r27) + r11
+					r13 = float32(r30*r28) + r13
+					r31 := *(*float32)(unsafe.Add(p1, o8+8))
+					r15 = float32(r31*r27) + r15
+					r17 = float32(r31*r28) + r17
+					r32 := *(*float32)(unsafe.Add(p1, o8+12))
+					r19 = float32(r32*r27) + r19
+					r21 = float32(r32*r28) + r21
+					r33 := *(*float32)(unsafe.Add(p1, o8+16))
+					r23 = float32(r33*r27) + r23
+					r25 = float32(r33*r28) + r25
+					r34 := *(*float32)(unsafe.Add(p2, o3+512))
+					r35 := *(*float32)(unsafe.Add(p2, o3+516))
+					r36 := *(*float32)(unsafe.Add(p1, o8+40))
+					r7 = float32(r36*r34) + r7
+					r9 = float32(r36*r35) + r9
+					r37 := *(*float32)(unsafe.Add(p1, o8+44))
+					r11 = float32(r37*r34) + r11
+					r13 = float32(r37*r35) + r13
+					r38 := *(*float32)(unsafe.Add(p1, o8+48))
+					r15 = float32(r38*r34) + r15
+					r17 = float32(r38*r35) + r17
+					r39 := *(*float32)(unsafe.Add(p1, o8+52))
+					r19 = float32(r39*r34) + r19
+					r21 = float32(r39*r35) + r21
+					r40 := *(*float32)(unsafe.Add(p1, o8+56))
+					r23 = float32(r40*r34) + r23
+					r25 = float32(r40*r35) + r25
+					r41 := *(*float32)(unsafe.Add(p2, o3+1024))
+					r42 := *(*float32)(unsafe.Add(p2, o3+1028))
+					r43 := *(*float32)(unsafe.Add(p1, o8+80))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o8+84))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o8+88))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o8+92))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
+					r47 := *(*float32)(unsafe.Add(p1, o8+96))
+					r23 = float32(r47*r41) + r23
+					r25 = float32(r47*r42) + r25
 				}
-				r46 := r5 - r5
-				r47 := r46 != r46
-				if r47 {
-					return 1
-				}
-				o51 := o50 + 8*i3
-				*(*float32)(unsafe.Add(p3, o51)) = r5
 				r48 := r7 - r7
 				r49 := r48 != r48
 				if r49 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+4)) = r7
+				o51 := o50 + 8*i5
+				*(*float32)(unsafe.Add(p3, o51)) = r7
 				r50 := r9 - r9
 				r51 := r50 != r50
 				if r51 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+512)) = r9
+				*(*float32)(unsafe.Add(p3, o51+4)) = r9
 				r52 := r11 - r11
 				r53 := r52 != r52
 				if r53 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+516)) = r11
+				*(*float32)(unsafe.Add(p3, o51+512)) = r11
 				r54 := r13 - r13
 				r55 := r54 != r54
 				if r55 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+1024)) = r13
+				*(*float32)(unsafe.Add(p3, o51+516)) = r13
 				r56 := r15 - r15
 				r57 := r56 != r56
 				if r57 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+1028)) = r15
+				*(*float32)(unsafe.Add(p3, o51+1024)) = r15
 				r58 := r17 - r17
 				r59 := r58 != r58
 				if r59 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+1536)) = r17
+				*(*float32)(unsafe.Add(p3, o51+1028)) = r17
 				r60 := r19 - r19
 				r61 := r60 != r60
 				if r61 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+1540)) = r19
+				*(*float32)(unsafe.Add(p3, o51+1536)) = r19
 				r62 := r21 - r21
 				r63 := r62 != r62
 				if r63 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+2048)) = r21
+				*(*float32)(unsafe.Add(p3, o51+1540)) = r21
 				r64 := r23 - r23
 				r65 := r64 != r64
 				if r65 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+2052)) = r23
+				*(*float32)(unsafe.Add(p3, o51+2048)) = r23
+				r66 := r25 - r25
+				r67 := r66 != r66
+				if r67 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o51+2052)) = r25
 			}
 		}
 	}
@@ -5481,247 +5000,319 @@ func go_Step_model_23_9(operands *unsafe.Pointer, first, last int) int {
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
-	c8 := float32(0)
+	c31 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
-		for i2 := range int64(4) {
-			o2 := o1 + 8*i2
-			o4 := 768 * i2
-			for i3 := range int64(96) {
-				o3 := o2 + 3136*i3
-				r4 := *(*float32)(unsafe.Add(p2, o3))
-				o5 := o4 + 8*i3
-				*(*float32)(unsafe.Add(p0, o5+64)) = r4
-				r5 := *(*float32)(unsafe.Add(p2, o3+4))
-				*(*float32)(unsafe.Add(p0, o5+68)) = r5
+		o1 := 784 * tile
+		for i4 := range int64(98) {
+			o2 := o1 + 8*i4
+			o4 := 768 * i4
+			for i5 := range int64(96) {
+				o3 := o2 + 3136*i5
+				r6 := *(*float32)(unsafe.Add(p2, o3))
+				o5 := o4 + 8*i5
+				*(*float32)(unsafe.Add(p0, o5+2048)) = r6
+				r7 := *(*float32)(unsafe.Add(p2, o3+4))
+				*(*float32)(unsafe.Add(p0, o5+2052)) = r7
 			}
 		}
-		for i6 := range int64(25) {
-			o15 := 20 * i6
-			o54 := o1 + 15680*i6
-			for i7 := range int64(4) {
-				r9 := c8
-				r11 := c8
-				r13 := c8
-				r15 := c8
-				r17 := c8
-				r19 := c8
-				r21 := c8
-				r23 := c8
-				r25 := c8
-				r27 := c8
-				o11 := 768 * i7
-				for i28 := range int64(32) {
-					o12 := o11 + 24*i28
-					r29 := *(*float32)(unsafe.Add(p0, o12+64))
-					r30 := *(*float32)(unsafe.Add(p0, o12+68))
-					o16 := o15 + 1536*i28
-					r31 := *(*float32)(unsafe.Add(p1, o16))
-					r9 = float32(r31*r29) + r9
-					r11 = float32(r31*r30) + r11
-					r32 := *(*float32)(unsafe.Add(p1, o16+4))
-					r13 = float32(r32*r29) + r13
-					r15 = float32(r32*r30) + r15
-					r33 := *(*float32)(unsafe.Add(p1, o16+8))
-					r17 = float32(r33*r29) + r17
-					r19 = float32(r33*r30) + r19
-					r34 := *(*float32)(unsafe.Add(p1, o16+12))
-					r21 = float32(r34*r29) + r21
-					r23 = float32(r34*r30) + r23
-					r35 := *(*float32)(unsafe.Add(p1, o16+16))
-					r25 = float32(r35*r29) + r25
-					r27 = float32(r35*r30) + r27
-					r36 := *(*float32)(unsafe.Add(p0, o12+72))
-					r37 := *(*float32)(unsafe.Add(p0, o12+76))
-					r38 := *(*float32)(unsafe.Add(p1, o16+512))
-					r9 = float32(r38*r36) + r9
-					r11 = float32(r38*r37) + r11
-					r39 := *(*float32)(unsafe.Add(p1, o16+516))
-					r13 = float32(r39*r36) + r13
-					r15 = float32(r39*r37) + r15
-					r40 := *(*float32)(unsafe.Add(p1, o16+520))
-					r17 = float32(r40*r36) + r17
-					r19 = float32(r40*r37) + r19
-					r41 := *(*float32)(unsafe.Add(p1, o16+524))
-					r21 = float32(r41*r36) + r21
-					r23 = float32(r41*r37) + r23
-					r42 := *(*float32)(unsafe.Add(p1, o16+528))
-					r25 = float32(r42*r36) + r25
-					r27 = float32(r42*r37) + r27
-					r43 := *(*float32)(unsafe.Add(p0, o12+80))
-					r44 := *(*float32)(unsafe.Add(p0, o12+84))
-					r45 := *(*float32)(unsafe.Add(p1, o16+1024))
-					r9 = float32(r45*r43) + r9
-					r11 = float32(r45*r44) + r11
-					r46 := *(*float32)(unsafe.Add(p1, o16+1028))
-					r13 = float32(r46*r43) + r13
-					r15 = float32(r46*r44) + r15
-					r47 := *(*float32)(unsafe.Add(p1, o16+1032))
-					r17 = float32(r47*r43) + r17
-					r19 = float32(r47*r44) + r19
-					r48 := *(*float32)(unsafe.Add(p1, o16+1036))
-					r21 = float32(r48*r43) + r21
-					r23 = float32(r48*r44) + r23
-					r49 := *(*float32)(unsafe.Add(p1, o16+1040))
-					r25 = float32(r49*r43) + r25
-					r27 = float32(r49*r44) + r27
+		for i8 := range int64(25) {
+			o11 := 20 * i8
+			for i9 := range int64(24) {
+				o12 := o11 + 2048*i9
+				r10 := *(*float32)(unsafe.Add(p1, o12))
+				o13 := 80 * i9
+				*(*float32)(unsafe.Add(p0, o13+64)) = r10
+				r11 := *(*float32)(unsafe.Add(p1, o12+4))
+				*(*float32)(unsafe.Add(p0, o13+68)) = r11
+				r12 := *(*float32)(unsafe.Add(p1, o12+8))
+				*(*float32)(unsafe.Add(p0, o13+72)) = r12
+				r13 := *(*float32)(unsafe.Add(p1, o12+12))
+				*(*float32)(unsafe.Add(p0, o13+76)) = r13
+				r14 := *(*float32)(unsafe.Add(p1, o12+16))
+				*(*float32)(unsafe.Add(p0, o13+80)) = r14
+				r15 := *(*float32)(unsafe.Add(p1, o12+512))
+				*(*float32)(unsafe.Add(p0, o13+84)) = r15
+				r16 := *(*float32)(unsafe.Add(p1, o12+516))
+				*(*float32)(unsafe.Add(p0, o13+88)) = r16
+				r17 := *(*float32)(unsafe.Add(p1, o12+520))
+				*(*float32)(unsafe.Add(p0, o13+92)) = r17
+				r18 := *(*float32)(unsafe.Add(p1, o12+524))
+				*(*float32)(unsafe.Add(p0, o13+96)) = r18
+				r19 := *(*float32)(unsafe.Add(p1, o12+528))
+				*(*float32)(unsafe.Add(p0, o13+100)) = r19
+				r20 := *(*float32)(unsafe.Add(p1, o12+1024))
+				*(*float32)(unsafe.Add(p0, o13+104)) = r20
+				r21 := *(*float32)(unsafe.Add(p1, o12+1028))
+				*(*float32)(unsafe.Add(p0, o13+108)) = r21
+				r22 := *(*float32)(unsafe.Add(p1, o12+1032))
+				*(*float32)(unsafe.Add(p0, o13+112)) = r22
+				r23 := *(*float32)(unsafe.Add(p1, o12+1036))
+				*(*float32)(unsafe.Add(p0, o13+116)) = r23
+				r24 := *(*float32)(unsafe.Add(p1, o12+1040))
+				*(*float32)(unsafe.Add(p0, o13+120)) = r24
+				r25 := *(*float32)(unsafe.Add(p1, o12+1536))
+				*(*float32)(unsafe.Add(p0, o13+124)) = r25
+				r26 := *(*float32)(unsafe.Add(p1, o12+1540))
+				*(*float32)(unsafe.Add(p0, o13+128)) = r26
+				r27 := *(*float32)(unsafe.Add(p1, o12+1544))
+				*(*float32)(unsafe.Add(p0, o13+132)) = r27
+				r28 := *(*float32)(unsafe.Add(p1, o12+1548))
+				*(*float32)(unsafe.Add(p0, o13+136)) = r28
+				r29 := *(*float32)(unsafe.Add(p1, o12+1552))
+				*(*float32)(unsafe.Add(p0, o13+140)) = r29
+			}
+			o99 := o1 + 15680*i8
+			for i30 := range int64(98) {
+				r32 := c31
+				r34 := c31
+				r36 := c31
+				r38 := c31
+				r40 := c31
+				r42 := c31
+				r44 := c31
+				r46 := c31
+				r48 := c31
+				r50 := c31
+				o71 := 768 * i30
+				for i51 := range int64(32) {
+					o72 := o71 + 24*i51
+					r52 := *(*float32)(unsafe.Add(p0, o72+2048))
+					r53 := *(*float32)(unsafe.Add(p0, o72+2052))
+					o75 := 60 * i51
+					r54 := *(*float32)(unsafe.Add(p0, o75+64))
+					r32 = float32(r54*r52) + r32
+					r34 = float32(r54*r53) + r34
+					r55 := *(*float32)(unsafe.Add(p0, o75+68))
+					r36 = float32(r55*r52) + r36
+					r38 = float32(r55*r53) + r38
+					r56 := *(*float32)(unsafe.Add(p0, o75+72))
+					r40 = float32(r56*r52) + r40
+					r42 = float32(r56*r53) + r42
+					r57 := *(*float32)(unsafe.Add(p0, o75+76))
+					r44 = float32(r57*r52) + r44
+					r46 = float32(r57*r53) + r46
+					r58 := *(*float32)(unsafe.Add(p0, o75+80))
+					r48 = float32(r58*r52) + r48
+					r50 = float32(r58*r53) + r50
+					r59 := *(*float32)(unsafe.Add(p0, o72+2056))
+					r60 := *(*float32)(unsafe.Add(p0, o72+2060))
+					r61 := *(*float32)(unsafe.Add(p0, o75+84))
+					r32 = float32(r61*r59) + r32
+					r34 = float32(r61*r60) + r34
+					r62 := *(*float32)(unsafe.Add(p0, o75+88))
+					r36 = float32(r62*r59) + r36
+					r38 = float32(r62*r60) + r38
+					r63 := *(*float32)(unsafe.Add(p0, o75+92))
+					r40 = float32(r63*r59) + r40
+					r42 = float32(r63*r60) + r42
+					r64 := *(*float32)(unsafe.Add(p0, o75+96))
+					r44 = float32(r64*r59) + r44
+					r46 = float32(r64*r60) + r46
+					r65 := *(*float32)(unsafe.Add(p0, o75+100))
+					r48 = float32(r65*r59) + r48
+					r50 = float32(r65*r60) + r50
+					r66 := *(*float32)(unsafe.Add(p0, o72+2064))
+					r67 := *(*float32)(unsafe.Add(p0, o72+2068))
+					r68 := *(*float32)(unsafe.Add(p0, o75+104))
+					r32 = float32(r68*r66) + r32
+					r34 = float32(r68*r67) + r34
+					r69 := *(*float32)(unsafe.Add(p0, o75+108))
+					r36 = float32(r69*r66) + r36
+					r38 = float32(r69*r67) + r38
+					r70 := *(*float32)(unsafe.Add(p0, o75+112))
+					r40 = float32(r70*r66) + r40
+					r42 = float32(r70*r67) + r42
+					r71 := *(*float32)(unsafe.Add(p0, o75+116))
+					r44 = float32(r71*r66) + r44
+					r46 = float32(r71*r67) + r46
+					r72 := *(*float32)(unsafe.Add(p0, o75+120))
+					r48 = float32(r72*r66) + r48
+					r50 = float32(r72*r67) + r50
 				}
-				r50 := r9 - r9
-				r51 := r50 != r50
-				if r51 {
+				r73 := r32 - r32
+				r74 := r73 != r73
+				if r74 {
 					return 1
 				}
-				o55 := o54 + 8*i7
-				*(*float32)(unsafe.Add(p3, o55)) = r9
-				r52 := r11 - r11
-				r53 := r52 != r52
-				if r53 {
+				o100 := o99 + 8*i30
+				*(*float32)(unsafe.Add(p3, o100)) = r32
+				r75 := r34 - r34
+				r76 := r75 != r75
+				if r76 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+4)) = r11
-				r54 := r13 - r13
-				r55 := r54 != r54
-				if r55 {
+				*(*float32)(unsafe.Add(p3, o100+4)) = r34
+				r77 := r36 - r36
+				r78 := r77 != r77
+				if r78 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+3136)) = r13
-				r56 := r15 - r15
-				r57 := r56 != r56
-				if r57 {
+				*(*float32)(unsafe.Add(p3, o100+3136)) = r36
+				r79 := r38 - r38
+				r80 := r79 != r79
+				if r80 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+3140)) = r15
-				r58 := r17 - r17
-				r59 := r58 != r58
-				if r59 {
+				*(*float32)(unsafe.Add(p3, o100+3140)) = r38
+				r81 := r40 - r40
+				r82 := r81 != r81
+				if r82 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+6272)) = r17
-				r60 := r19 - r19
-				r61 := r60 != r60
-				if r61 {
+				*(*float32)(unsafe.Add(p3, o100+6272)) = r40
+				r83 := r42 - r42
+				r84 := r83 != r83
+				if r84 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+6276)) = r19
-				r62 := r21 - r21
-				r63 := r62 != r62
-				if r63 {
+				*(*float32)(unsafe.Add(p3, o100+6276)) = r42
+				r85 := r44 - r44
+				r86 := r85 != r85
+				if r86 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+9408)) = r21
-				r64 := r23 - r23
-				r65 := r64 != r64
-				if r65 {
+				*(*float32)(unsafe.Add(p3, o100+9408)) = r44
+				r87 := r46 - r46
+				r88 := r87 != r87
+				if r88 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+9412)) = r23
-				r66 := r25 - r25
-				r67 := r66 != r66
-				if r67 {
+				*(*float32)(unsafe.Add(p3, o100+9412)) = r46
+				r89 := r48 - r48
+				r90 := r89 != r89
+				if r90 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+12544)) = r25
-				r68 := r27 - r27
-				r69 := r68 != r68
-				if r69 {
+				*(*float32)(unsafe.Add(p3, o100+12544)) = r48
+				r91 := r50 - r50
+				r92 := r91 != r91
+				if r92 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o55+12548)) = r27
+				*(*float32)(unsafe.Add(p3, o100+12548)) = r50
 			}
 		}
-		for i70 := range int64(4) {
-			r72 := c8
-			r74 := c8
-			r76 := c8
-			r78 := c8
-			r80 := c8
-			r82 := c8
-			o83 := 768 * i70
-			for i83 := range int64(24) {
-				o84 := o83 + 32*i83
-				r84 := *(*float32)(unsafe.Add(p0, o84+64))
-				r85 := *(*float32)(unsafe.Add(p0, o84+68))
-				o87 := 2048 * i83
-				r86 := *(*float32)(unsafe.Add(p1, o87+500))
-				r72 = float32(r86*r84) + r72
-				r74 = float32(r86*r85) + r74
-				r87 := *(*float32)(unsafe.Add(p1, o87+504))
-				r76 = float32(r87*r84) + r76
-				r78 = float32(r87*r85) + r78
-				r88 := *(*float32)(unsafe.Add(p1, o87+508))
-				r80 = float32(r88*r84) + r80
-				r82 = float32(r88*r85) + r82
-				r89 := *(*float32)(unsafe.Add(p0, o84+72))
-				r90 := *(*float32)(unsafe.Add(p0, o84+76))
-				r91 := *(*float32)(unsafe.Add(p1, o87+1012))
-				r72 = float32(r91*r89) + r72
-				r74 = float32(r91*r90) + r74
-				r92 := *(*float32)(unsafe.Add(p1, o87+1016))
-				r76 = float32(r92*r89) + r76
-				r78 = float32(r92*r90) + r78
-				r93 := *(*float32)(unsafe.Add(p1, o87+1020))
-				r80 = float32(r93*r89) + r80
-				r82 = float32(r93*r90) + r82
-				r94 := *(*float32)(unsafe.Add(p0, o84+80))
-				r95 := *(*float32)(unsafe.Add(p0, o84+84))
-				r96 := *(*float32)(unsafe.Add(p1, o87+1524))
-				r72 = float32(r96*r94) + r72
-				r74 = float32(r96*r95) + r74
-				r97 := *(*float32)(unsafe.Add(p1, o87+1528))
-				r76 = float32(r97*r94) + r76
-				r78 = float32(r97*r95) + r78
-				r98 := *(*float32)(unsafe.Add(p1, o87+1532))
-				r80 = float32(r98*r94) + r80
-				r82 = float32(r98*r95) + r82
-				r99 := *(*float32)(unsafe.Add(p0, o84+88))
-				r100 := *(*float32)(unsafe.Add(p0, o84+92))
-				r101 := *(*float32)(unsafe.Add(p1, o87+2036))
-				r72 = float32(r101*r99) + r72
-				r74 = float32(r101*r100) + r74
-				r102 := *(*float32)(unsafe.Add(p1, o87+2040))
-				r76 = float32(r102*r99) + r76
-				r78 = float32(r102*r100) + r78
-				r103 := *(*float32)(unsafe.Add(p1, o87+2044))
-				r80 = float32(r103*r99) + r80
-				r82 = float32(r103*r100) + r82
+		for i93 := range int64(24) {
+			o128 := 2048 * i93
+			r94 := *(*float32)(unsafe.Add(p1, o128+500))
+			o129 := 80 * i93
+			*(*float32)(unsafe.Add(p0, o129+64)) = r94
+			r95 := *(*float32)(unsafe.Add(p1, o128+504))
+			*(*float32)(unsafe.Add(p0, o129+68)) = r95
+			r96 := *(*float32)(unsafe.Add(p1, o128+508))
+			*(*float32)(unsafe.Add(p0, o129+72)) = r96
+			r97 := *(*float32)(unsafe.Add(p1, o128+1012))
+			*(*float32)(unsafe.Add(p0, o129+84)) = r97
+			r98 := *(*float32)(unsafe.Add(p1, o128+1016))
+			*(*float32)(unsafe.Add(p0, o129+88)) = r98
+			r99 := *(*float32)(unsafe.Add(p1, o128+1020))
+			*(*float32)(unsafe.Add(p0, o129+92)) = r99
+			r100 := *(*float32)(unsafe.Add(p1, o128+1524))
+			*(*float32)(unsafe.Add(p0, o129+104)) = r100
+			r101 := *(*float32)(unsafe.Add(p1, o128+1528))
+			*(*float32)(unsafe.Add(p0, o129+108)) = r101
+			r102 := *(*float32)(unsafe.Add(p1, o128+1532))
+			*(*float32)(unsafe.Add(p0, o129+112)) = r102
+			r103 := *(*float32)(unsafe.Add(p1, o128+2036))
+			*(*float32)(unsafe.Add(p0, o129+124)) = r103
+			r104 := *(*float32)(unsafe.Add(p1, o128+2040))
+			*(*float32)(unsafe.Add(p0, o129+128)) = r104
+			r105 := *(*float32)(unsafe.Add(p1, o128+2044))
+			*(*float32)(unsafe.Add(p0, o129+132)) = r105
+		}
+		for i106 := range int64(98) {
+			r108 := c31
+			r110 := c31
+			r112 := c31
+			r114 := c31
+			r116 := c31
+			r118 := c31
+			o152 := 768 * i106
+			for i119 := range int64(24) {
+				o153 := o152 + 32*i119
+				r120 := *(*float32)(unsafe.Add(p0, o153+2048))
+				r121 := *(*float32)(unsafe.Add(p0, o153+2052))
+				o156 := 80 * i119
+				r122 := *(*float32)(unsafe.Add(p0, o156+64))
+				r108 = float32(r122*r120) + r108
+				r110 = float32(r122*r121) + r110
+				r123 := *(*float32)(unsafe.Add(p0, o156+68))
+				r112 = float32(r123*r120) + r112
+				r114 = float32(r123*r121) + r114
+				r124 := *(*float32)(unsafe.Add(p0, o156+72))
+				r116 = float32(r124*r120) + r116
+				r118 = float32(r124*r121) + r118
+				r125 := *(*float32)(unsafe.Add(p0, o153+2056))
+				r126 := *(*float32)(unsafe.Add(p0, o153+2060))
+				r127 := *(*float32)(unsafe.Add(p0, o156+84))
+				r108 = float32(r127*r125) + r108
+				r110 = float32(r127*r126) + r110
+				r128 := *(*float32)(unsafe.Add(p0, o156+88))
+				r112 = float32(r128*r125) + r112
+				r114 = float32(r128*r126) + r114
+				r129 := *(*float32)(unsafe.Add(p0, o156+92))
+				r116 = float32(r129*r125) + r116
+				r118 = float32(r129*r126) + r118
+				r130 := *(*float32)(unsafe.Add(p0, o153+2064))
+				r131 := *(*float32)(unsafe.Add(p0, o153+2068))
+				r132 := *(*float32)(unsafe.Add(p0, o156+104))
+				r108 = float32(r132*r130) + r108
+				r110 = float32(r132*r131) + r110
+				r133 := *(*float32)(unsafe.Add(p0, o156+108))
+				r112 = float32(r133*r130) + r112
+				r114 = float32(r133*r131) + r114
+				r134 := *(*float32)(unsafe.Add(p0, o156+112))
+				r116 = float32(r134*r130) + r116
+				r118 = float32(r134*r131) + r118
+				r135 := *(*float32)(unsafe.Add(p0, o153+2072))
+				r136 := *(*float32)(unsafe.Add(p0, o153+2076))
+				r137 := *(*float32)(unsafe.Add(p0, o156+124))
+				r108 = float32(r137*r135) + r108
+				r110 = float32(r137*r136) + r110
+				r138 := *(*float32)(unsafe.Add(p0, o156+128))
+				r112 = float32(r138*r135) + r112
+				r114 = float32(r138*r136) + r114
+				r139 := *(*float32)(unsafe.Add(p0, o156+132))
+				r116 = float32(r139*r135) + r116
+				r118 = float32(r139*r136) + r118
 			}
-			r104 := r72 - r72
-			r105 := r104 != r104
-			if r105 {
+			r140 := r108 - r108
+			r141 := r140 != r140
+			if r141 {
 				return 1
 			}
-			o112 := o1 + 8*i70
-			*(*float32)(unsafe.Add(p3, o112+392000)) = r72
-			r106 := r74 - r74
-			r107 := r106 != r106
-			if r107 {
+			o181 := o1 + 8*i106
+			*(*float32)(unsafe.Add(p3, o181+392000)) = r108
+			r142 := r110 - r110
+			r143 := r142 != r142
+			if r143 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o112+392004)) = r74
-			r108 := r76 - r76
-			r109 := r108 != r108
-			if r109 {
+			*(*float32)(unsafe.Add(p3, o181+392004)) = r110
+			r144 := r112 - r112
+			r145 := r144 != r144
+			if r145 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o112+395136)) = r76
-			r110 := r78 - r78
-			r111 := r110 != r110
-			if r111 {
+			*(*float32)(unsafe.Add(p3, o181+395136)) = r112
+			r146 := r114 - r114
+			r147 := r146 != r146
+			if r147 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o112+395140)) = r78
-			r112 := r80 - r80
-			r113 := r112 != r112
-			if r113 {
+			*(*float32)(unsafe.Add(p3, o181+395140)) = r114
+			r148 := r116 - r116
+			r149 := r148 != r148
+			if r149 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o112+398272)) = r80
-			r114 := r82 - r82
-			r115 := r114 != r114
-			if r115 {
+			*(*float32)(unsafe.Add(p3, o181+398272)) = r116
+			r150 := r118 - r118
+			r151 := r150 != r150
+			if r151 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o112+398276)) = r82
+			*(*float32)(unsafe.Add(p3, o181+398276)) = r118
 		}
 	}
 	return 0
@@ -5859,297 +5450,386 @@ func go_Predict_model_23_2(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c8 := float32(0)
+	c3 := int64(0)
+	c11 := float32(0)
+	c32 := int64(196)
+	c36 := int64(1)
+	c76 := int64(588)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
+		o1 := 128 * tile
 		for i2 := range int64(4) {
-			o2 := o1 + 8*i2
-			o4 := 6272 * i2
-			for i3 := range int64(784) {
-				o3 := o2 + 512*i3
-				r4 := *(*float32)(unsafe.Add(p2, o3))
-				o5 := o4 + 8*i3
-				*(*float32)(unsafe.Add(p0, o5+64)) = r4
-				r5 := *(*float32)(unsafe.Add(p2, o3+4))
-				*(*float32)(unsafe.Add(p0, o5+68)) = r5
+			r4 := c3
+			o2 := o1 + 100352*i2
+			for i5 := range int64(16) {
+				o3 := o2 + 8*i5
+				o5 := 1568 * i5
+				for i6 := range int64(196) {
+					o4 := o3 + 512*i6
+					r7 := *(*float32)(unsafe.Add(p2, o4))
+					o6 := o5 + 8*i6
+					*(*float32)(unsafe.Add(p0, o6+64)) = r7
+					r8 := *(*float32)(unsafe.Add(p2, o4+4))
+					*(*float32)(unsafe.Add(p0, o6+68)) = r8
+				}
 			}
-		}
-		for i6 := range int64(25) {
-			o15 := 15680 * i6
-			o63 := o1 + 2560*i6
-			for i7 := range int64(4) {
-				r9 := c8
-				r11 := c8
-				r13 := c8
-				r15 := c8
-				r17 := c8
-				r19 := c8
-				r21 := c8
-				r23 := c8
-				r25 := c8
-				r27 := c8
-				o11 := 6272 * i7
-				for i28 := range int64(261) {
-					o12 := o11 + 24*i28
-					r29 := *(*float32)(unsafe.Add(p0, o12+64))
-					r30 := *(*float32)(unsafe.Add(p0, o12+68))
-					o16 := o15 + 12*i28
-					r31 := *(*float32)(unsafe.Add(p1, o16))
-					r9 = float32(r31*r29) + r9
-					r11 = float32(r31*r30) + r11
-					r32 := *(*float32)(unsafe.Add(p1, o16+3136))
-					r13 = float32(r32*r29) + r13
-					r15 = float32(r32*r30) + r15
-					r33 := *(*float32)(unsafe.Add(p1, o16+6272))
-					r17 = float32(r33*r29) + r17
-					r19 = float32(r33*r30) + r19
-					r34 := *(*float32)(unsafe.Add(p1, o16+9408))
-					r21 = float32(r34*r29) + r21
-					r23 = float32(r34*r30) + r23
-					r35 := *(*float32)(unsafe.Add(p1, o16+12544))
-					r25 = float32(r35*r29) + r25
-					r27 = float32(r35*r30) + r27
-					r36 := *(*float32)(unsafe.Add(p0, o12+72))
-					r37 := *(*float32)(unsafe.Add(p0, o12+76))
-					r38 := *(*float32)(unsafe.Add(p1, o16+4))
-					r9 = float32(r38*r36) + r9
-					r11 = float32(r38*r37) + r11
-					r39 := *(*float32)(unsafe.Add(p1, o16+3140))
-					r13 = float32(r39*r36) + r13
-					r15 = float32(r39*r37) + r15
-					r40 := *(*float32)(unsafe.Add(p1, o16+6276))
-					r17 = float32(r40*r36) + r17
-					r19 = float32(r40*r37) + r19
-					r41 := *(*float32)(unsafe.Add(p1, o16+9412))
-					r21 = float32(r41*r36) + r21
-					r23 = float32(r41*r37) + r23
-					r42 := *(*float32)(unsafe.Add(p1, o16+12548))
-					r25 = float32(r42*r36) + r25
-					r27 = float32(r42*r37) + r27
-					r43 := *(*float32)(unsafe.Add(p0, o12+80))
-					r44 := *(*float32)(unsafe.Add(p0, o12+84))
-					r45 := *(*float32)(unsafe.Add(p1, o16+8))
-					r9 = float32(r45*r43) + r9
-					r11 = float32(r45*r44) + r11
-					r46 := *(*float32)(unsafe.Add(p1, o16+3144))
-					r13 = float32(r46*r43) + r13
-					r15 = float32(r46*r44) + r15
-					r47 := *(*float32)(unsafe.Add(p1, o16+6280))
-					r17 = float32(r47*r43) + r17
-					r19 = float32(r47*r44) + r19
-					r48 := *(*float32)(unsafe.Add(p1, o16+9416))
-					r21 = float32(r48*r43) + r21
-					r23 = float32(r48*r44) + r23
-					r49 := *(*float32)(unsafe.Add(p1, o16+12552))
-					r25 = float32(r49*r43) + r25
-					r27 = float32(r49*r44) + r27
-				}
-				r50 := *(*float32)(unsafe.Add(p0, o11+6328))
-				r51 := *(*float32)(unsafe.Add(p0, o11+6332))
-				r52 := *(*float32)(unsafe.Add(p1, o15+3132))
-				r9 = float32(r52*r50) + r9
-				r11 = float32(r52*r51) + r11
-				r53 := *(*float32)(unsafe.Add(p1, o15+6268))
-				r13 = float32(r53*r50) + r13
-				r15 = float32(r53*r51) + r15
-				r54 := *(*float32)(unsafe.Add(p1, o15+9404))
-				r17 = float32(r54*r50) + r17
-				r19 = float32(r54*r51) + r19
-				r55 := *(*float32)(unsafe.Add(p1, o15+12540))
-				r21 = float32(r55*r50) + r21
-				r23 = float32(r55*r51) + r23
-				r56 := *(*float32)(unsafe.Add(p1, o15+15676))
-				r25 = float32(r56*r50) + r25
-				r27 = float32(r56*r51) + r27
-				o61 := o1 + 8*i7
-				r57 := *(*float32)(unsafe.Add(p3, o61))
-				r58 := r9 + r57
-				r60bits := math.Float32bits(r58)
-				if c8 > r58 {
-					r60bits = math.Float32bits(c8)
-				}
-				r60 := math.Float32frombits(r60bits)
-				o64 := o63 + 8*i7
-				*(*float32)(unsafe.Add(p4, o64)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o61+4))
-				r62 := r11 + r61
-				r63bits := math.Float32bits(r62)
-				if c8 > r62 {
-					r63bits = math.Float32bits(c8)
-				}
-				r63 := math.Float32frombits(r63bits)
-				*(*float32)(unsafe.Add(p4, o64+4)) = r63
-				r64 := *(*float32)(unsafe.Add(p3, o61))
-				r65 := r13 + r64
-				r67bits := math.Float32bits(r65)
-				if c8 > r65 {
-					r67bits = math.Float32bits(c8)
-				}
-				r67 := math.Float32frombits(r67bits)
-				*(*float32)(unsafe.Add(p4, o64+512)) = r67
-				r68 := *(*float32)(unsafe.Add(p3, o61+4))
-				r69 := r15 + r68
-				r70bits := math.Float32bits(r69)
-				if c8 > r69 {
-					r70bits = math.Float32bits(c8)
-				}
-				r70 := math.Float32frombits(r70bits)
-				*(*float32)(unsafe.Add(p4, o64+516)) = r70
-				r71 := *(*float32)(unsafe.Add(p3, o61))
-				r72 := r17 + r71
-				r74bits := math.Float32bits(r72)
-				if c8 > r72 {
-					r74bits = math.Float32bits(c8)
-				}
-				r74 := math.Float32frombits(r74bits)
-				*(*float32)(unsafe.Add(p4, o64+1024)) = r74
-				r75 := *(*float32)(unsafe.Add(p3, o61+4))
-				r76 := r19 + r75
-				r77bits := math.Float32bits(r76)
-				if c8 > r76 {
-					r77bits = math.Float32bits(c8)
-				}
-				r77 := math.Float32frombits(r77bits)
-				*(*float32)(unsafe.Add(p4, o64+1028)) = r77
-				r78 := *(*float32)(unsafe.Add(p3, o61))
-				r79 := r21 + r78
-				r81bits := math.Float32bits(r79)
-				if c8 > r79 {
-					r81bits = math.Float32bits(c8)
-				}
-				r81 := math.Float32frombits(r81bits)
-				*(*float32)(unsafe.Add(p4, o64+1536)) = r81
-				r82 := *(*float32)(unsafe.Add(p3, o61+4))
-				r83 := r23 + r82
-				r84bits := math.Float32bits(r83)
-				if c8 > r83 {
-					r84bits = math.Float32bits(c8)
-				}
-				r84 := math.Float32frombits(r84bits)
-				*(*float32)(unsafe.Add(p4, o64+1540)) = r84
-				r85 := *(*float32)(unsafe.Add(p3, o61))
-				r86 := r25 + r85
-				r88bits := math.Float32bits(r86)
-				if c8 > r86 {
-					r88bits = math.Float32bits(c8)
-				}
-				r88 := math.Float32frombits(r88bits)
-				*(*float32)(unsafe.Add(p4, o64+2048)) = r88
-				r89 := *(*float32)(unsafe.Add(p3, o61+4))
-				r90 := r27 + r89
-				r91bits := math.Float32bits(r90)
-				if c8 > r90 {
-					r91bits = math.Float32bits(c8)
-				}
-				r91 := math.Float32frombits(r91bits)
-				*(*float32)(unsafe.Add(p4, o64+2052)) = r91
+			r33 := i2 * c32
+			r34 := c3 + r33
+			o27 := 784 * i2
+			r77 := int64(0)
+			if r34 == c76 {
+				r77 = 1
 			}
-		}
-		for i92 := range int64(4) {
-			r94 := c8
-			r96 := c8
-			r98 := c8
-			r100 := c8
-			r102 := c8
-			r104 := c8
-			o110 := 6272 * i92
-			for i105 := range int64(196) {
-				o111 := o110 + 32*i105
-				r106 := *(*float32)(unsafe.Add(p0, o111+64))
-				r107 := *(*float32)(unsafe.Add(p0, o111+68))
-				o114 := 16 * i105
-				r108 := *(*float32)(unsafe.Add(p1, o114+392000))
-				r94 = float32(r108*r106) + r94
-				r96 = float32(r108*r107) + r96
-				r109 := *(*float32)(unsafe.Add(p1, o114+395136))
-				r98 = float32(r109*r106) + r98
-				r100 = float32(r109*r107) + r100
-				r110 := *(*float32)(unsafe.Add(p1, o114+398272))
-				r102 = float32(r110*r106) + r102
-				r104 = float32(r110*r107) + r104
-				r111 := *(*float32)(unsafe.Add(p0, o111+72))
-				r112 := *(*float32)(unsafe.Add(p0, o111+76))
-				r113 := *(*float32)(unsafe.Add(p1, o114+392004))
-				r94 = float32(r113*r111) + r94
-				r96 = float32(r113*r112) + r96
-				r114 := *(*float32)(unsafe.Add(p1, o114+395140))
-				r98 = float32(r114*r111) + r98
-				r100 = float32(r114*r112) + r100
-				r115 := *(*float32)(unsafe.Add(p1, o114+398276))
-				r102 = float32(r115*r111) + r102
-				r104 = float32(r115*r112) + r104
-				r116 := *(*float32)(unsafe.Add(p0, o111+80))
-				r117 := *(*float32)(unsafe.Add(p0, o111+84))
-				r118 := *(*float32)(unsafe.Add(p1, o114+392008))
-				r94 = float32(r118*r116) + r94
-				r96 = float32(r118*r117) + r96
-				r119 := *(*float32)(unsafe.Add(p1, o114+395144))
-				r98 = float32(r119*r116) + r98
-				r100 = float32(r119*r117) + r100
-				r120 := *(*float32)(unsafe.Add(p1, o114+398280))
-				r102 = float32(r120*r116) + r102
-				r104 = float32(r120*r117) + r104
-				r121 := *(*float32)(unsafe.Add(p0, o111+88))
-				r122 := *(*float32)(unsafe.Add(p0, o111+92))
-				r123 := *(*float32)(unsafe.Add(p1, o114+392012))
-				r94 = float32(r123*r121) + r94
-				r96 = float32(r123*r122) + r96
-				r124 := *(*float32)(unsafe.Add(p1, o114+395148))
-				r98 = float32(r124*r121) + r98
-				r100 = float32(r124*r122) + r100
-				r125 := *(*float32)(unsafe.Add(p1, o114+398284))
-				r102 = float32(r125*r121) + r102
-				r104 = float32(r125*r122) + r104
+			r79 := r77 ^ c36
+			for i9 := range int64(25) {
+				o28 := o27 + 15680*i9
+				o105 := o1 + 2560*i9
+				for i10 := range int64(16) {
+					r12 := c11
+					r14 := c11
+					r16 := c11
+					r18 := c11
+					r20 := c11
+					r22 := c11
+					r24 := c11
+					r26 := c11
+					r28 := c11
+					r30 := c11
+					r35 := r4
+					r4 = r4 + c36
+					o13 := 40 * r35
+					if r34 != 0 {
+						r37 := *(*float32)(unsafe.Add(p0, o13+25152))
+						r12 = r37
+						r38 := *(*float32)(unsafe.Add(p0, o13+25156))
+						r14 = r38
+						r39 := *(*float32)(unsafe.Add(p0, o13+25160))
+						r16 = r39
+						r40 := *(*float32)(unsafe.Add(p0, o13+25164))
+						r18 = r40
+						r41 := *(*float32)(unsafe.Add(p0, o13+25168))
+						r20 = r41
+						r42 := *(*float32)(unsafe.Add(p0, o13+25172))
+						r22 = r42
+						r43 := *(*float32)(unsafe.Add(p0, o13+25176))
+						r24 = r43
+						r44 := *(*float32)(unsafe.Add(p0, o13+25180))
+						r26 = r44
+						r45 := *(*float32)(unsafe.Add(p0, o13+25184))
+						r28 = r45
+						r46 := *(*float32)(unsafe.Add(p0, o13+25188))
+						r30 = r46
+					}
+					o23 := 1568 * i10
+					for i47 := range int64(65) {
+						o24 := o23 + 24*i47
+						r48 := *(*float32)(unsafe.Add(p0, o24+64))
+						r49 := *(*float32)(unsafe.Add(p0, o24+68))
+						o29 := o28 + 12*i47
+						r50 := *(*float32)(unsafe.Add(p1, o29))
+						r12 = float32(r50*r48) + r12
+						r14 = float32(r50*r49) + r14
+						r51 := *(*float32)(unsafe.Add(p1, o29+3136))
+						r16 = float32(r51*r48) + r16
+						r18 = float32(r51*r49) + r18
+						r52 := *(*float32)(unsafe.Add(p1, o29+6272))
+						r20 = float32(r52*r48) + r20
+						r22 = float32(r52*r49) + r22
+						r53 := *(*float32)(unsafe.Add(p1, o29+9408))
+						r24 = float32(r53*r48) + r24
+						r26 = float32(r53*r49) + r26
+						r54 := *(*float32)(unsafe.Add(p1, o29+12544))
+						r28 = float32(r54*r48) + r28
+						r30 = float32(r54*r49) + r30
+						r55 := *(*float32)(unsafe.Add(p0, o24+72))
+						r56 := *(*float32)(unsafe.Add(p0, o24+76))
+						r57 := *(*float32)(unsafe.Add(p1, o29+4))
+						r12 = float32(r57*r55) + r12
+						r14 = float32(r57*r56) + r14
+						r58 := *(*float32)(unsafe.Add(p1, o29+3140))
+						r16 = float32(r58*r55) + r16
+						r18 = float32(r58*r56) + r18
+						r59 := *(*float32)(unsafe.Add(p1, o29+6276))
+						r20 = float32(r59*r55) + r20
+						r22 = float32(r59*r56) + r22
+						r60 := *(*float32)(unsafe.Add(p1, o29+9412))
+						r24 = float32(r60*r55) + r24
+						r26 = float32(r60*r56) + r26
+						r61 := *(*float32)(unsafe.Add(p1, o29+12548))
+						r28 = float32(r61*r55) + r28
+						r30 = float32(r61*r56) + r30
+						r62 := *(*float32)(unsafe.Add(p0, o24+80))
+						r63 := *(*float32)(unsafe.Add(p0, o24+84))
+						r64 := *(*float32)(unsafe.Add(p1, o29+8))
+						r12 = float32(r64*r62) + r12
+						r14 = float32(r64*r63) + r14
+						r65 := *(*float32)(unsafe.Add(p1, o29+3144))
+						r16 = float32(r65*r62) + r16
+						r18 = float32(r65*r63) + r18
+						r66 := *(*float32)(unsafe.Add(p1, o29+6280))
+						r20 = float32(r66*r62) + r20
+						r22 = float32(r66*r63) + r22
+						r67 := *(*float32)(unsafe.Add(p1, o29+9416))
+						r24 = float32(r67*r62) + r24
+						r26 = float32(r67*r63) + r26
+						r68 := *(*float32)(unsafe.Add(p1, o29+12552))
+						r28 = float32(r68*r62) + r28
+						r30 = float32(r68*r63) + r30
+					}
+					r69 := *(*float32)(unsafe.Add(p0, o23+1624))
+					r70 := *(*float32)(unsafe.Add(p0, o23+1628))
+					r71 := *(*float32)(unsafe.Add(p1, o28+780))
+					r12 = float32(r71*r69) + r12
+					r14 = float32(r71*r70) + r14
+					r72 := *(*float32)(unsafe.Add(p1, o28+3916))
+					r16 = float32(r72*r69) + r16
+					r18 = float32(r72*r70) + r18
+					r73 := *(*float32)(unsafe.Add(p1, o28+7052))
+					r20 = float32(r73*r69) + r20
+					r22 = float32(r73*r70) + r22
+					r74 := *(*float32)(unsafe.Add(p1, o28+10188))
+					r24 = float32(r74*r69) + r24
+					r26 = float32(r74*r70) + r26
+					r75 := *(*float32)(unsafe.Add(p1, o28+13324))
+					r28 = float32(r75*r69) + r28
+					r30 = float32(r75*r70) + r30
+					if r79 != 0 {
+						*(*float32)(unsafe.Add(p0, o13+25152)) = r12
+						*(*float32)(unsafe.Add(p0, o13+25156)) = r14
+						*(*float32)(unsafe.Add(p0, o13+25160)) = r16
+						*(*float32)(unsafe.Add(p0, o13+25164)) = r18
+						*(*float32)(unsafe.Add(p0, o13+25168)) = r20
+						*(*float32)(unsafe.Add(p0, o13+25172)) = r22
+						*(*float32)(unsafe.Add(p0, o13+25176)) = r24
+						*(*float32)(unsafe.Add(p0, o13+25180)) = r26
+						*(*float32)(unsafe.Add(p0, o13+25184)) = r28
+						*(*float32)(unsafe.Add(p0, o13+25188)) = r30
+					}
+					o103 := o1 + 8*i10
+					o106 := o105 + 8*i10
+					if r77 != 0 {
+						r80 := *(*float32)(unsafe.Add(p3, o103))
+						r81 := r12 + r80
+						r83bits := math.Float32bits(r81)
+						if c11 > r81 {
+							r83bits = math.Float32bits(c11)
+						}
+						r83 := math.Float32frombits(r83bits)
+						*(*float32)(unsafe.Add(p4, o106)) = r83
+						r84 := *(*float32)(unsafe.Add(p3, o103+4))
+						r85 := r14 + r84
+						r86bits := math.Float32bits(r85)
+						if c11 > r85 {
+							r86bits = math.Float32bits(c11)
+						}
+						r86 := math.Float32frombits(r86bits)
+						*(*float32)(unsafe.Add(p4, o106+4)) = r86
+						r87 := *(*float32)(unsafe.Add(p3, o103))
+						r88 := r16 + r87
+						r90bits := math.Float32bits(r88)
+						if c11 > r88 {
+							r90bits = math.Float32bits(c11)
+						}
+						r90 := math.Float32frombits(r90bits)
+						*(*float32)(unsafe.Add(p4, o106+512)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o103+4))
+						r92 := r18 + r91
+						r93bits := math.Float32bits(r92)
+						if c11 > r92 {
+							r93bits = math.Float32bits(c11)
+						}
+						r93 := math.Float32frombits(r93bits)
+						*(*float32)(unsafe.Add(p4, o106+516)) = r93
+						r94 := *(*float32)(unsafe.Add(p3, o103))
+						r95 := r20 + r94
+						r97bits := math.Float32bits(r95)
+						if c11 > r95 {
+							r97bits = math.Float32bits(c11)
+						}
+						r97 := math.Float32frombits(r97bits)
+						*(*float32)(unsafe.Add(p4, o106+1024)) = r97
+						r98 := *(*float32)(unsafe.Add(p3, o103+4))
+						r99 := r22 + r98
+						r100bits := math.Float32bits(r99)
+						if c11 > r99 {
+							r100bits = math.Float32bits(c11)
+						}
+						r100 := math.Float32frombits(r100bits)
+						*(*float32)(unsafe.Add(p4, o106+1028)) = r100
+						r101 := *(*float32)(unsafe.Add(p3, o103))
+						r102 := r24 + r101
+						r104bits := math.Float32bits(r102)
+						if c11 > r102 {
+							r104bits = math.Float32bits(c11)
+						}
+						r104 := math.Float32frombits(r104bits)
+						*(*float32)(unsafe.Add(p4, o106+1536)) = r104
+						r105 := *(*float32)(unsafe.Add(p3, o103+4))
+						r106 := r26 + r105
+						r107bits := math.Float32bits(r106)
+						if c11 > r106 {
+							r107bits = math.Float32bits(c11)
+						}
+						r107 := math.Float32frombits(r107bits)
+						*(*float32)(unsafe.Add(p4, o106+1540)) = r107
+						r108 := *(*float32)(unsafe.Add(p3, o103))
+						r109 := r28 + r108
+						r111bits := math.Float32bits(r109)
+						if c11 > r109 {
+							r111bits = math.Float32bits(c11)
+						}
+						r111 := math.Float32frombits(r111bits)
+						*(*float32)(unsafe.Add(p4, o106+2048)) = r111
+						r112 := *(*float32)(unsafe.Add(p3, o103+4))
+						r113 := r30 + r112
+						r114bits := math.Float32bits(r113)
+						if c11 > r113 {
+							r114bits = math.Float32bits(c11)
+						}
+						r114 := math.Float32frombits(r114bits)
+						*(*float32)(unsafe.Add(p4, o106+2052)) = r114
+					}
+				}
 			}
-			o139 := o1 + 8*i92
-			r126 := *(*float32)(unsafe.Add(p3, o139))
-			r127 := r94 + r126
-			r129bits := math.Float32bits(r127)
-			if c8 > r127 {
-				r129bits = math.Float32bits(c8)
+			r130 := i2 * c32
+			r131 := c3 + r130
+			r162 := int64(0)
+			if r131 == c76 {
+				r162 = 1
 			}
-			r129 := math.Float32frombits(r129bits)
-			*(*float32)(unsafe.Add(p4, o139+64000)) = r129
-			r130 := *(*float32)(unsafe.Add(p3, o139+4))
-			r131 := r96 + r130
-			r132bits := math.Float32bits(r131)
-			if c8 > r131 {
-				r132bits = math.Float32bits(c8)
+			r164 := r162 ^ c36
+			for i115 := range int64(16) {
+				r117 := c11
+				r119 := c11
+				r121 := c11
+				r123 := c11
+				r125 := c11
+				r127 := c11
+				r132 := r4
+				r4 = r4 + c36
+				o152 := 40 * r132
+				if r131 != 0 {
+					r134 := *(*float32)(unsafe.Add(p0, o152+25152))
+					r117 = r134
+					r135 := *(*float32)(unsafe.Add(p0, o152+25156))
+					r119 = r135
+					r136 := *(*float32)(unsafe.Add(p0, o152+25160))
+					r121 = r136
+					r137 := *(*float32)(unsafe.Add(p0, o152+25164))
+					r123 = r137
+					r138 := *(*float32)(unsafe.Add(p0, o152+25168))
+					r125 = r138
+					r139 := *(*float32)(unsafe.Add(p0, o152+25172))
+					r127 = r139
+				}
+				o158 := 1568 * i115
+				for i140 := range int64(49) {
+					o159 := o158 + 32*i140
+					r141 := *(*float32)(unsafe.Add(p0, o159+64))
+					r142 := *(*float32)(unsafe.Add(p0, o159+68))
+					o163 := o27 + 16*i140
+					r143 := *(*float32)(unsafe.Add(p1, o163+392000))
+					r117 = float32(r143*r141) + r117
+					r119 = float32(r143*r142) + r119
+					r144 := *(*float32)(unsafe.Add(p1, o163+395136))
+					r121 = float32(r144*r141) + r121
+					r123 = float32(r144*r142) + r123
+					r145 := *(*float32)(unsafe.Add(p1, o163+398272))
+					r125 = float32(r145*r141) + r125
+					r127 = float32(r145*r142) + r127
+					r146 := *(*float32)(unsafe.Add(p0, o159+72))
+					r147 := *(*float32)(unsafe.Add(p0, o159+76))
+					r148 := *(*float32)(unsafe.Add(p1, o163+392004))
+					r117 = float32(r148*r146) + r117
+					r119 = float32(r148*r147) + r119
+					r149 := *(*float32)(unsafe.Add(p1, o163+395140))
+					r121 = float32(r149*r146) + r121
+					r123 = float32(r149*r147) + r123
+					r150 := *(*float32)(unsafe.Add(p1, o163+398276))
+					r125 = float32(r150*r146) + r125
+					r127 = float32(r150*r147) + r127
+					r151 := *(*float32)(unsafe.Add(p0, o159+80))
+					r152 := *(*float32)(unsafe.Add(p0, o159+84))
+					r153 := *(*float32)(unsafe.Add(p1, o163+392008))
+					r117 = float32(r153*r151) + r117
+					r119 = float32(r153*r152) + r119
+					r154 := *(*float32)(unsafe.Add(p1, o163+395144))
+					r121 = float32(r154*r151) + r121
+					r123 = float32(r154*r152) + r123
+					r155 := *(*float32)(unsafe.Add(p1, o163+398280))
+					r125 = float32(r155*r151) + r125
+					r127 = float32(r155*r152) + r127
+					r156 := *(*float32)(unsafe.Add(p0, o159+88))
+					r157 := *(*float32)(unsafe.Add(p0, o159+92))
+					r158 := *(*float32)(unsafe.Add(p1, o163+392012))
+					r117 = float32(r158*r156) + r117
+					r119 = float32(r158*r157) + r119
+					r159 := *(*float32)(unsafe.Add(p1, o163+395148))
+					r121 = float32(r159*r156) + r121
+					r123 = float32(r159*r157) + r123
+					r160 := *(*float32)(unsafe.Add(p1, o163+398284))
+					r125 = float32(r160*r156) + r125
+					r127 = float32(r160*r157) + r127
+				}
+				if r164 != 0 {
+					*(*float32)(unsafe.Add(p0, o152+25152)) = r117
+					*(*float32)(unsafe.Add(p0, o152+25156)) = r119
+					*(*float32)(unsafe.Add(p0, o152+25160)) = r121
+					*(*float32)(unsafe.Add(p0, o152+25164)) = r123
+					*(*float32)(unsafe.Add(p0, o152+25168)) = r125
+					*(*float32)(unsafe.Add(p0, o152+25172)) = r127
+				}
+				o205 := o1 + 8*i115
+				if r162 != 0 {
+					r165 := *(*float32)(unsafe.Add(p3, o205))
+					r166 := r117 + r165
+					r168bits := math.Float32bits(r166)
+					if c11 > r166 {
+						r168bits = math.Float32bits(c11)
+					}
+					r168 := math.Float32frombits(r168bits)
+					*(*float32)(unsafe.Add(p4, o205+64000)) = r168
+					r169 := *(*float32)(unsafe.Add(p3, o205+4))
+					r170 := r119 + r169
+					r171bits := math.Float32bits(r170)
+					if c11 > r170 {
+						r171bits = math.Float32bits(c11)
+					}
+					r171 := math.Float32frombits(r171bits)
+					*(*float32)(unsafe.Add(p4, o205+64004)) = r171
+					r172 := *(*float32)(unsafe.Add(p3, o205))
+					r173 := r121 + r172
+					r175bits := math.Float32bits(r173)
+					if c11 > r173 {
+						r175bits = math.Float32bits(c11)
+					}
+					r175 := math.Float32frombits(r175bits)
+					*(*float32)(unsafe.Add(p4, o205+64512)) = r175
+					r176 := *(*float32)(unsafe.Add(p3, o205+4))
+					r177 := r123 + r176
+					r178bits := math.Float32bits(r177)
+					if c11 > r177 {
+						r178bits = math.Float32bits(c11)
+					}
+					r178 := math.Float32frombits(r178bits)
+					*(*float32)(unsafe.Add(p4, o205+64516)) = r178
+					r179 := *(*float32)(unsafe.Add(p3, o205))
+					r180 := r125 + r179
+					r182bits := math.Float32bits(r180)
+					if c11 > r180 {
+						r182bits = math.Float32bits(c11)
+					}
+					r182 := math.Float32frombits(r182bits)
+					*(*float32)(unsafe.Add(p4, o205+65024)) = r182
+					r183 := *(*float32)(unsafe.Add(p3, o205+4))
+					r184 := r127 + r183
+					r185bits := math.Float32bits(r184)
+					if c11 > r184 {
+						r185bits = math.Float32bits(c11)
+					}
+					r185 := math.Float32frombits(r185bits)
+					*(*float32)(unsafe.Add(p4, o205+65028)) = r185
+				}
 			}
-			r132 := math.Float32frombits(r132bits)
-			*(*float32)(unsafe.Add(p4, o139+64004)) = r132
-			r133 := *(*float32)(unsafe.Add(p3, o139))
-			r134 := r98 + r133
-			r136bits := math.Float32bits(r134)
-			if c8 > r134 {
-				r136bits = math.Float32bits(c8)
-			}
-			r136 := math.Float32frombits(r136bits)
-			*(*float32)(unsafe.Add(p4, o139+64512)) = r136
-			r137 := *(*float32)(unsafe.Add(p3, o139+4))
-			r138 := r100 + r137
-			r139bits := math.Float32bits(r138)
-			if c8 > r138 {
-				r139bits = math.Float32bits(c8)
-			}
-			r139 := math.Float32frombits(r139bits)
-			*(*float32)(unsafe.Add(p4, o139+64516)) = r139
-			r140 := *(*float32)(unsafe.Add(p3, o139))
-			r141 := r102 + r140
-			r143bits := math.Float32bits(r141)
-			if c8 > r141 {
-				r143bits = math.Float32bits(c8)
-			}
-			r143 := math.Float32frombits(r143bits)
-			*(*float32)(unsafe.Add(p4, o139+65024)) = r143
-			r144 := *(*float32)(unsafe.Add(p3, o139+4))
-			r145 := r104 + r144
-			r146bits := math.Float32bits(r145)
-			if c8 > r145 {
-				r146bits = math.Float32bits(c8)
-			}
-			r146 := math.Float32frombits(r146bits)
-			*(*float32)(unsafe.Add(p4, o139+65028)) = r146
 		}
 	}
 	return 0
@@ -6162,478 +5842,235 @@ func go_Predict_model_24_2(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c2 := int64(2)
-	c7 := int64(1)
-	c14 := int64(25)
-	c15 := int64(7)
-	c22 := float32(0)
-	c98 := int64(3)
+	c4 := int64(25)
+	c5 := int64(7)
+	c12 := float32(0)
+	c88 := int64(3)
 	for tile := int64(first); tile < int64(last); tile++ {
-		r3 := int64(0)
-		if c2 != 0 {
-			r3 = tile / c2
+		r6 := tile * c5
+		r7 := c4 - r6
+		r9 := c5
+		if r7 < c5 {
+			r9 = r7
 		}
-		r5 := r3 * c2
-		r6 := tile - r5
-		r9 := r6 * c7
-		r10 := c7 - r9
-		r12 := c7
-		if r10 < c7 {
-			r12 = r10
-		}
-		r16 := r3 * c15
-		r17 := c14 - r16
-		r19 := c15
-		if r17 < c15 {
-			r19 = r17
-		}
-		o1 := 32 * r6
-		o9 := 17920 * r3
-		o105 := 1400 * r3
-		o106 := o105 + 32*r6
-		r99 := int64(0)
-		if r3 == c98 {
-			r99 = 1
-		}
-		for i13 := range r12 {
-			o2 := o1 + 32*i13
-			o107 := o106 + 32*i13
-			for i20 := range r19 {
-				o10 := o9 + 2560*i20
-				o108 := o107 + 200*i20
-				for i21 := range int64(4) {
-					r23 := c22
-					r25 := c22
-					r27 := c22
-					r29 := c22
-					r31 := c22
-					r33 := c22
-					r35 := c22
-					r37 := c22
-					r39 := c22
-					r41 := c22
-					o3 := o2 + 8*i21
-					for i42 := range int64(42) {
-						o4 := o3 + 120*i42
-						r43 := *(*float32)(unsafe.Add(p2, o4))
-						r44 := *(*float32)(unsafe.Add(p2, o4+4))
-						o11 := o10 + 12*i42
-						r45 := *(*float32)(unsafe.Add(p1, o11))
-						r23 = float32(r45*r43) + r23
-						r25 = float32(r45*r44) + r25
-						r46 := *(*float32)(unsafe.Add(p1, o11+512))
-						r27 = float32(r46*r43) + r27
-						r29 = float32(r46*r44) + r29
-						r47 := *(*float32)(unsafe.Add(p1, o11+1024))
-						r31 = float32(r47*r43) + r31
-						r33 = float32(r47*r44) + r33
-						r48 := *(*float32)(unsafe.Add(p1, o11+1536))
-						r35 = float32(r48*r43) + r35
-						r37 = float32(r48*r44) + r37
-						r49 := *(*float32)(unsafe.Add(p1, o11+2048))
-						r39 = float32(r49*r43) + r39
-						r41 = float32(r49*r44) + r41
-						r50 := *(*float32)(unsafe.Add(p2, o4+40))
-						r51 := *(*float32)(unsafe.Add(p2, o4+44))
-						r52 := *(*float32)(unsafe.Add(p1, o11+4))
-						r23 = float32(r52*r50) + r23
-						r25 = float32(r52*r51) + r25
-						r53 := *(*float32)(unsafe.Add(p1, o11+516))
-						r27 = float32(r53*r50) + r27
-						r29 = float32(r53*r51) + r29
-						r54 := *(*float32)(unsafe.Add(p1, o11+1028))
-						r31 = float32(r54*r50) + r31
-						r33 = float32(r54*r51) + r33
-						r55 := *(*float32)(unsafe.Add(p1, o11+1540))
-						r35 = float32(r55*r50) + r35
-						r37 = float32(r55*r51) + r37
-						r56 := *(*float32)(unsafe.Add(p1, o11+2052))
-						r39 = float32(r56*r50) + r39
-						r41 = float32(r56*r51) + r41
-						r57 := *(*float32)(unsafe.Add(p2, o4+80))
-						r58 := *(*float32)(unsafe.Add(p2, o4+84))
-						r59 := *(*float32)(unsafe.Add(p1, o11+8))
-						r23 = float32(r59*r57) + r23
-						r25 = float32(r59*r58) + r25
-						r60 := *(*float32)(unsafe.Add(p1, o11+520))
-						r27 = float32(r60*r57) + r27
-						r29 = float32(r60*r58) + r29
-						r61 := *(*float32)(unsafe.Add(p1, o11+1032))
-						r31 = float32(r61*r57) + r31
-						r33 = float32(r61*r58) + r33
-						r62 := *(*float32)(unsafe.Add(p1, o11+1544))
-						r35 = float32(r62*r57) + r35
-						r37 = float32(r62*r58) + r37
-						r63 := *(*float32)(unsafe.Add(p1, o11+2056))
-						r39 = float32(r63*r57) + r39
-						r41 = float32(r63*r58) + r41
-					}
-					r64 := *(*float32)(unsafe.Add(p2, o3+5040))
-					r65 := *(*float32)(unsafe.Add(p2, o3+5044))
-					r66 := *(*float32)(unsafe.Add(p1, o10+504))
-					r23 = float32(r66*r64) + r23
-					r25 = float32(r66*r65) + r25
-					r67 := *(*float32)(unsafe.Add(p1, o10+1016))
-					r27 = float32(r67*r64) + r27
-					r29 = float32(r67*r65) + r29
-					r68 := *(*float32)(unsafe.Add(p1, o10+1528))
-					r31 = float32(r68*r64) + r31
-					r33 = float32(r68*r65) + r33
-					r69 := *(*float32)(unsafe.Add(p1, o10+2040))
-					r35 = float32(r69*r64) + r35
-					r37 = float32(r69*r65) + r37
-					r70 := *(*float32)(unsafe.Add(p1, o10+2552))
-					r39 = float32(r70*r64) + r39
-					r41 = float32(r70*r65) + r41
-					r71 := *(*float32)(unsafe.Add(p2, o3+5080))
-					r72 := *(*float32)(unsafe.Add(p2, o3+5084))
-					r73 := *(*float32)(unsafe.Add(p1, o10+508))
-					r23 = float32(r73*r71) + r23
-					r25 = float32(r73*r72) + r25
-					r74 := *(*float32)(unsafe.Add(p1, o10+1020))
-					r27 = float32(r74*r71) + r27
-					r29 = float32(r74*r72) + r29
-					r75 := *(*float32)(unsafe.Add(p1, o10+1532))
-					r31 = float32(r75*r71) + r31
-					r33 = float32(r75*r72) + r33
-					r76 := *(*float32)(unsafe.Add(p1, o10+2044))
-					r35 = float32(r76*r71) + r35
-					r37 = float32(r76*r72) + r37
-					r77 := *(*float32)(unsafe.Add(p1, o10+2556))
-					r39 = float32(r77*r71) + r39
-					r41 = float32(r77*r72) + r41
-					r78 := *(*float32)(unsafe.Add(p3, o3))
-					r79 := r23 + r78
-					o109 := o108 + 8*i21
-					*(*float32)(unsafe.Add(p4, o109)) = r79
-					r80 := *(*float32)(unsafe.Add(p3, o3+4))
-					r81 := r25 + r80
-					*(*float32)(unsafe.Add(p4, o109+4)) = r81
-					r82 := *(*float32)(unsafe.Add(p3, o3))
-					r83 := r27 + r82
-					*(*float32)(unsafe.Add(p4, o109+40)) = r83
-					r84 := *(*float32)(unsafe.Add(p3, o3+4))
-					r85 := r29 + r84
-					*(*float32)(unsafe.Add(p4, o109+44)) = r85
-					r86 := *(*float32)(unsafe.Add(p3, o3))
-					r87 := r31 + r86
-					*(*float32)(unsafe.Add(p4, o109+80)) = r87
-					r88 := *(*float32)(unsafe.Add(p3, o3+4))
-					r89 := r33 + r88
-					*(*float32)(unsafe.Add(p4, o109+84)) = r89
-					r90 := *(*float32)(unsafe.Add(p3, o3))
-					r91 := r35 + r90
-					*(*float32)(unsafe.Add(p4, o109+120)) = r91
-					r92 := *(*float32)(unsafe.Add(p3, o3+4))
-					r93 := r37 + r92
-					*(*float32)(unsafe.Add(p4, o109+124)) = r93
-					r94 := *(*float32)(unsafe.Add(p3, o3))
-					r95 := r39 + r94
-					*(*float32)(unsafe.Add(p4, o109+160)) = r95
-					r96 := *(*float32)(unsafe.Add(p3, o3+4))
-					r97 := r41 + r96
-					*(*float32)(unsafe.Add(p4, o109+164)) = r97
+		o5 := 17920 * tile
+		o83 := 1400 * tile
+		for i10 := range r9 {
+			o6 := o5 + 2560*i10
+			o84 := o83 + 200*i10
+			for i11 := range int64(5) {
+				r13 := c12
+				r15 := c12
+				r17 := c12
+				r19 := c12
+				r21 := c12
+				r23 := c12
+				r25 := c12
+				r27 := c12
+				r29 := c12
+				r31 := c12
+				o1 := 8 * i11
+				for i32 := range int64(42) {
+					o2 := o1 + 120*i32
+					r33 := *(*float32)(unsafe.Add(p2, o2))
+					r34 := *(*float32)(unsafe.Add(p2, o2+4))
+					o7 := o6 + 12*i32
+					r35 := *(*float32)(unsafe.Add(p1, o7))
+					r13 = float32(r35*r33) + r13
+					r15 = float32(r35*r34) + r15
+					r36 := *(*float32)(unsafe.Add(p1, o7+512))
+					r17 = float32(r36*r33) + r17
+					r19 = float32(r36*r34) + r19
+					r37 := *(*float32)(unsafe.Add(p1, o7+1024))
+					r21 = float32(r37*r33) + r21
+					r23 = float32(r37*r34) + r23
+					r38 := *(*float32)(unsafe.Add(p1, o7+1536))
+					r25 = float32(r38*r33) + r25
+					r27 = float32(r38*r34) + r27
+					r39 := *(*float32)(unsafe.Add(p1, o7+2048))
+					r29 = float32(r39*r33) + r29
+					r31 = float32(r39*r34) + r31
+					r40 := *(*float32)(unsafe.Add(p2, o2+40))
+					r41 := *(*float32)(unsafe.Add(p2, o2+44))
+					r42 := *(*float32)(unsafe.Add(p1, o7+4))
+					r13 = float32(r42*r40) + r13
+					r15 = float32(r42*r41) + r15
+					r43 := *(*float32)(unsafe.Add(p1, o7+516))
+					r17 = float32(r43*r40) + r17
+					r19 = float32(r43*r41) + r19
+					r44 := *(*float32)(unsafe.Add(p1, o7+1028))
+					r21 = float32(r44*r40) + r21
+					r23 = float32(r44*r41) + r23
+					r45 := *(*float32)(unsafe.Add(p1, o7+1540))
+					r25 = float32(r45*r40) + r25
+					r27 = float32(r45*r41) + r27
+					r46 := *(*float32)(unsafe.Add(p1, o7+2052))
+					r29 = float32(r46*r40) + r29
+					r31 = float32(r46*r41) + r31
+					r47 := *(*float32)(unsafe.Add(p2, o2+80))
+					r48 := *(*float32)(unsafe.Add(p2, o2+84))
+					r49 := *(*float32)(unsafe.Add(p1, o7+8))
+					r13 = float32(r49*r47) + r13
+					r15 = float32(r49*r48) + r15
+					r50 := *(*float32)(unsafe.Add(p1, o7+520))
+					r17 = float32(r50*r47) + r17
+					r19 = float32(r50*r48) + r19
+					r51 := *(*float32)(unsafe.Add(p1, o7+1032))
+					r21 = float32(r51*r47) + r21
+					r23 = float32(r51*r48) + r23
+					r52 := *(*float32)(unsafe.Add(p1, o7+1544))
+					r25 = float32(r52*r47) + r25
+					r27 = float32(r52*r48) + r27
+					r53 := *(*float32)(unsafe.Add(p1, o7+2056))
+					r29 = float32(r53*r47) + r29
+					r31 = float32(r53*r48) + r31
 				}
-			}
-			if r99 != 0 {
-				for i100 := range int64(4) {
-					r102 := c22
-					r104 := c22
-					r106 := c22
-					r108 := c22
-					r110 := c22
-					r112 := c22
-					o184 := o2 + 8*i100
-					for i113 := range int64(32) {
-						o185 := o184 + 160*i113
-						r114 := *(*float32)(unsafe.Add(p2, o185))
-						r115 := *(*float32)(unsafe.Add(p2, o185+4))
-						o190 := 16 * i113
-						r116 := *(*float32)(unsafe.Add(p1, o190+64000))
-						r102 = float32(r116*r114) + r102
-						r104 = float32(r116*r115) + r104
-						r117 := *(*float32)(unsafe.Add(p1, o190+64512))
-						r106 = float32(r117*r114) + r106
-						r108 = float32(r117*r115) + r108
-						r118 := *(*float32)(unsafe.Add(p1, o190+65024))
-						r110 = float32(r118*r114) + r110
-						r112 = float32(r118*r115) + r112
-						r119 := *(*float32)(unsafe.Add(p2, o185+40))
-						r120 := *(*float32)(unsafe.Add(p2, o185+44))
-						r121 := *(*float32)(unsafe.Add(p1, o190+64004))
-						r102 = float32(r121*r119) + r102
-						r104 = float32(r121*r120) + r104
-						r122 := *(*float32)(unsafe.Add(p1, o190+64516))
-						r106 = float32(r122*r119) + r106
-						r108 = float32(r122*r120) + r108
-						r123 := *(*float32)(unsafe.Add(p1, o190+65028))
-						r110 = float32(r123*r119) + r110
-						r112 = float32(r123*r120) + r112
-						r124 := *(*float32)(unsafe.Add(p2, o185+80))
-						r125 := *(*float32)(unsafe.Add(p2, o185+84))
-						r126 := *(*float32)(unsafe.Add(p1, o190+64008))
-						r102 = float32(r126*r124) + r102
-						r104 = float32(r126*r125) + r104
-						r127 := *(*float32)(unsafe.Add(p1, o190+64520))
-						r106 = float32(r127*r124) + r106
-						r108 = float32(r127*r125) + r108
-						r128 := *(*float32)(unsafe.Add(p1, o190+65032))
-						r110 = float32(r128*r124) + r110
-						r112 = float32(r128*r125) + r112
-						r129 := *(*float32)(unsafe.Add(p2, o185+120))
-						r130 := *(*float32)(unsafe.Add(p2, o185+124))
-						r131 := *(*float32)(unsafe.Add(p1, o190+64012))
-						r102 = float32(r131*r129) + r102
-						r104 = float32(r131*r130) + r104
-						r132 := *(*float32)(unsafe.Add(p1, o190+64524))
-						r106 = float32(r132*r129) + r106
-						r108 = float32(r132*r130) + r108
-						r133 := *(*float32)(unsafe.Add(p1, o190+65036))
-						r110 = float32(r133*r129) + r110
-						r112 = float32(r133*r130) + r112
-					}
-					r134 := *(*float32)(unsafe.Add(p3, o184))
-					r135 := r102 + r134
-					*(*float32)(unsafe.Add(p4, o184+5000)) = r135
-					r136 := *(*float32)(unsafe.Add(p3, o184+4))
-					r137 := r104 + r136
-					*(*float32)(unsafe.Add(p4, o184+5004)) = r137
-					r138 := *(*float32)(unsafe.Add(p3, o184))
-					r139 := r106 + r138
-					*(*float32)(unsafe.Add(p4, o184+5040)) = r139
-					r140 := *(*float32)(unsafe.Add(p3, o184+4))
-					r141 := r108 + r140
-					*(*float32)(unsafe.Add(p4, o184+5044)) = r141
-					r142 := *(*float32)(unsafe.Add(p3, o184))
-					r143 := r110 + r142
-					*(*float32)(unsafe.Add(p4, o184+5080)) = r143
-					r144 := *(*float32)(unsafe.Add(p3, o184+4))
-					r145 := r112 + r144
-					*(*float32)(unsafe.Add(p4, o184+5084)) = r145
-				}
+				r54 := *(*float32)(unsafe.Add(p2, o1+5040))
+				r55 := *(*float32)(unsafe.Add(p2, o1+5044))
+				r56 := *(*float32)(unsafe.Add(p1, o6+504))
+				r13 = float32(r56*r54) + r13
+				r15 = float32(r56*r55) + r15
+				r57 := *(*float32)(unsafe.Add(p1, o6+1016))
+				r17 = float32(r57*r54) + r17
+				r19 = float32(r57*r55) + r19
+				r58 := *(*float32)(unsafe.Add(p1, o6+1528))
+				r21 = float32(r58*r54) + r21
+				r23 = float32(r58*r55) + r23
+				r59 := *(*float32)(unsafe.Add(p1, o6+2040))
+				r25 = float32(r59*r54) + r25
+				r27 = float32(r59*r55) + r27
+				r60 := *(*float32)(unsafe.Add(p1, o6+2552))
+				r29 = float32(r60*r54) + r29
+				r31 = float32(r60*r55) + r31
+				r61 := *(*float32)(unsafe.Add(p2, o1+5080))
+				r62 := *(*float32)(unsafe.Add(p2, o1+5084))
+				r63 := *(*float32)(unsafe.Add(p1, o6+508))
+				r13 = float32(r63*r61) + r13
+				r15 = float32(r63*r62) + r15
+				r64 := *(*float32)(unsafe.Add(p1, o6+1020))
+				r17 = float32(r64*r61) + r17
+				r19 = float32(r64*r62) + r19
+				r65 := *(*float32)(unsafe.Add(p1, o6+1532))
+				r21 = float32(r65*r61) + r21
+				r23 = float32(r65*r62) + r23
+				r66 := *(*float32)(unsafe.Add(p1, o6+2044))
+				r25 = float32(r66*r61) + r25
+				r27 = float32(r66*r62) + r27
+				r67 := *(*float32)(unsafe.Add(p1, o6+2556))
+				r29 = float32(r67*r61) + r29
+				r31 = float32(r67*r62) + r31
+				r68 := *(*float32)(unsafe.Add(p3, o1))
+				r69 := r13 + r68
+				o85 := o84 + 8*i11
+				*(*float32)(unsafe.Add(p4, o85)) = r69
+				r70 := *(*float32)(unsafe.Add(p3, o1+4))
+				r71 := r15 + r70
+				*(*float32)(unsafe.Add(p4, o85+4)) = r71
+				r72 := *(*float32)(unsafe.Add(p3, o1))
+				r73 := r17 + r72
+				*(*float32)(unsafe.Add(p4, o85+40)) = r73
+				r74 := *(*float32)(unsafe.Add(p3, o1+4))
+				r75 := r19 + r74
+				*(*float32)(unsafe.Add(p4, o85+44)) = r75
+				r76 := *(*float32)(unsafe.Add(p3, o1))
+				r77 := r21 + r76
+				*(*float32)(unsafe.Add(p4, o85+80)) = r77
+				r78 := *(*float32)(unsafe.Add(p3, o1+4))
+				r79 := r23 + r78
+				*(*float32)(unsafe.Add(p4, o85+84)) = r79
+				r80 := *(*float32)(unsafe.Add(p3, o1))
+				r81 := r25 + r80
+				*(*float32)(unsafe.Add(p4, o85+120)) = r81
+				r82 := *(*float32)(unsafe.Add(p3, o1+4))
+				r83 := r27 + r82
+				*(*float32)(unsafe.Add(p4, o85+124)) = r83
+				r84 := *(*float32)(unsafe.Add(p3, o1))
+				r85 := r29 + r84
+				*(*float32)(unsafe.Add(p4, o85+160)) = r85
+				r86 := *(*float32)(unsafe.Add(p3, o1+4))
+				r87 := r31 + r86
+				*(*float32)(unsafe.Add(p4, o85+164)) = r87
 			}
 		}
-		r147 := int64(0)
-		if r6 == c7 {
-			r147 = 1
+		r89 := int64(0)
+		if tile == c88 {
+			r89 = 1
 		}
-		r150 := r3 * c15
-		r151 := c14 - r150
-		r153 := c15
-		if r151 < c15 {
-			r153 = r151
-		}
-		r232 := int64(0)
-		if r3 == c98 {
-			r232 = 1
-		}
-		if r147 != 0 {
-			for i154 := range r153 {
-				r156 := c22
-				r158 := c22
-				r160 := c22
-				r162 := c22
-				r164 := c22
-				r166 := c22
-				r168 := c22
-				r170 := c22
-				r172 := c22
-				r174 := c22
-				o265 := o9 + 2560*i154
-				for i175 := range int64(42) {
-					o262 := 120 * i175
-					r176 := *(*float32)(unsafe.Add(p2, o262+32))
-					r177 := *(*float32)(unsafe.Add(p2, o262+36))
-					o266 := o265 + 12*i175
-					r178 := *(*float32)(unsafe.Add(p1, o266))
-					r156 = float32(r178*r176) + r156
-					r158 = float32(r178*r177) + r158
-					r179 := *(*float32)(unsafe.Add(p1, o266+512))
-					r160 = float32(r179*r176) + r160
-					r162 = float32(r179*r177) + r162
-					r180 := *(*float32)(unsafe.Add(p1, o266+1024))
-					r164 = float32(r180*r176) + r164
-					r166 = float32(r180*r177) + r166
-					r181 := *(*float32)(unsafe.Add(p1, o266+1536))
-					r168 = float32(r181*r176) + r168
-					r170 = float32(r181*r177) + r170
-					r182 := *(*float32)(unsafe.Add(p1, o266+2048))
-					r172 = float32(r182*r176) + r172
-					r174 = float32(r182*r177) + r174
-					r183 := *(*float32)(unsafe.Add(p2, o262+72))
-					r184 := *(*float32)(unsafe.Add(p2, o262+76))
-					r185 := *(*float32)(unsafe.Add(p1, o266+4))
-					r156 = float32(r185*r183) + r156
-					r158 = float32(r185*r184) + r158
-					r186 := *(*float32)(unsafe.Add(p1, o266+516))
-					r160 = float32(r186*r183) + r160
-					r162 = float32(r186*r184) + r162
-					r187 := *(*float32)(unsafe.Add(p1, o266+1028))
-					r164 = float32(r187*r183) + r164
-					r166 = float32(r187*r184) + r166
-					r188 := *(*float32)(unsafe.Add(p1, o266+1540))
-					r168 = float32(r188*r183) + r168
-					r170 = float32(r188*r184) + r170
-					r189 := *(*float32)(unsafe.Add(p1, o266+2052))
-					r172 = float32(r189*r183) + r172
-					r174 = float32(r189*r184) + r174
-					r190 := *(*float32)(unsafe.Add(p2, o262+112))
-					r191 := *(*float32)(unsafe.Add(p2, o262+116))
-					r192 := *(*float32)(unsafe.Add(p1, o266+8))
-					r156 = float32(r192*r190) + r156
-					r158 = float32(r192*r191) + r158
-					r193 := *(*float32)(unsafe.Add(p1, o266+520))
-					r160 = float32(r193*r190) + r160
-					r162 = float32(r193*r191) + r162
-					r194 := *(*float32)(unsafe.Add(p1, o266+1032))
-					r164 = float32(r194*r190) + r164
-					r166 = float32(r194*r191) + r166
-					r195 := *(*float32)(unsafe.Add(p1, o266+1544))
-					r168 = float32(r195*r190) + r168
-					r170 = float32(r195*r191) + r170
-					r196 := *(*float32)(unsafe.Add(p1, o266+2056))
-					r172 = float32(r196*r190) + r172
-					r174 = float32(r196*r191) + r174
+		if r89 != 0 {
+			for i90 := range int64(5) {
+				r92 := c12
+				r94 := c12
+				r96 := c12
+				r98 := c12
+				r100 := c12
+				r102 := c12
+				o122 := 8 * i90
+				for i103 := range int64(32) {
+					o123 := o122 + 160*i103
+					r104 := *(*float32)(unsafe.Add(p2, o123))
+					r105 := *(*float32)(unsafe.Add(p2, o123+4))
+					o126 := 16 * i103
+					r106 := *(*float32)(unsafe.Add(p1, o126+64000))
+					r92 = float32(r106*r104) + r92
+					r94 = float32(r106*r105) + r94
+					r107 := *(*float32)(unsafe.Add(p1, o126+64512))
+					r96 = float32(r107*r104) + r96
+					r98 = float32(r107*r105) + r98
+					r108 := *(*float32)(unsafe.Add(p1, o126+65024))
+					r100 = float32(r108*r104) + r100
+					r102 = float32(r108*r105) + r102
+					r109 := *(*float32)(unsafe.Add(p2, o123+40))
+					r110 := *(*float32)(unsafe.Add(p2, o123+44))
+					r111 := *(*float32)(unsafe.Add(p1, o126+64004))
+					r92 = float32(r111*r109) + r92
+					r94 = float32(r111*r110) + r94
+					r112 := *(*float32)(unsafe.Add(p1, o126+64516))
+					r96 = float32(r112*r109) + r96
+					r98 = float32(r112*r110) + r98
+					r113 := *(*float32)(unsafe.Add(p1, o126+65028))
+					r100 = float32(r113*r109) + r100
+					r102 = float32(r113*r110) + r102
+					r114 := *(*float32)(unsafe.Add(p2, o123+80))
+					r115 := *(*float32)(unsafe.Add(p2, o123+84))
+					r116 := *(*float32)(unsafe.Add(p1, o126+64008))
+					r92 = float32(r116*r114) + r92
+					r94 = float32(r116*r115) + r94
+					r117 := *(*float32)(unsafe.Add(p1, o126+64520))
+					r96 = float32(r117*r114) + r96
+					r98 = float32(r117*r115) + r98
+					r118 := *(*float32)(unsafe.Add(p1, o126+65032))
+					r100 = float32(r118*r114) + r100
+					r102 = float32(r118*r115) + r102
+					r119 := *(*float32)(unsafe.Add(p2, o123+120))
+					r120 := *(*float32)(unsafe.Add(p2, o123+124))
+					r121 := *(*float32)(unsafe.Add(p1, o126+64012))
+					r92 = float32(r121*r119) + r92
+					r94 = float32(r121*r120) + r94
+					r122 := *(*float32)(unsafe.Add(p1, o126+64524))
+					r96 = float32(r122*r119) + r96
+					r98 = float32(r122*r120) + r98
+					r123 := *(*float32)(unsafe.Add(p1, o126+65036))
+					r100 = float32(r123*r119) + r100
+					r102 = float32(r123*r120) + r102
 				}
-				r197 := *(*float32)(unsafe.Add(p2, 5072))
-				r198 := *(*float32)(unsafe.Add(p2, 5076))
-				r199 := *(*float32)(unsafe.Add(p1, o265+504))
-				r156 = float32(r199*r197) + r156
-				r158 = float32(r199*r198) + r158
-				r200 := *(*float32)(unsafe.Add(p1, o265+1016))
-				r160 = float32(r200*r197) + r160
-				r162 = float32(r200*r198) + r162
-				r201 := *(*float32)(unsafe.Add(p1, o265+1528))
-				r164 = float32(r201*r197) + r164
-				r166 = float32(r201*r198) + r166
-				r202 := *(*float32)(unsafe.Add(p1, o265+2040))
-				r168 = float32(r202*r197) + r168
-				r170 = float32(r202*r198) + r170
-				r203 := *(*float32)(unsafe.Add(p1, o265+2552))
-				r172 = float32(r203*r197) + r172
-				r174 = float32(r203*r198) + r174
-				r204 := *(*float32)(unsafe.Add(p2, 5112))
-				r205 := *(*float32)(unsafe.Add(p2, 5116))
-				r206 := *(*float32)(unsafe.Add(p1, o265+508))
-				r156 = float32(r206*r204) + r156
-				r158 = float32(r206*r205) + r158
-				r207 := *(*float32)(unsafe.Add(p1, o265+1020))
-				r160 = float32(r207*r204) + r160
-				r162 = float32(r207*r205) + r162
-				r208 := *(*float32)(unsafe.Add(p1, o265+1532))
-				r164 = float32(r208*r204) + r164
-				r166 = float32(r208*r205) + r166
-				r209 := *(*float32)(unsafe.Add(p1, o265+2044))
-				r168 = float32(r209*r204) + r168
-				r170 = float32(r209*r205) + r170
-				r210 := *(*float32)(unsafe.Add(p1, o265+2556))
-				r172 = float32(r210*r204) + r172
-				r174 = float32(r210*r205) + r174
-				r211 := *(*float32)(unsafe.Add(p3, 32))
-				r212 := r156 + r211
-				o334 := o105 + 200*i154
-				*(*float32)(unsafe.Add(p4, o334+32)) = r212
-				r213 := *(*float32)(unsafe.Add(p3, 36))
-				r214 := r158 + r213
-				*(*float32)(unsafe.Add(p4, o334+36)) = r214
-				r215 := *(*float32)(unsafe.Add(p3, 32))
-				r216 := r160 + r215
-				*(*float32)(unsafe.Add(p4, o334+72)) = r216
-				r217 := *(*float32)(unsafe.Add(p3, 36))
-				r218 := r162 + r217
-				*(*float32)(unsafe.Add(p4, o334+76)) = r218
-				r219 := *(*float32)(unsafe.Add(p3, 32))
-				r220 := r164 + r219
-				*(*float32)(unsafe.Add(p4, o334+112)) = r220
-				r221 := *(*float32)(unsafe.Add(p3, 36))
-				r222 := r166 + r221
-				*(*float32)(unsafe.Add(p4, o334+116)) = r222
-				r223 := *(*float32)(unsafe.Add(p3, 32))
-				r224 := r168 + r223
-				*(*float32)(unsafe.Add(p4, o334+152)) = r224
-				r225 := *(*float32)(unsafe.Add(p3, 36))
-				r226 := r170 + r225
-				*(*float32)(unsafe.Add(p4, o334+156)) = r226
-				r227 := *(*float32)(unsafe.Add(p3, 32))
-				r228 := r172 + r227
-				*(*float32)(unsafe.Add(p4, o334+192)) = r228
-				r229 := *(*float32)(unsafe.Add(p3, 36))
-				r230 := r174 + r229
-				*(*float32)(unsafe.Add(p4, o334+196)) = r230
-			}
-			if r232 != 0 {
-				r234 := c22
-				r236 := c22
-				r238 := c22
-				r240 := c22
-				r242 := c22
-				r244 := c22
-				for i245 := range int64(32) {
-					o353 := 160 * i245
-					r246 := *(*float32)(unsafe.Add(p2, o353+32))
-					r247 := *(*float32)(unsafe.Add(p2, o353+36))
-					o355 := 16 * i245
-					r248 := *(*float32)(unsafe.Add(p1, o355+64000))
-					r234 = float32(r248*r246) + r234
-					r236 = float32(r248*r247) + r236
-					r249 := *(*float32)(unsafe.Add(p1, o355+64512))
-					r238 = float32(r249*r246) + r238
-					r240 = float32(r249*r247) + r240
-					r250 := *(*float32)(unsafe.Add(p1, o355+65024))
-					r242 = float32(r250*r246) + r242
-					r244 = float32(r250*r247) + r244
-					r251 := *(*float32)(unsafe.Add(p2, o353+72))
-					r252 := *(*float32)(unsafe.Add(p2, o353+76))
-					r253 := *(*float32)(unsafe.Add(p1, o355+64004))
-					r234 = float32(r253*r251) + r234
-					r236 = float32(r253*r252) + r236
-					r254 := *(*float32)(unsafe.Add(p1, o355+64516))
-					r238 = float32(r254*r251) + r238
-					r240 = float32(r254*r252) + r240
-					r255 := *(*float32)(unsafe.Add(p1, o355+65028))
-					r242 = float32(r255*r251) + r242
-					r244 = float32(r255*r252) + r244
-					r256 := *(*float32)(unsafe.Add(p2, o353+112))
-					r257 := *(*float32)(unsafe.Add(p2, o353+116))
-					r258 := *(*float32)(unsafe.Add(p1, o355+64008))
-					r234 = float32(r258*r256) + r234
-					r236 = float32(r258*r257) + r236
-					r259 := *(*float32)(unsafe.Add(p1, o355+64520))
-					r238 = float32(r259*r256) + r238
-					r240 = float32(r259*r257) + r240
-					r260 := *(*float32)(unsafe.Add(p1, o355+65032))
-					r242 = float32(r260*r256) + r242
-					r244 = float32(r260*r257) + r244
-					r261 := *(*float32)(unsafe.Add(p2, o353+152))
-					r262 := *(*float32)(unsafe.Add(p2, o353+156))
-					r263 := *(*float32)(unsafe.Add(p1, o355+64012))
-					r234 = float32(r263*r261) + r234
-					r236 = float32(r263*r262) + r236
-					r264 := *(*float32)(unsafe.Add(p1, o355+64524))
-					r238 = float32(r264*r261) + r238
-					r240 = float32(r264*r262) + r240
-					r265 := *(*float32)(unsafe.Add(p1, o355+65036))
-					r242 = float32(r265*r261) + r242
-					r244 = float32(r265*r262) + r244
-				}
-				r266 := *(*float32)(unsafe.Add(p3, 32))
-				r267 := r234 + r266
-				*(*float32)(unsafe.Add(p4, 5032)) = r267
-				r268 := *(*float32)(unsafe.Add(p3, 36))
-				r269 := r236 + r268
-				*(*float32)(unsafe.Add(p4, 5036)) = r269
-				r270 := *(*float32)(unsafe.Add(p3, 32))
-				r271 := r238 + r270
-				*(*float32)(unsafe.Add(p4, 5072)) = r271
-				r272 := *(*float32)(unsafe.Add(p3, 36))
-				r273 := r240 + r272
-				*(*float32)(unsafe.Add(p4, 5076)) = r273
-				r274 := *(*float32)(unsafe.Add(p3, 32))
-				r275 := r242 + r274
-				*(*float32)(unsafe.Add(p4, 5112)) = r275
-				r276 := *(*float32)(unsafe.Add(p3, 36))
-				r277 := r244 + r276
-				*(*float32)(unsafe.Add(p4, 5116)) = r277
+				r124 := *(*float32)(unsafe.Add(p3, o122))
+				r125 := r92 + r124
+				*(*float32)(unsafe.Add(p4, o122+5000)) = r125
+				r126 := *(*float32)(unsafe.Add(p3, o122+4))
+				r127 := r94 + r126
+				*(*float32)(unsafe.Add(p4, o122+5004)) = r127
+				r128 := *(*float32)(unsafe.Add(p3, o122))
+				r129 := r96 + r128
+				*(*float32)(unsafe.Add(p4, o122+5040)) = r129
+				r130 := *(*float32)(unsafe.Add(p3, o122+4))
+				r131 := r98 + r130
+				*(*float32)(unsafe.Add(p4, o122+5044)) = r131
+				r132 := *(*float32)(unsafe.Add(p3, o122))
+				r133 := r100 + r132
+				*(*float32)(unsafe.Add(p4, o122+5080)) = r133
+				r134 := *(*float32)(unsafe.Add(p3, o122+4))
+				r135 := r102 + r134
+				*(*float32)(unsafe.Add(p4, o122+5084)) = r135
 			}
 		}
 	}
@@ -6717,151 +6154,214 @@ func go_Predict_model_37(operands *unsafe.Pointer, first, last int) int {
 // From model.go:23.
 func go_Predict_model_23_3(operands *unsafe.Pointer, first, last int) int {
 	table := unsafe.Slice(operands, 5)
+	p0 := table[0]
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c4 := float32(0)
+	c3 := int64(0)
+	c11 := float32(0)
+	c28 := int64(196)
+	c32 := int64(1)
+	c66 := int64(588)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
+		o1 := 128 * tile
 		for i2 := range int64(4) {
-			o7 := 12544 * i2
-			o54 := o1 + 2048*i2
-			for i3 := range int64(4) {
-				r5 := c4
-				r7 := c4
-				r9 := c4
-				r11 := c4
-				r13 := c4
-				r15 := c4
-				r17 := c4
-				r19 := c4
-				o2 := o1 + 8*i3
-				for i20 := range int64(261) {
-					o3 := o2 + 1536*i20
-					r21 := *(*float32)(unsafe.Add(p2, o3))
-					r22 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 12*i20
-					r23 := *(*float32)(unsafe.Add(p1, o8))
-					r5 = float32(r23*r21) + r5
-					r7 = float32(r23*r22) + r7
-					r24 := *(*float32)(unsafe.Add(p1, o8+3136))
-					r9 = float32(r24*r21) + r9
-					r11 = float32(r24*r22) + r11
-					r25 := *(*float32)(unsafe.Add(p1, o8+6272))
-					r13 = float32(r25*r21) + r13
-					r15 = float32(r25*r22) + r15
-					r26 := *(*float32)(unsafe.Add(p1, o8+9408))
-					r17 = float32(r26*r21) + r17
-					r19 = float32(r26*r22) + r19
-					r27 := *(*float32)(unsafe.Add(p2, o3+512))
-					r28 := *(*float32)(unsafe.Add(p2, o3+516))
-					r29 := *(*float32)(unsafe.Add(p1, o8+4))
-					r5 = float32(r29*r27) + r5
-					r7 = float32(r29*r28) + r7
-					r30 := *(*float32)(unsafe.Add(p1, o8+3140))
-					r9 = float32(r30*r27) + r9
-					r11 = float32(r30*r28) + r11
-					r31 := *(*float32)(unsafe.Add(p1, o8+6276))
-					r13 = float32(r31*r27) + r13
-					r15 = float32(r31*r28) + r15
-					r32 := *(*float32)(unsafe.Add(p1, o8+9412))
-					r17 = float32(r32*r27) + r17
-					r19 = float32(r32*r28) + r19
-					r33 := *(*float32)(unsafe.Add(p2, o3+1024))
-					r34 := *(*float32)(unsafe.Add(p2, o3+1028))
-					r35 := *(*float32)(unsafe.Add(p1, o8+8))
-					r5 = float32(r35*r33) + r5
-					r7 = float32(r35*r34) + r7
-					r36 := *(*float32)(unsafe.Add(p1, o8+3144))
-					r9 = float32(r36*r33) + r9
-					r11 = float32(r36*r34) + r11
-					r37 := *(*float32)(unsafe.Add(p1, o8+6280))
-					r13 = float32(r37*r33) + r13
-					r15 = float32(r37*r34) + r15
-					r38 := *(*float32)(unsafe.Add(p1, o8+9416))
-					r17 = float32(r38*r33) + r17
-					r19 = float32(r38*r34) + r19
+			r4 := c3
+			o2 := o1 + 100352*i2
+			for i5 := range int64(16) {
+				o3 := o2 + 8*i5
+				o5 := 1568 * i5
+				for i6 := range int64(196) {
+					o4 := o3 + 512*i6
+					r7 := *(*float32)(unsafe.Add(p2, o4))
+					o6 := o5 + 8*i6
+					*(*float32)(unsafe.Add(p0, o6+64)) = r7
+					r8 := *(*float32)(unsafe.Add(p2, o4+4))
+					*(*float32)(unsafe.Add(p0, o6+68)) = r8
 				}
-				r39 := *(*float32)(unsafe.Add(p2, o2+400896))
-				r40 := *(*float32)(unsafe.Add(p2, o2+400900))
-				r41 := *(*float32)(unsafe.Add(p1, o7+3132))
-				r5 = float32(r41*r39) + r5
-				r7 = float32(r41*r40) + r7
-				r42 := *(*float32)(unsafe.Add(p1, o7+6268))
-				r9 = float32(r42*r39) + r9
-				r11 = float32(r42*r40) + r11
-				r43 := *(*float32)(unsafe.Add(p1, o7+9404))
-				r13 = float32(r43*r39) + r13
-				r15 = float32(r43*r40) + r15
-				r44 := *(*float32)(unsafe.Add(p1, o7+12540))
-				r17 = float32(r44*r39) + r17
-				r19 = float32(r44*r40) + r19
-				r45 := *(*float32)(unsafe.Add(p3, o2))
-				r46 := r5 + r45
-				r48bits := math.Float32bits(r46)
-				if c4 > r46 {
-					r48bits = math.Float32bits(c4)
+			}
+			r29 := i2 * c28
+			r30 := c3 + r29
+			o25 := 784 * i2
+			r67 := int64(0)
+			if r30 == c66 {
+				r67 = 1
+			}
+			r69 := r67 ^ c32
+			for i9 := range int64(4) {
+				o26 := o25 + 12544*i9
+				o90 := o1 + 2048*i9
+				for i10 := range int64(16) {
+					r12 := c11
+					r14 := c11
+					r16 := c11
+					r18 := c11
+					r20 := c11
+					r22 := c11
+					r24 := c11
+					r26 := c11
+					r31 := r4
+					r4 = r4 + c32
+					o13 := 32 * r31
+					if r30 != 0 {
+						r33 := *(*float32)(unsafe.Add(p0, o13+25152))
+						r12 = r33
+						r34 := *(*float32)(unsafe.Add(p0, o13+25156))
+						r14 = r34
+						r35 := *(*float32)(unsafe.Add(p0, o13+25160))
+						r16 = r35
+						r36 := *(*float32)(unsafe.Add(p0, o13+25164))
+						r18 = r36
+						r37 := *(*float32)(unsafe.Add(p0, o13+25168))
+						r20 = r37
+						r38 := *(*float32)(unsafe.Add(p0, o13+25172))
+						r22 = r38
+						r39 := *(*float32)(unsafe.Add(p0, o13+25176))
+						r24 = r39
+						r40 := *(*float32)(unsafe.Add(p0, o13+25180))
+						r26 = r40
+					}
+					o21 := 1568 * i10
+					for i41 := range int64(65) {
+						o22 := o21 + 24*i41
+						r42 := *(*float32)(unsafe.Add(p0, o22+64))
+						r43 := *(*float32)(unsafe.Add(p0, o22+68))
+						o27 := o26 + 12*i41
+						r44 := *(*float32)(unsafe.Add(p1, o27))
+						r12 = float32(r44*r42) + r12
+						r14 = float32(r44*r43) + r14
+						r45 := *(*float32)(unsafe.Add(p1, o27+3136))
+						r16 = float32(r45*r42) + r16
+						r18 = float32(r45*r43) + r18
+						r46 := *(*float32)(unsafe.Add(p1, o27+6272))
+						r20 = float32(r46*r42) + r20
+						r22 = float32(r46*r43) + r22
+						r47 := *(*float32)(unsafe.Add(p1, o27+9408))
+						r24 = float32(r47*r42) + r24
+						r26 = float32(r47*r43) + r26
+						r48 := *(*float32)(unsafe.Add(p0, o22+72))
+						r49 := *(*float32)(unsafe.Add(p0, o22+76))
+						r50 := *(*float32)(unsafe.Add(p1, o27+4))
+						r12 = float32(r50*r48) + r12
+						r14 = float32(r50*r49) + r14
+						r51 := *(*float32)(unsafe.Add(p1, o27+3140))
+						r16 = float32(r51*r48) + r16
+						r18 = float32(r51*r49) + r18
+						r52 := *(*float32)(unsafe.Add(p1, o27+6276))
+						r20 = float32(r52*r48) + r20
+						r22 = float32(r52*r49) + r22
+						r53 := *(*float32)(unsafe.Add(p1, o27+9412))
+						r24 = float32(r53*r48) + r24
+						r26 = float32(r53*r49) + r26
+						r54 := *(*float32)(unsafe.Add(p0, o22+80))
+						r55 := *(*float32)(unsafe.Add(p0, o22+84))
+						r56 := *(*float32)(unsafe.Add(p1, o27+8))
+						r12 = float32(r56*r54) + r12
+						r14 = float32(r56*r55) + r14
+						r57 := *(*float32)(unsafe.Add(p1, o27+3144))
+						r16 = float32(r57*r54) + r16
+						r18 = float32(r57*r55) + r18
+						r58 := *(*float32)(unsafe.Add(p1, o27+6280))
+						r20 = float32(r58*r54) + r20
+						r22 = float32(r58*r55) + r22
+						r59 := *(*float32)(unsafe.Add(p1, o27+9416))
+						r24 = float32(r59*r54) + r24
+						r26 = float32(r59*r55) + r26
+					}
+					r60 := *(*float32)(unsafe.Add(p0, o21+1624))
+					r61 := *(*float32)(unsafe.Add(p0, o21+1628))
+					r62 := *(*float32)(unsafe.Add(p1, o26+780))
+					r12 = float32(r62*r60) + r12
+					r14 = float32(r62*r61) + r14
+					r63 := *(*float32)(unsafe.Add(p1, o26+3916))
+					r16 = float32(r63*r60) + r16
+					r18 = float32(r63*r61) + r18
+					r64 := *(*float32)(unsafe.Add(p1, o26+7052))
+					r20 = float32(r64*r60) + r20
+					r22 = float32(r64*r61) + r22
+					r65 := *(*float32)(unsafe.Add(p1, o26+10188))
+					r24 = float32(r65*r60) + r24
+					r26 = float32(r65*r61) + r26
+					if r69 != 0 {
+						*(*float32)(unsafe.Add(p0, o13+25152)) = r12
+						*(*float32)(unsafe.Add(p0, o13+25156)) = r14
+						*(*float32)(unsafe.Add(p0, o13+25160)) = r16
+						*(*float32)(unsafe.Add(p0, o13+25164)) = r18
+						*(*float32)(unsafe.Add(p0, o13+25168)) = r20
+						*(*float32)(unsafe.Add(p0, o13+25172)) = r22
+						*(*float32)(unsafe.Add(p0, o13+25176)) = r24
+						*(*float32)(unsafe.Add(p0, o13+25180)) = r26
+					}
+					o88 := o1 + 8*i10
+					o91 := o90 + 8*i10
+					if r67 != 0 {
+						r70 := *(*float32)(unsafe.Add(p3, o88))
+						r71 := r12 + r70
+						r73bits := math.Float32bits(r71)
+						if c11 > r71 {
+							r73bits = math.Float32bits(c11)
+						}
+						r73 := math.Float32frombits(r73bits)
+						*(*float32)(unsafe.Add(p4, o91)) = r73
+						r74 := *(*float32)(unsafe.Add(p3, o88+4))
+						r75 := r14 + r74
+						r76bits := math.Float32bits(r75)
+						if c11 > r75 {
+							r76bits = math.Float32bits(c11)
+						}
+						r76 := math.Float32frombits(r76bits)
+						*(*float32)(unsafe.Add(p4, o91+4)) = r76
+						r77 := *(*float32)(unsafe.Add(p3, o88))
+						r78 := r16 + r77
+						r80bits := math.Float32bits(r78)
+						if c11 > r78 {
+							r80bits = math.Float32bits(c11)
+						}
+						r80 := math.Float32frombits(r80bits)
+						*(*float32)(unsafe.Add(p4, o91+512)) = r80
+						r81 := *(*float32)(unsafe.Add(p3, o88+4))
+						r82 := r18 + r81
+						r83bits := math.Float32bits(r82)
+						if c11 > r82 {
+							r83bits = math.Float32bits(c11)
+						}
+						r83 := math.Float32frombits(r83bits)
+						*(*float32)(unsafe.Add(p4, o91+516)) = r83
+						r84 := *(*float32)(unsafe.Add(p3, o88))
+						r85 := r20 + r84
+						r87bits := math.Float32bits(r85)
+						if c11 > r85 {
+							r87bits = math.Float32bits(c11)
+						}
+						r87 := math.Float32frombits(r87bits)
+						*(*float32)(unsafe.Add(p4, o91+1024)) = r87
+						r88 := *(*float32)(unsafe.Add(p3, o88+4))
+						r89 := r22 + r88
+						r90bits := math.Float32bits(r89)
+						if c11 > r89 {
+							r90bits = math.Float32bits(c11)
+						}
+						r90 := math.Float32frombits(r90bits)
+						*(*float32)(unsafe.Add(p4, o91+1028)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o88))
+						r92 := r24 + r91
+						r94bits := math.Float32bits(r92)
+						if c11 > r92 {
+							r94bits = math.Float32bits(c11)
+						}
+						r94 := math.Float32frombits(r94bits)
+						*(*float32)(unsafe.Add(p4, o91+1536)) = r94
+						r95 := *(*float32)(unsafe.Add(p3, o88+4))
+						r96 := r26 + r95
+						r97bits := math.Float32bits(r96)
+						if c11 > r96 {
+							r97bits = math.Float32bits(c11)
+						}
+						r97 := math.Float32frombits(r97bits)
+						*(*float32)(unsafe.Add(p4, o91+1540)) = r97
+					}
 				}
-				r48 := math.Float32frombits(r48bits)
-				o55 := o54 + 8*i3
-				*(*float32)(unsafe.Add(p4, o55)) = r48
-				r49 := *(*float32)(unsafe.Add(p3, o2+4))
-				r50 := r7 + r49
-				r51bits := math.Float32bits(r50)
-				if c4 > r50 {
-					r51bits = math.Float32bits(c4)
-				}
-				r51 := math.Float32frombits(r51bits)
-				*(*float32)(unsafe.Add(p4, o55+4)) = r51
-				r52 := *(*float32)(unsafe.Add(p3, o2))
-				r53 := r9 + r52
-				r55bits := math.Float32bits(r53)
-				if c4 > r53 {
-					r55bits = math.Float32bits(c4)
-				}
-				r55 := math.Float32frombits(r55bits)
-				*(*float32)(unsafe.Add(p4, o55+512)) = r55
-				r56 := *(*float32)(unsafe.Add(p3, o2+4))
-				r57 := r11 + r56
-				r58bits := math.Float32bits(r57)
-				if c4 > r57 {
-					r58bits = math.Float32bits(c4)
-				}
-				r58 := math.Float32frombits(r58bits)
-				*(*float32)(unsafe.Add(p4, o55+516)) = r58
-				r59 := *(*float32)(unsafe.Add(p3, o2))
-				r60 := r13 + r59
-				r62bits := math.Float32bits(r60)
-				if c4 > r60 {
-					r62bits = math.Float32bits(c4)
-				}
-				r62 := math.Float32frombits(r62bits)
-				*(*float32)(unsafe.Add(p4, o55+1024)) = r62
-				r63 := *(*float32)(unsafe.Add(p3, o2+4))
-				r64 := r15 + r63
-				r65bits := math.Float32bits(r64)
-				if c4 > r64 {
-					r65bits = math.Float32bits(c4)
-				}
-				r65 := math.Float32frombits(r65bits)
-				*(*float32)(unsafe.Add(p4, o55+1028)) = r65
-				r66 := *(*float32)(unsafe.Add(p3, o2))
-				r67 := r17 + r66
-				r69bits := math.Float32bits(r67)
-				if c4 > r67 {
-					r69bits = math.Float32bits(c4)
-				}
-				r69 := math.Float32frombits(r69bits)
-				*(*float32)(unsafe.Add(p4, o55+1536)) = r69
-				r70 := *(*float32)(unsafe.Add(p3, o2+4))
-				r71 := r19 + r70
-				r72bits := math.Float32bits(r71)
-				if c4 > r71 {
-					r72bits = math.Float32bits(c4)
-				}
-				r72 := math.Float32frombits(r72bits)
-				*(*float32)(unsafe.Add(p4, o55+1540)) = r72
 			}
 		}
 	}
@@ -6875,251 +6375,123 @@ func go_Predict_model_24_3(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c2 := int64(2)
-	c7 := int64(1)
-	c15 := float32(0)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		r3 := int64(0)
-		if c2 != 0 {
-			r3 = tile / c2
-		}
-		r5 := r3 * c2
-		r6 := tile - r5
-		r9 := r6 * c7
-		r10 := c7 - r9
-		r12 := c7
-		if r10 < c7 {
-			r12 = r10
-		}
-		o1 := 32 * r6
-		o9 := 2048 * r3
-		o72 := 160 * r3
-		o73 := o72 + 32*r6
-		for i13 := range r12 {
-			o2 := o1 + 32*i13
-			o74 := o73 + 32*i13
-			for i14 := range int64(4) {
-				r16 := c15
-				r18 := c15
-				r20 := c15
-				r22 := c15
-				r24 := c15
-				r26 := c15
-				r28 := c15
-				r30 := c15
-				o3 := o2 + 8*i14
-				for i31 := range int64(42) {
-					o4 := o3 + 120*i31
-					r32 := *(*float32)(unsafe.Add(p2, o4))
-					r33 := *(*float32)(unsafe.Add(p2, o4+4))
-					o10 := o9 + 12*i31
-					r34 := *(*float32)(unsafe.Add(p1, o10))
-					r16 = float32(r34*r32) + r16
-					r18 = float32(r34*r33) + r18
-					r35 := *(*float32)(unsafe.Add(p1, o10+512))
-					r20 = float32(r35*r32) + r20
-					r22 = float32(r35*r33) + r22
-					r36 := *(*float32)(unsafe.Add(p1, o10+1024))
-					r24 = float32(r36*r32) + r24
-					r26 = float32(r36*r33) + r26
-					r37 := *(*float32)(unsafe.Add(p1, o10+1536))
-					r28 = float32(r37*r32) + r28
-					r30 = float32(r37*r33) + r30
-					r38 := *(*float32)(unsafe.Add(p2, o4+40))
-					r39 := *(*float32)(unsafe.Add(p2, o4+44))
-					r40 := *(*float32)(unsafe.Add(p1, o10+4))
-					r16 = float32(r40*r38) + r16
-					r18 = float32(r40*r39) + r18
-					r41 := *(*float32)(unsafe.Add(p1, o10+516))
-					r20 = float32(r41*r38) + r20
-					r22 = float32(r41*r39) + r22
-					r42 := *(*float32)(unsafe.Add(p1, o10+1028))
-					r24 = float32(r42*r38) + r24
-					r26 = float32(r42*r39) + r26
-					r43 := *(*float32)(unsafe.Add(p1, o10+1540))
-					r28 = float32(r43*r38) + r28
-					r30 = float32(r43*r39) + r30
-					r44 := *(*float32)(unsafe.Add(p2, o4+80))
-					r45 := *(*float32)(unsafe.Add(p2, o4+84))
-					r46 := *(*float32)(unsafe.Add(p1, o10+8))
-					r16 = float32(r46*r44) + r16
-					r18 = float32(r46*r45) + r18
-					r47 := *(*float32)(unsafe.Add(p1, o10+520))
-					r20 = float32(r47*r44) + r20
-					r22 = float32(r47*r45) + r22
-					r48 := *(*float32)(unsafe.Add(p1, o10+1032))
-					r24 = float32(r48*r44) + r24
-					r26 = float32(r48*r45) + r26
-					r49 := *(*float32)(unsafe.Add(p1, o10+1544))
-					r28 = float32(r49*r44) + r28
-					r30 = float32(r49*r45) + r30
+		o5 := 4096 * tile
+		o70 := 320 * tile
+		for i4 := range int64(2) {
+			o6 := o5 + 2048*i4
+			o71 := o70 + 160*i4
+			for i5 := range int64(5) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				o1 := 8 * i5
+				for i22 := range int64(42) {
+					o2 := o1 + 120*i22
+					r23 := *(*float32)(unsafe.Add(p2, o2))
+					r24 := *(*float32)(unsafe.Add(p2, o2+4))
+					o7 := o6 + 12*i22
+					r25 := *(*float32)(unsafe.Add(p1, o7))
+					r7 = float32(r25*r23) + r7
+					r9 = float32(r25*r24) + r9
+					r26 := *(*float32)(unsafe.Add(p1, o7+512))
+					r11 = float32(r26*r23) + r11
+					r13 = float32(r26*r24) + r13
+					r27 := *(*float32)(unsafe.Add(p1, o7+1024))
+					r15 = float32(r27*r23) + r15
+					r17 = float32(r27*r24) + r17
+					r28 := *(*float32)(unsafe.Add(p1, o7+1536))
+					r19 = float32(r28*r23) + r19
+					r21 = float32(r28*r24) + r21
+					r29 := *(*float32)(unsafe.Add(p2, o2+40))
+					r30 := *(*float32)(unsafe.Add(p2, o2+44))
+					r31 := *(*float32)(unsafe.Add(p1, o7+4))
+					r7 = float32(r31*r29) + r7
+					r9 = float32(r31*r30) + r9
+					r32 := *(*float32)(unsafe.Add(p1, o7+516))
+					r11 = float32(r32*r29) + r11
+					r13 = float32(r32*r30) + r13
+					r33 := *(*float32)(unsafe.Add(p1, o7+1028))
+					r15 = float32(r33*r29) + r15
+					r17 = float32(r33*r30) + r17
+					r34 := *(*float32)(unsafe.Add(p1, o7+1540))
+					r19 = float32(r34*r29) + r19
+					r21 = float32(r34*r30) + r21
+					r35 := *(*float32)(unsafe.Add(p2, o2+80))
+					r36 := *(*float32)(unsafe.Add(p2, o2+84))
+					r37 := *(*float32)(unsafe.Add(p1, o7+8))
+					r7 = float32(r37*r35) + r7
+					r9 = float32(r37*r36) + r9
+					r38 := *(*float32)(unsafe.Add(p1, o7+520))
+					r11 = float32(r38*r35) + r11
+					r13 = float32(r38*r36) + r13
+					r39 := *(*float32)(unsafe.Add(p1, o7+1032))
+					r15 = float32(r39*r35) + r15
+					r17 = float32(r39*r36) + r17
+					r40 := *(*float32)(unsafe.Add(p1, o7+1544))
+					r19 = float32(r40*r35) + r19
+					r21 = float32(r40*r36) + r21
 				}
-				r50 := *(*float32)(unsafe.Add(p2, o3+5040))
-				r51 := *(*float32)(unsafe.Add(p2, o3+5044))
-				r52 := *(*float32)(unsafe.Add(p1, o9+504))
-				r16 = float32(r52*r50) + r16
-				r18 = float32(r52*r51) + r18
-				r53 := *(*float32)(unsafe.Add(p1, o9+1016))
-				r20 = float32(r53*r50) + r20
-				r22 = float32(r53*r51) + r22
-				r54 := *(*float32)(unsafe.Add(p1, o9+1528))
-				r24 = float32(r54*r50) + r24
-				r26 = float32(r54*r51) + r26
-				r55 := *(*float32)(unsafe.Add(p1, o9+2040))
-				r28 = float32(r55*r50) + r28
-				r30 = float32(r55*r51) + r30
-				r56 := *(*float32)(unsafe.Add(p2, o3+5080))
-				r57 := *(*float32)(unsafe.Add(p2, o3+5084))
-				r58 := *(*float32)(unsafe.Add(p1, o9+508))
-				r16 = float32(r58*r56) + r16
-				r18 = float32(r58*r57) + r18
-				r59 := *(*float32)(unsafe.Add(p1, o9+1020))
-				r20 = float32(r59*r56) + r20
-				r22 = float32(r59*r57) + r22
-				r60 := *(*float32)(unsafe.Add(p1, o9+1532))
-				r24 = float32(r60*r56) + r24
-				r26 = float32(r60*r57) + r26
-				r61 := *(*float32)(unsafe.Add(p1, o9+2044))
-				r28 = float32(r61*r56) + r28
-				r30 = float32(r61*r57) + r30
-				r62 := *(*float32)(unsafe.Add(p3, o3))
-				r63 := r16 + r62
-				o75 := o74 + 8*i14
-				*(*float32)(unsafe.Add(p4, o75)) = r63
-				r64 := *(*float32)(unsafe.Add(p3, o3+4))
-				r65 := r18 + r64
-				*(*float32)(unsafe.Add(p4, o75+4)) = r65
-				r66 := *(*float32)(unsafe.Add(p3, o3))
-				r67 := r20 + r66
-				*(*float32)(unsafe.Add(p4, o75+40)) = r67
-				r68 := *(*float32)(unsafe.Add(p3, o3+4))
-				r69 := r22 + r68
-				*(*float32)(unsafe.Add(p4, o75+44)) = r69
-				r70 := *(*float32)(unsafe.Add(p3, o3))
-				r71 := r24 + r70
-				*(*float32)(unsafe.Add(p4, o75+80)) = r71
-				r72 := *(*float32)(unsafe.Add(p3, o3+4))
-				r73 := r26 + r72
-				*(*float32)(unsafe.Add(p4, o75+84)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o3))
-				r75 := r28 + r74
-				*(*float32)(unsafe.Add(p4, o75+120)) = r75
-				r76 := *(*float32)(unsafe.Add(p3, o3+4))
-				r77 := r30 + r76
-				*(*float32)(unsafe.Add(p4, o75+124)) = r77
+				r41 := *(*float32)(unsafe.Add(p2, o1+5040))
+				r42 := *(*float32)(unsafe.Add(p2, o1+5044))
+				r43 := *(*float32)(unsafe.Add(p1, o6+504))
+				r7 = float32(r43*r41) + r7
+				r9 = float32(r43*r42) + r9
+				r44 := *(*float32)(unsafe.Add(p1, o6+1016))
+				r11 = float32(r44*r41) + r11
+				r13 = float32(r44*r42) + r13
+				r45 := *(*float32)(unsafe.Add(p1, o6+1528))
+				r15 = float32(r45*r41) + r15
+				r17 = float32(r45*r42) + r17
+				r46 := *(*float32)(unsafe.Add(p1, o6+2040))
+				r19 = float32(r46*r41) + r19
+				r21 = float32(r46*r42) + r21
+				r47 := *(*float32)(unsafe.Add(p2, o1+5080))
+				r48 := *(*float32)(unsafe.Add(p2, o1+5084))
+				r49 := *(*float32)(unsafe.Add(p1, o6+508))
+				r7 = float32(r49*r47) + r7
+				r9 = float32(r49*r48) + r9
+				r50 := *(*float32)(unsafe.Add(p1, o6+1020))
+				r11 = float32(r50*r47) + r11
+				r13 = float32(r50*r48) + r13
+				r51 := *(*float32)(unsafe.Add(p1, o6+1532))
+				r15 = float32(r51*r47) + r15
+				r17 = float32(r51*r48) + r17
+				r52 := *(*float32)(unsafe.Add(p1, o6+2044))
+				r19 = float32(r52*r47) + r19
+				r21 = float32(r52*r48) + r21
+				r53 := *(*float32)(unsafe.Add(p3, o1))
+				r54 := r7 + r53
+				o72 := o71 + 8*i5
+				*(*float32)(unsafe.Add(p4, o72)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o1+4))
+				r56 := r9 + r55
+				*(*float32)(unsafe.Add(p4, o72+4)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o1))
+				r58 := r11 + r57
+				*(*float32)(unsafe.Add(p4, o72+40)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o1+4))
+				r60 := r13 + r59
+				*(*float32)(unsafe.Add(p4, o72+44)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o1))
+				r62 := r15 + r61
+				*(*float32)(unsafe.Add(p4, o72+80)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o1+4))
+				r64 := r17 + r63
+				*(*float32)(unsafe.Add(p4, o72+84)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o1))
+				r66 := r19 + r65
+				*(*float32)(unsafe.Add(p4, o72+120)) = r66
+				r67 := *(*float32)(unsafe.Add(p3, o1+4))
+				r68 := r21 + r67
+				*(*float32)(unsafe.Add(p4, o72+124)) = r68
 			}
-		}
-		r79 := int64(0)
-		if r6 == c7 {
-			r79 = 1
-		}
-		if r79 != 0 {
-			r81 := c15
-			r83 := c15
-			r85 := c15
-			r87 := c15
-			r89 := c15
-			r91 := c15
-			r93 := c15
-			r95 := c15
-			for i96 := range int64(42) {
-				o125 := 120 * i96
-				r97 := *(*float32)(unsafe.Add(p2, o125+32))
-				r98 := *(*float32)(unsafe.Add(p2, o125+36))
-				o128 := o9 + 12*i96
-				r99 := *(*float32)(unsafe.Add(p1, o128))
-				r81 = float32(r99*r97) + r81
-				r83 = float32(r99*r98) + r83
-				r100 := *(*float32)(unsafe.Add(p1, o128+512))
-				r85 = float32(r100*r97) + r85
-				r87 = float32(r100*r98) + r87
-				r101 := *(*float32)(unsafe.Add(p1, o128+1024))
-				r89 = float32(r101*r97) + r89
-				r91 = float32(r101*r98) + r91
-				r102 := *(*float32)(unsafe.Add(p1, o128+1536))
-				r93 = float32(r102*r97) + r93
-				r95 = float32(r102*r98) + r95
-				r103 := *(*float32)(unsafe.Add(p2, o125+72))
-				r104 := *(*float32)(unsafe.Add(p2, o125+76))
-				r105 := *(*float32)(unsafe.Add(p1, o128+4))
-				r81 = float32(r105*r103) + r81
-				r83 = float32(r105*r104) + r83
-				r106 := *(*float32)(unsafe.Add(p1, o128+516))
-				r85 = float32(r106*r103) + r85
-				r87 = float32(r106*r104) + r87
-				r107 := *(*float32)(unsafe.Add(p1, o128+1028))
-				r89 = float32(r107*r103) + r89
-				r91 = float32(r107*r104) + r91
-				r108 := *(*float32)(unsafe.Add(p1, o128+1540))
-				r93 = float32(r108*r103) + r93
-				r95 = float32(r108*r104) + r95
-				r109 := *(*float32)(unsafe.Add(p2, o125+112))
-				r110 := *(*float32)(unsafe.Add(p2, o125+116))
-				r111 := *(*float32)(unsafe.Add(p1, o128+8))
-				r81 = float32(r111*r109) + r81
-				r83 = float32(r111*r110) + r83
-				r112 := *(*float32)(unsafe.Add(p1, o128+520))
-				r85 = float32(r112*r109) + r85
-				r87 = float32(r112*r110) + r87
-				r113 := *(*float32)(unsafe.Add(p1, o128+1032))
-				r89 = float32(r113*r109) + r89
-				r91 = float32(r113*r110) + r91
-				r114 := *(*float32)(unsafe.Add(p1, o128+1544))
-				r93 = float32(r114*r109) + r93
-				r95 = float32(r114*r110) + r95
-			}
-			r115 := *(*float32)(unsafe.Add(p2, 5072))
-			r116 := *(*float32)(unsafe.Add(p2, 5076))
-			r117 := *(*float32)(unsafe.Add(p1, o9+504))
-			r81 = float32(r117*r115) + r81
-			r83 = float32(r117*r116) + r83
-			r118 := *(*float32)(unsafe.Add(p1, o9+1016))
-			r85 = float32(r118*r115) + r85
-			r87 = float32(r118*r116) + r87
-			r119 := *(*float32)(unsafe.Add(p1, o9+1528))
-			r89 = float32(r119*r115) + r89
-			r91 = float32(r119*r116) + r91
-			r120 := *(*float32)(unsafe.Add(p1, o9+2040))
-			r93 = float32(r120*r115) + r93
-			r95 = float32(r120*r116) + r95
-			r121 := *(*float32)(unsafe.Add(p2, 5112))
-			r122 := *(*float32)(unsafe.Add(p2, 5116))
-			r123 := *(*float32)(unsafe.Add(p1, o9+508))
-			r81 = float32(r123*r121) + r81
-			r83 = float32(r123*r122) + r83
-			r124 := *(*float32)(unsafe.Add(p1, o9+1020))
-			r85 = float32(r124*r121) + r85
-			r87 = float32(r124*r122) + r87
-			r125 := *(*float32)(unsafe.Add(p1, o9+1532))
-			r89 = float32(r125*r121) + r89
-			r91 = float32(r125*r122) + r91
-			r126 := *(*float32)(unsafe.Add(p1, o9+2044))
-			r93 = float32(r126*r121) + r93
-			r95 = float32(r126*r122) + r95
-			r127 := *(*float32)(unsafe.Add(p3, 32))
-			r128 := r81 + r127
-			*(*float32)(unsafe.Add(p4, o72+32)) = r128
-			r129 := *(*float32)(unsafe.Add(p3, 36))
-			r130 := r83 + r129
-			*(*float32)(unsafe.Add(p4, o72+36)) = r130
-			r131 := *(*float32)(unsafe.Add(p3, 32))
-			r132 := r85 + r131
-			*(*float32)(unsafe.Add(p4, o72+72)) = r132
-			r133 := *(*float32)(unsafe.Add(p3, 36))
-			r134 := r87 + r133
-			*(*float32)(unsafe.Add(p4, o72+76)) = r134
-			r135 := *(*float32)(unsafe.Add(p3, 32))
-			r136 := r89 + r135
-			*(*float32)(unsafe.Add(p4, o72+112)) = r136
-			r137 := *(*float32)(unsafe.Add(p3, 36))
-			r138 := r91 + r137
-			*(*float32)(unsafe.Add(p4, o72+116)) = r138
-			r139 := *(*float32)(unsafe.Add(p3, 32))
-			r140 := r93 + r139
-			*(*float32)(unsafe.Add(p4, o72+152)) = r140
-			r141 := *(*float32)(unsafe.Add(p3, 36))
-			r142 := r95 + r141
-			*(*float32)(unsafe.Add(p4, o72+156)) = r142
 		}
 	}
 	return 0
@@ -7205,237 +6577,210 @@ func go_Predict_model_23_4(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c8 := float32(0)
+	c3 := int64(0)
+	c11 := float32(0)
+	c28 := int64(196)
+	c32 := int64(1)
+	c66 := int64(588)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 32 * tile
+		o1 := 128 * tile
 		for i2 := range int64(4) {
-			o2 := o1 + 8*i2
-			o4 := 6272 * i2
-			for i3 := range int64(784) {
-				o3 := o2 + 512*i3
-				r4 := *(*float32)(unsafe.Add(p2, o3))
-				o5 := o4 + 8*i3
-				*(*float32)(unsafe.Add(p0, o5+64)) = r4
-				r5 := *(*float32)(unsafe.Add(p2, o3+4))
-				*(*float32)(unsafe.Add(p0, o5+68)) = r5
+			r4 := c3
+			o2 := o1 + 100352*i2
+			for i5 := range int64(16) {
+				o3 := o2 + 8*i5
+				o5 := 1568 * i5
+				for i6 := range int64(196) {
+					o4 := o3 + 512*i6
+					r7 := *(*float32)(unsafe.Add(p2, o4))
+					o6 := o5 + 8*i6
+					*(*float32)(unsafe.Add(p0, o6+64)) = r7
+					r8 := *(*float32)(unsafe.Add(p2, o4+4))
+					*(*float32)(unsafe.Add(p0, o6+68)) = r8
+				}
 			}
-		}
-		for i6 := range int64(19) {
-			o15 := 15680 * i6
-			o63 := o1 + 2560*i6
-			for i7 := range int64(4) {
-				r9 := c8
-				r11 := c8
-				r13 := c8
-				r15 := c8
-				r17 := c8
-				r19 := c8
-				r21 := c8
-				r23 := c8
-				r25 := c8
-				r27 := c8
-				o11 := 6272 * i7
-				for i28 := range int64(261) {
-					o12 := o11 + 24*i28
-					r29 := *(*float32)(unsafe.Add(p0, o12+64))
-					r30 := *(*float32)(unsafe.Add(p0, o12+68))
-					o16 := o15 + 12*i28
-					r31 := *(*float32)(unsafe.Add(p1, o16))
-					r9 = float32(r31*r29) + r9
-					r11 = float32(r31*r30) + r11
-					r32 := *(*float32)(unsafe.Add(p1, o16+3136))
-					r13 = float32(r32*r29) + r13
-					r15 = float32(r32*r30) + r15
-					r33 := *(*float32)(unsafe.Add(p1, o16+6272))
-					r17 = float32(r33*r29) + r17
-					r19 = float32(r33*r30) + r19
-					r34 := *(*float32)(unsafe.Add(p1, o16+9408))
-					r21 = float32(r34*r29) + r21
-					r23 = float32(r34*r30) + r23
-					r35 := *(*float32)(unsafe.Add(p1, o16+12544))
-					r25 = float32(r35*r29) + r25
-					r27 = float32(r35*r30) + r27
-					r36 := *(*float32)(unsafe.Add(p0, o12+72))
-					r37 := *(*float32)(unsafe.Add(p0, o12+76))
-					r38 := *(*float32)(unsafe.Add(p1, o16+4))
-					r9 = float32(r38*r36) + r9
-					r11 = float32(r38*r37) + r11
-					r39 := *(*float32)(unsafe.Add(p1, o16+3140))
-					r13 = float32(r39*r36) + r13
-					r15 = float32(r39*r37) + r15
-					r40 := *(*float32)(unsafe.Add(p1, o16+6276))
-					r17 = float32(r40*r36) + r17
-					r19 = float32(r40*r37) + r19
-					r41 := *(*float32)(unsafe.Add(p1, o16+9412))
-					r21 = float32(r41*r36) + r21
-					r23 = float32(r41*r37) + r23
-					r42 := *(*float32)(unsafe.Add(p1, o16+12548))
-					r25 = float32(r42*r36) + r25
-					r27 = float32(r42*r37) + r27
-					r43 := *(*float32)(unsafe.Add(p0, o12+80))
-					r44 := *(*float32)(unsafe.Add(p0, o12+84))
-					r45 := *(*float32)(unsafe.Add(p1, o16+8))
-					r9 = float32(r45*r43) + r9
-					r11 = float32(r45*r44) + r11
-					r46 := *(*float32)(unsafe.Add(p1, o16+3144))
-					r13 = float32(r46*r43) + r13
-					r15 = float32(r46*r44) + r15
-					r47 := *(*float32)(unsafe.Add(p1, o16+6280))
-					r17 = float32(r47*r43) + r17
-					r19 = float32(r47*r44) + r19
-					r48 := *(*float32)(unsafe.Add(p1, o16+9416))
-					r21 = float32(r48*r43) + r21
-					r23 = float32(r48*r44) + r23
-					r49 := *(*float32)(unsafe.Add(p1, o16+12552))
-					r25 = float32(r49*r43) + r25
-					r27 = float32(r49*r44) + r27
-				}
-				r50 := *(*float32)(unsafe.Add(p0, o11+6328))
-				r51 := *(*float32)(unsafe.Add(p0, o11+6332))
-				r52 := *(*float32)(unsafe.Add(p1, o15+3132))
-				r9 = float32(r52*r50) + r9
-				r11 = float32(r52*r51) + r11
-				r53 := *(*float32)(unsafe.Add(p1, o15+6268))
-				r13 = float32(r53*r50) + r13
-				r15 = float32(r53*r51) + r15
-				r54 := *(*float32)(unsafe.Add(p1, o15+9404))
-				r17 = float32(r54*r50) + r17
-				r19 = float32(r54*r51) + r19
-				r55 := *(*float32)(unsafe.Add(p1, o15+12540))
-				r21 = float32(r55*r50) + r21
-				r23 = float32(r55*r51) + r23
-				r56 := *(*float32)(unsafe.Add(p1, o15+15676))
-				r25 = float32(r56*r50) + r25
-				r27 = float32(r56*r51) + r27
-				o61 := o1 + 8*i7
-				r57 := *(*float32)(unsafe.Add(p3, o61))
-				r58 := r9 + r57
-				r60bits := math.Float32bits(r58)
-				if c8 > r58 {
-					r60bits = math.Float32bits(c8)
-				}
-				r60 := math.Float32frombits(r60bits)
-				o64 := o63 + 8*i7
-				*(*float32)(unsafe.Add(p4, o64)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o61+4))
-				r62 := r11 + r61
-				r63bits := math.Float32bits(r62)
-				if c8 > r62 {
-					r63bits = math.Float32bits(c8)
-				}
-				r63 := math.Float32frombits(r63bits)
-				*(*float32)(unsafe.Add(p4, o64+4)) = r63
-				r64 := *(*float32)(unsafe.Add(p3, o61))
-				r65 := r13 + r64
-				r67bits := math.Float32bits(r65)
-				if c8 > r65 {
-					r67bits = math.Float32bits(c8)
-				}
-				r67 := math.Float32frombits(r67bits)
-				*(*float32)(unsafe.Add(p4, o64+512)) = r67
-				r68 := *(*float32)(unsafe.Add(p3, o61+4))
-				r69 := r15 + r68
-				r70bits := math.Float32bits(r69)
-				if c8 > r69 {
-					r70bits = math.Float32bits(c8)
-				}
-				r70 := math.Float32frombits(r70bits)
-				*(*float32)(unsafe.Add(p4, o64+516)) = r70
-				r71 := *(*float32)(unsafe.Add(p3, o61))
-				r72 := r17 + r71
-				r74bits := math.Float32bits(r72)
-				if c8 > r72 {
-					r74bits = math.Float32bits(c8)
-				}
-				r74 := math.Float32frombits(r74bits)
-				*(*float32)(unsafe.Add(p4, o64+1024)) = r74
-				r75 := *(*float32)(unsafe.Add(p3, o61+4))
-				r76 := r19 + r75
-				r77bits := math.Float32bits(r76)
-				if c8 > r76 {
-					r77bits = math.Float32bits(c8)
-				}
-				r77 := math.Float32frombits(r77bits)
-				*(*float32)(unsafe.Add(p4, o64+1028)) = r77
-				r78 := *(*float32)(unsafe.Add(p3, o61))
-				r79 := r21 + r78
-				r81bits := math.Float32bits(r79)
-				if c8 > r79 {
-					r81bits = math.Float32bits(c8)
-				}
-				r81 := math.Float32frombits(r81bits)
-				*(*float32)(unsafe.Add(p4, o64+1536)) = r81
-				r82 := *(*float32)(unsafe.Add(p3, o61+4))
-				r83 := r23 + r82
-				r84bits := math.Float32bits(r83)
-				if c8 > r83 {
-					r84bits = math.Float32bits(c8)
-				}
-				r84 := math.Float32frombits(r84bits)
-				*(*float32)(unsafe.Add(p4, o64+1540)) = r84
-				r85 := *(*float32)(unsafe.Add(p3, o61))
-				r86 := r25 + r85
-				r88bits := math.Float32bits(r86)
-				if c8 > r86 {
-					r88bits = math.Float32bits(c8)
-				}
-				r88 := math.Float32frombits(r88bits)
-				*(*float32)(unsafe.Add(p4, o64+2048)) = r88
-				r89 := *(*float32)(unsafe.Add(p3, o61+4))
-				r90 := r27 + r89
-				r91bits := math.Float32bits(r90)
-				if c8 > r90 {
-					r91bits = math.Float32bits(c8)
-				}
-				r91 := math.Float32frombits(r91bits)
-				*(*float32)(unsafe.Add(p4, o64+2052)) = r91
+			r29 := i2 * c28
+			r30 := c3 + r29
+			o25 := 784 * i2
+			r67 := int64(0)
+			if r30 == c66 {
+				r67 = 1
 			}
-		}
-		for i92 := range int64(4) {
-			r94 := c8
-			r96 := c8
-			o110 := 6272 * i92
-			for i97 := range int64(196) {
-				o111 := o110 + 32*i97
-				r98 := *(*float32)(unsafe.Add(p0, o111+64))
-				r99 := *(*float32)(unsafe.Add(p0, o111+68))
-				o114 := 16 * i97
-				r100 := *(*float32)(unsafe.Add(p1, o114+297920))
-				r94 = float32(r100*r98) + r94
-				r96 = float32(r100*r99) + r96
-				r101 := *(*float32)(unsafe.Add(p0, o111+72))
-				r102 := *(*float32)(unsafe.Add(p0, o111+76))
-				r103 := *(*float32)(unsafe.Add(p1, o114+297924))
-				r94 = float32(r103*r101) + r94
-				r96 = float32(r103*r102) + r96
-				r104 := *(*float32)(unsafe.Add(p0, o111+80))
-				r105 := *(*float32)(unsafe.Add(p0, o111+84))
-				r106 := *(*float32)(unsafe.Add(p1, o114+297928))
-				r94 = float32(r106*r104) + r94
-				r96 = float32(r106*r105) + r96
-				r107 := *(*float32)(unsafe.Add(p0, o111+88))
-				r108 := *(*float32)(unsafe.Add(p0, o111+92))
-				r109 := *(*float32)(unsafe.Add(p1, o114+297932))
-				r94 = float32(r109*r107) + r94
-				r96 = float32(r109*r108) + r96
+			r69 := r67 ^ c32
+			for i9 := range int64(24) {
+				o26 := o25 + 12544*i9
+				o90 := o1 + 2048*i9
+				for i10 := range int64(16) {
+					r12 := c11
+					r14 := c11
+					r16 := c11
+					r18 := c11
+					r20 := c11
+					r22 := c11
+					r24 := c11
+					r26 := c11
+					r31 := r4
+					r4 = r4 + c32
+					o13 := 32 * r31
+					if r30 != 0 {
+						r33 := *(*float32)(unsafe.Add(p0, o13+25152))
+						r12 = r33
+						r34 := *(*float32)(unsafe.Add(p0, o13+25156))
+						r14 = r34
+						r35 := *(*float32)(unsafe.Add(p0, o13+25160))
+						r16 = r35
+						r36 := *(*float32)(unsafe.Add(p0, o13+25164))
+						r18 = r36
+						r37 := *(*float32)(unsafe.Add(p0, o13+25168))
+						r20 = r37
+						r38 := *(*float32)(unsafe.Add(p0, o13+25172))
+						r22 = r38
+						r39 := *(*float32)(unsafe.Add(p0, o13+25176))
+						r24 = r39
+						r40 := *(*float32)(unsafe.Add(p0, o13+25180))
+						r26 = r40
+					}
+					o21 := 1568 * i10
+					for i41 := range int64(65) {
+						o22 := o21 + 24*i41
+						r42 := *(*float32)(unsafe.Add(p0, o22+64))
+						r43 := *(*float32)(unsafe.Add(p0, o22+68))
+						o27 := o26 + 12*i41
+						r44 := *(*float32)(unsafe.Add(p1, o27))
+						r12 = float32(r44*r42) + r12
+						r14 = float32(r44*r43) + r14
+						r45 := *(*float32)(unsafe.Add(p1, o27+3136))
+						r16 = float32(r45*r42) + r16
+						r18 = float32(r45*r43) + r18
+						r46 := *(*float32)(unsafe.Add(p1, o27+6272))
+						r20 = float32(r46*r42) + r20
+						r22 = float32(r46*r43) + r22
+						r47 := *(*float32)(unsafe.Add(p1, o27+9408))
+						r24 = float32(r47*r42) + r24
+						r26 = float32(r47*r43) + r26
+						r48 := *(*float32)(unsafe.Add(p0, o22+72))
+						r49 := *(*float32)(unsafe.Add(p0, o22+76))
+						r50 := *(*float32)(unsafe.Add(p1, o27+4))
+						r12 = float32(r50*r48) + r12
+						r14 = float32(r50*r49) + r14
+						r51 := *(*float32)(unsafe.Add(p1, o27+3140))
+						r16 = float32(r51*r48) + r16
+						r18 = float32(r51*r49) + r18
+						r52 := *(*float32)(unsafe.Add(p1, o27+6276))
+						r20 = float32(r52*r48) + r20
+						r22 = float32(r52*r49) + r22
+						r53 := *(*float32)(unsafe.Add(p1, o27+9412))
+						r24 = float32(r53*r48) + r24
+						r26 = float32(r53*r49) + r26
+						r54 := *(*float32)(unsafe.Add(p0, o22+80))
+						r55 := *(*float32)(unsafe.Add(p0, o22+84))
+						r56 := *(*float32)(unsafe.Add(p1, o27+8))
+						r12 = float32(r56*r54) + r12
+						r14 = float32(r56*r55) + r14
+						r57 := *(*float32)(unsafe.Add(p1, o27+3144))
+						r16 = float32(r57*r54) + r16
+						r18 = float32(r57*r55) + r18
+						r58 := *(*float32)(unsafe.Add(p1, o27+6280))
+						r20 = float32(r58*r54) + r20
+						r22 = float32(r58*r55) + r22
+						r59 := *(*float32)(unsafe.Add(p1, o27+9416))
+						r24 = float32(r59*r54) + r24
+						r26 = float32(r59*r55) + r26
+					}
+					r60 := *(*float32)(unsafe.Add(p0, o21+1624))
+					r61 := *(*float32)(unsafe.Add(p0, o21+1628))
+					r62 := *(*float32)(unsafe.Add(p1, o26+780))
+					r12 = float32(r62*r60) + r12
+					r14 = float32(r62*r61) + r14
+					r63 := *(*float32)(unsafe.Add(p1, o26+3916))
+					r16 = float32(r63*r60) + r16
+					r18 = float32(r63*r61) + r18
+					r64 := *(*float32)(unsafe.Add(p1, o26+7052))
+					r20 = float32(r64*r60) + r20
+					r22 = float32(r64*r61) + r22
+					r65 := *(*float32)(unsafe.Add(p1, o26+10188))
+					r24 = float32(r65*r60) + r24
+					r26 = float32(r65*r61) + r26
+					if r69 != 0 {
+						*(*float32)(unsafe.Add(p0, o13+25152)) = r12
+						*(*float32)(unsafe.Add(p0, o13+25156)) = r14
+						*(*float32)(unsafe.Add(p0, o13+25160)) = r16
+						*(*float32)(unsafe.Add(p0, o13+25164)) = r18
+						*(*float32)(unsafe.Add(p0, o13+25168)) = r20
+						*(*float32)(unsafe.Add(p0, o13+25172)) = r22
+						*(*float32)(unsafe.Add(p0, o13+25176)) = r24
+						*(*float32)(unsafe.Add(p0, o13+25180)) = r26
+					}
+					o88 := o1 + 8*i10
+					o91 := o90 + 8*i10
+					if r67 != 0 {
+						r70 := *(*float32)(unsafe.Add(p3, o88))
+						r71 := r12 + r70
+						r73bits := math.Float32bits(r71)
+						if c11 > r71 {
+							r73bits = math.Float32bits(c11)
+						}
+						r73 := math.Float32frombits(r73bits)
+						*(*float32)(unsafe.Add(p4, o91)) = r73
+						r74 := *(*float32)(unsafe.Add(p3, o88+4))
+						r75 := r14 + r74
+						r76bits := math.Float32bits(r75)
+						if c11 > r75 {
+							r76bits = math.Float32bits(c11)
+						}
+						r76 := math.Float32frombits(r76bits)
+						*(*float32)(unsafe.Add(p4, o91+4)) = r76
+						r77 := *(*float32)(unsafe.Add(p3, o88))
+						r78 := r16 + r77
+						r80bits := math.Float32bits(r78)
+						if c11 > r78 {
+							r80bits = math.Float32bits(c11)
+						}
+						r80 := math.Float32frombits(r80bits)
+						*(*float32)(unsafe.Add(p4, o91+512)) = r80
+						r81 := *(*float32)(unsafe.Add(p3, o88+4))
+						r82 := r18 + r81
+						r83bits := math.Float32bits(r82)
+						if c11 > r82 {
+							r83bits = math.Float32bits(c11)
+						}
+						r83 := math.Float32frombits(r83bits)
+						*(*float32)(unsafe.Add(p4, o91+516)) = r83
+						r84 := *(*float32)(unsafe.Add(p3, o88))
+						r85 := r20 + r84
+						r87bits := math.Float32bits(r85)
+						if c11 > r85 {
+							r87bits = math.Float32bits(c11)
+						}
+						r87 := math.Float32frombits(r87bits)
+						*(*float32)(unsafe.Add(p4, o91+1024)) = r87
+						r88 := *(*float32)(unsafe.Add(p3, o88+4))
+						r89 := r22 + r88
+						r90bits := math.Float32bits(r89)
+						if c11 > r89 {
+							r90bits = math.Float32bits(c11)
+						}
+						r90 := math.Float32frombits(r90bits)
+						*(*float32)(unsafe.Add(p4, o91+1028)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o88))
+						r92 := r24 + r91
+						r94bits := math.Float32bits(r92)
+						if c11 > r92 {
+							r94bits = math.Float32bits(c11)
+						}
+						r94 := math.Float32frombits(r94bits)
+						*(*float32)(unsafe.Add(p4, o91+1536)) = r94
+						r95 := *(*float32)(unsafe.Add(p3, o88+4))
+						r96 := r26 + r95
+						r97bits := math.Float32bits(r96)
+						if c11 > r96 {
+							r97bits = math.Float32bits(c11)
+						}
+						r97 := math.Float32frombits(r97bits)
+						*(*float32)(unsafe.Add(p4, o91+1540)) = r97
+					}
+				}
 			}
-			o131 := o1 + 8*i92
-			r110 := *(*float32)(unsafe.Add(p3, o131))
-			r111 := r94 + r110
-			r113bits := math.Float32bits(r111)
-			if c8 > r111 {
-				r113bits = math.Float32bits(c8)
-			}
-			r113 := math.Float32frombits(r113bits)
-			*(*float32)(unsafe.Add(p4, o131+48640)) = r113
-			r114 := *(*float32)(unsafe.Add(p3, o131+4))
-			r115 := r96 + r114
-			r116bits := math.Float32bits(r115)
-			if c8 > r115 {
-				r116bits = math.Float32bits(c8)
-			}
-			r116 := math.Float32frombits(r116bits)
-			*(*float32)(unsafe.Add(p4, o131+48644)) = r116
 		}
 	}
 	return 0
@@ -7448,398 +6793,122 @@ func go_Predict_model_24_4(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c2 := int64(2)
-	c7 := int64(1)
-	c14 := int64(19)
-	c15 := int64(5)
-	c22 := float32(0)
-	c98 := int64(3)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		r3 := int64(0)
-		if c2 != 0 {
-			r3 = tile / c2
-		}
-		r5 := r3 * c2
-		r6 := tile - r5
-		r9 := r6 * c7
-		r10 := c7 - r9
-		r12 := c7
-		if r10 < c7 {
-			r12 = r10
-		}
-		r16 := r3 * c15
-		r17 := c14 - r16
-		r19 := c15
-		if r17 < c15 {
-			r19 = r17
-		}
-		o1 := 32 * r6
-		o9 := 12800 * r3
-		o105 := 1000 * r3
-		o106 := o105 + 32*r6
-		r99 := int64(0)
-		if r3 == c98 {
-			r99 = 1
-		}
-		for i13 := range r12 {
-			o2 := o1 + 32*i13
-			o107 := o106 + 32*i13
-			for i20 := range r19 {
-				o10 := o9 + 2560*i20
-				o108 := o107 + 200*i20
-				for i21 := range int64(4) {
-					r23 := c22
-					r25 := c22
-					r27 := c22
-					r29 := c22
-					r31 := c22
-					r33 := c22
-					r35 := c22
-					r37 := c22
-					r39 := c22
-					r41 := c22
-					o3 := o2 + 8*i21
-					for i42 := range int64(42) {
-						o4 := o3 + 120*i42
-						r43 := *(*float32)(unsafe.Add(p2, o4))
-						r44 := *(*float32)(unsafe.Add(p2, o4+4))
-						o11 := o10 + 12*i42
-						r45 := *(*float32)(unsafe.Add(p1, o11))
-						r23 = float32(r45*r43) + r23
-						r25 = float32(r45*r44) + r25
-						r46 := *(*float32)(unsafe.Add(p1, o11+512))
-						r27 = float32(r46*r43) + r27
-						r29 = float32(r46*r44) + r29
-						r47 := *(*float32)(unsafe.Add(p1, o11+1024))
-						r31 = float32(r47*r43) + r31
-						r33 = float32(r47*r44) + r33
-						r48 := *(*float32)(unsafe.Add(p1, o11+1536))
-						r35 = float32(r48*r43) + r35
-						r37 = float32(r48*r44) + r37
-						r49 := *(*float32)(unsafe.Add(p1, o11+2048))
-						r39 = float32(r49*r43) + r39
-						r41 = float32(r49*r44) + r41
-						r50 := *(*float32)(unsafe.Add(p2, o4+40))
-						r51 := *(*float32)(unsafe.Add(p2, o4+44))
-						r52 := *(*float32)(unsafe.Add(p1, o11+4))
-						r23 = float32(r52*r50) + r23
-						r25 = float32(r52*r51) + r25
-						r53 := *(*float32)(unsafe.Add(p1, o11+516))
-						r27 = float32(r53*r50) + r27
-						r29 = float32(r53*r51) + r29
-						r54 := *(*float32)(unsafe.Add(p1, o11+1028))
-						r31 = float32(r54*r50) + r31
-						r33 = float32(r54*r51) + r33
-						r55 := *(*float32)(unsafe.Add(p1, o11+1540))
-						r35 = float32(r55*r50) + r35
-						r37 = float32(r55*r51) + r37
-						r56 := *(*float32)(unsafe.Add(p1, o11+2052))
-						r39 = float32(r56*r50) + r39
-						r41 = float32(r56*r51) + r41
-						r57 := *(*float32)(unsafe.Add(p2, o4+80))
-						r58 := *(*float32)(unsafe.Add(p2, o4+84))
-						r59 := *(*float32)(unsafe.Add(p1, o11+8))
-						r23 = float32(r59*r57) + r23
-						r25 = float32(r59*r58) + r25
-						r60 := *(*float32)(unsafe.Add(p1, o11+520))
-						r27 = float32(r60*r57) + r27
-						r29 = float32(r60*r58) + r29
-						r61 := *(*float32)(unsafe.Add(p1, o11+1032))
-						r31 = float32(r61*r57) + r31
-						r33 = float32(r61*r58) + r33
-						r62 := *(*float32)(unsafe.Add(p1, o11+1544))
-						r35 = float32(r62*r57) + r35
-						r37 = float32(r62*r58) + r37
-						r63 := *(*float32)(unsafe.Add(p1, o11+2056))
-						r39 = float32(r63*r57) + r39
-						r41 = float32(r63*r58) + r41
-					}
-					r64 := *(*float32)(unsafe.Add(p2, o3+5040))
-					r65 := *(*float32)(unsafe.Add(p2, o3+5044))
-					r66 := *(*float32)(unsafe.Add(p1, o10+504))
-					r23 = float32(r66*r64) + r23
-					r25 = float32(r66*r65) + r25
-					r67 := *(*float32)(unsafe.Add(p1, o10+1016))
-					r27 = float32(r67*r64) + r27
-					r29 = float32(r67*r65) + r29
-					r68 := *(*float32)(unsafe.Add(p1, o10+1528))
-					r31 = float32(r68*r64) + r31
-					r33 = float32(r68*r65) + r33
-					r69 := *(*float32)(unsafe.Add(p1, o10+2040))
-					r35 = float32(r69*r64) + r35
-					r37 = float32(r69*r65) + r37
-					r70 := *(*float32)(unsafe.Add(p1, o10+2552))
-					r39 = float32(r70*r64) + r39
-					r41 = float32(r70*r65) + r41
-					r71 := *(*float32)(unsafe.Add(p2, o3+5080))
-					r72 := *(*float32)(unsafe.Add(p2, o3+5084))
-					r73 := *(*float32)(unsafe.Add(p1, o10+508))
-					r23 = float32(r73*r71) + r23
-					r25 = float32(r73*r72) + r25
-					r74 := *(*float32)(unsafe.Add(p1, o10+1020))
-					r27 = float32(r74*r71) + r27
-					r29 = float32(r74*r72) + r29
-					r75 := *(*float32)(unsafe.Add(p1, o10+1532))
-					r31 = float32(r75*r71) + r31
-					r33 = float32(r75*r72) + r33
-					r76 := *(*float32)(unsafe.Add(p1, o10+2044))
-					r35 = float32(r76*r71) + r35
-					r37 = float32(r76*r72) + r37
-					r77 := *(*float32)(unsafe.Add(p1, o10+2556))
-					r39 = float32(r77*r71) + r39
-					r41 = float32(r77*r72) + r41
-					r78 := *(*float32)(unsafe.Add(p3, o3))
-					r79 := r23 + r78
-					o109 := o108 + 8*i21
-					*(*float32)(unsafe.Add(p4, o109)) = r79
-					r80 := *(*float32)(unsafe.Add(p3, o3+4))
-					r81 := r25 + r80
-					*(*float32)(unsafe.Add(p4, o109+4)) = r81
-					r82 := *(*float32)(unsafe.Add(p3, o3))
-					r83 := r27 + r82
-					*(*float32)(unsafe.Add(p4, o109+40)) = r83
-					r84 := *(*float32)(unsafe.Add(p3, o3+4))
-					r85 := r29 + r84
-					*(*float32)(unsafe.Add(p4, o109+44)) = r85
-					r86 := *(*float32)(unsafe.Add(p3, o3))
-					r87 := r31 + r86
-					*(*float32)(unsafe.Add(p4, o109+80)) = r87
-					r88 := *(*float32)(unsafe.Add(p3, o3+4))
-					r89 := r33 + r88
-					*(*float32)(unsafe.Add(p4, o109+84)) = r89
-					r90 := *(*float32)(unsafe.Add(p3, o3))
-					r91 := r35 + r90
-					*(*float32)(unsafe.Add(p4, o109+120)) = r91
-					r92 := *(*float32)(unsafe.Add(p3, o3+4))
-					r93 := r37 + r92
-					*(*float32)(unsafe.Add(p4, o109+124)) = r93
-					r94 := *(*float32)(unsafe.Add(p3, o3))
-					r95 := r39 + r94
-					*(*float32)(unsafe.Add(p4, o109+160)) = r95
-					r96 := *(*float32)(unsafe.Add(p3, o3+4))
-					r97 := r41 + r96
-					*(*float32)(unsafe.Add(p4, o109+164)) = r97
+		o5 := 12288 * tile
+		o70 := 960 * tile
+		for i4 := range int64(6) {
+			o6 := o5 + 2048*i4
+			o71 := o70 + 160*i4
+			for i5 := range int64(5) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				o1 := 8 * i5
+				for i22 := range int64(42) {
+					o2 := o1 + 120*i22
+					r23 := *(*float32)(unsafe.Add(p2, o2))
+					r24 := *(*float32)(unsafe.Add(p2, o2+4))
+					o7 := o6 + 12*i22
+					r25 := *(*float32)(unsafe.Add(p1, o7))
+					r7 = float32(r25*r23) + r7
+					r9 = float32(r25*r24) + r9
+					r26 := *(*float32)(unsafe.Add(p1, o7+512))
+					r11 = float32(r26*r23) + r11
+					r13 = float32(r26*r24) + r13
+					r27 := *(*float32)(unsafe.Add(p1, o7+1024))
+					r15 = float32(r27*r23) + r15
+					r17 = float32(r27*r24) + r17
+					r28 := *(*float32)(unsafe.Add(p1, o7+1536))
+					r19 = float32(r28*r23) + r19
+					r21 = float32(r28*r24) + r21
+					r29 := *(*float32)(unsafe.Add(p2, o2+40))
+					r30 := *(*float32)(unsafe.Add(p2, o2+44))
+					r31 := *(*float32)(unsafe.Add(p1, o7+4))
+					r7 = float32(r31*r29) + r7
+					r9 = float32(r31*r30) + r9
+					r32 := *(*float32)(unsafe.Add(p1, o7+516))
+					r11 = float32(r32*r29) + r11
+					r13 = float32(r32*r30) + r13
+					r33 := *(*float32)(unsafe.Add(p1, o7+1028))
+					r15 = float32(r33*r29) + r15
+					r17 = float32(r33*r30) + r17
+					r34 := *(*float32)(unsafe.Add(p1, o7+1540))
+					r19 = float32(r34*r29) + r19
+					r21 = float32(r34*r30) + r21
+					r35 := *(*float32)(unsafe.Add(p2, o2+80))
+					r36 := *(*float32)(unsafe.Add(p2, o2+84))
+					r37 := *(*float32)(unsafe.Add(p1, o7+8))
+					r7 = float32(r37*r35) + r7
+					r9 = float32(r37*r36) + r9
+					r38 := *(*float32)(unsafe.Add(p1, o7+520))
+					r11 = float32(r38*r35) + r11
+					r13 = float32(r38*r36) + r13
+					r39 := *(*float32)(unsafe.Add(p1, o7+1032))
+					r15 = float32(r39*r35) + r15
+					r17 = float32(r39*r36) + r17
+					r40 := *(*float32)(unsafe.Add(p1, o7+1544))
+					r19 = float32(r40*r35) + r19
+					r21 = float32(r40*r36) + r21
 				}
-			}
-			if r99 != 0 {
-				for i100 := range int64(4) {
-					r102 := c22
-					r104 := c22
-					o184 := o2 + 8*i100
-					for i105 := range int64(32) {
-						o185 := o184 + 160*i105
-						r106 := *(*float32)(unsafe.Add(p2, o185))
-						r107 := *(*float32)(unsafe.Add(p2, o185+4))
-						o190 := 16 * i105
-						r108 := *(*float32)(unsafe.Add(p1, o190+48640))
-						r102 = float32(r108*r106) + r102
-						r104 = float32(r108*r107) + r104
-						r109 := *(*float32)(unsafe.Add(p2, o185+40))
-						r110 := *(*float32)(unsafe.Add(p2, o185+44))
-						r111 := *(*float32)(unsafe.Add(p1, o190+48644))
-						r102 = float32(r111*r109) + r102
-						r104 = float32(r111*r110) + r104
-						r112 := *(*float32)(unsafe.Add(p2, o185+80))
-						r113 := *(*float32)(unsafe.Add(p2, o185+84))
-						r114 := *(*float32)(unsafe.Add(p1, o190+48648))
-						r102 = float32(r114*r112) + r102
-						r104 = float32(r114*r113) + r104
-						r115 := *(*float32)(unsafe.Add(p2, o185+120))
-						r116 := *(*float32)(unsafe.Add(p2, o185+124))
-						r117 := *(*float32)(unsafe.Add(p1, o190+48652))
-						r102 = float32(r117*r115) + r102
-						r104 = float32(r117*r116) + r104
-					}
-					r118 := *(*float32)(unsafe.Add(p3, o184))
-					r119 := r102 + r118
-					*(*float32)(unsafe.Add(p4, o184+3800)) = r119
-					r120 := *(*float32)(unsafe.Add(p3, o184+4))
-					r121 := r104 + r120
-					*(*float32)(unsafe.Add(p4, o184+3804)) = r121
-				}
-			}
-		}
-		r123 := int64(0)
-		if r6 == c7 {
-			r123 = 1
-		}
-		r126 := r3 * c15
-		r127 := c14 - r126
-		r129 := c15
-		if r127 < c15 {
-			r129 = r127
-		}
-		r208 := int64(0)
-		if r3 == c98 {
-			r208 = 1
-		}
-		if r123 != 0 {
-			for i130 := range r129 {
-				r132 := c22
-				r134 := c22
-				r136 := c22
-				r138 := c22
-				r140 := c22
-				r142 := c22
-				r144 := c22
-				r146 := c22
-				r148 := c22
-				r150 := c22
-				o233 := o9 + 2560*i130
-				for i151 := range int64(42) {
-					o230 := 120 * i151
-					r152 := *(*float32)(unsafe.Add(p2, o230+32))
-					r153 := *(*float32)(unsafe.Add(p2, o230+36))
-					o234 := o233 + 12*i151
-					r154 := *(*float32)(unsafe.Add(p1, o234))
-					r132 = float32(r154*r152) + r132
-					r134 = float32(r154*r153) + r134
-					r155 := *(*float32)(unsafe.Add(p1, o234+512))
-					r136 = float32(r155*r152) + r136
-					r138 = float32(r155*r153) + r138
-					r156 := *(*float32)(unsafe.Add(p1, o234+1024))
-					r140 = float32(r156*r152) + r140
-					r142 = float32(r156*r153) + r142
-					r157 := *(*float32)(unsafe.Add(p1, o234+1536))
-					r144 = float32(r157*r152) + r144
-					r146 = float32(r157*r153) + r146
-					r158 := *(*float32)(unsafe.Add(p1, o234+2048))
-					r148 = float32(r158*r152) + r148
-					r150 = float32(r158*r153) + r150
-					r159 := *(*float32)(unsafe.Add(p2, o230+72))
-					r160 := *(*float32)(unsafe.Add(p2, o230+76))
-					r161 := *(*float32)(unsafe.Add(p1, o234+4))
-					r132 = float32(r161*r159) + r132
-					r134 = float32(r161*r160) + r134
-					r162 := *(*float32)(unsafe.Add(p1, o234+516))
-					r136 = float32(r162*r159) + r136
-					r138 = float32(r162*r160) + r138
-					r163 := *(*float32)(unsafe.Add(p1, o234+1028))
-					r140 = float32(r163*r159) + r140
-					r142 = float32(r163*r160) + r142
-					r164 := *(*float32)(unsafe.Add(p1, o234+1540))
-					r144 = float32(r164*r159) + r144
-					r146 = float32(r164*r160) + r146
-					r165 := *(*float32)(unsafe.Add(p1, o234+2052))
-					r148 = float32(r165*r159) + r148
-					r150 = float32(r165*r160) + r150
-					r166 := *(*float32)(unsafe.Add(p2, o230+112))
-					r167 := *(*float32)(unsafe.Add(p2, o230+116))
-					r168 := *(*float32)(unsafe.Add(p1, o234+8))
-					r132 = float32(r168*r166) + r132
-					r134 = float32(r168*r167) + r134
-					r169 := *(*float32)(unsafe.Add(p1, o234+520))
-					r136 = float32(r169*r166) + r136
-					r138 = float32(r169*r167) + r138
-					r170 := *(*float32)(unsafe.Add(p1, o234+1032))
-					r140 = float32(r170*r166) + r140
-					r142 = float32(r170*r167) + r142
-					r171 := *(*float32)(unsafe.Add(p1, o234+1544))
-					r144 = float32(r171*r166) + r144
-					r146 = float32(r171*r167) + r146
-					r172 := *(*float32)(unsafe.Add(p1, o234+2056))
-					r148 = float32(r172*r166) + r148
-					r150 = float32(r172*r167) + r150
-				}
-				r173 := *(*float32)(unsafe.Add(p2, 5072))
-				r174 := *(*float32)(unsafe.Add(p2, 5076))
-				r175 := *(*float32)(unsafe.Add(p1, o233+504))
-				r132 = float32(r175*r173) + r132
-				r134 = float32(r175*r174) + r134
-				r176 := *(*float32)(unsafe.Add(p1, o233+1016))
-				r136 = float32(r176*r173) + r136
-				r138 = float32(r176*r174) + r138
-				r177 := *(*float32)(unsafe.Add(p1, o233+1528))
-				r140 = float32(r177*r173) + r140
-				r142 = float32(r177*r174) + r142
-				r178 := *(*float32)(unsafe.Add(p1, o233+2040))
-				r144 = float32(r178*r173) + r144
-				r146 = float32(r178*r174) + r146
-				r179 := *(*float32)(unsafe.Add(p1, o233+2552))
-				r148 = float32(r179*r173) + r148
-				r150 = float32(r179*r174) + r150
-				r180 := *(*float32)(unsafe.Add(p2, 5112))
-				r181 := *(*float32)(unsafe.Add(p2, 5116))
-				r182 := *(*float32)(unsafe.Add(p1, o233+508))
-				r132 = float32(r182*r180) + r132
-				r134 = float32(r182*r181) + r134
-				r183 := *(*float32)(unsafe.Add(p1, o233+1020))
-				r136 = float32(r183*r180) + r136
-				r138 = float32(r183*r181) + r138
-				r184 := *(*float32)(unsafe.Add(p1, o233+1532))
-				r140 = float32(r184*r180) + r140
-				r142 = float32(r184*r181) + r142
-				r185 := *(*float32)(unsafe.Add(p1, o233+2044))
-				r144 = float32(r185*r180) + r144
-				r146 = float32(r185*r181) + r146
-				r186 := *(*float32)(unsafe.Add(p1, o233+2556))
-				r148 = float32(r186*r180) + r148
-				r150 = float32(r186*r181) + r150
-				r187 := *(*float32)(unsafe.Add(p3, 32))
-				r188 := r132 + r187
-				o302 := o105 + 200*i130
-				*(*float32)(unsafe.Add(p4, o302+32)) = r188
-				r189 := *(*float32)(unsafe.Add(p3, 36))
-				r190 := r134 + r189
-				*(*float32)(unsafe.Add(p4, o302+36)) = r190
-				r191 := *(*float32)(unsafe.Add(p3, 32))
-				r192 := r136 + r191
-				*(*float32)(unsafe.Add(p4, o302+72)) = r192
-				r193 := *(*float32)(unsafe.Add(p3, 36))
-				r194 := r138 + r193
-				*(*float32)(unsafe.Add(p4, o302+76)) = r194
-				r195 := *(*float32)(unsafe.Add(p3, 32))
-				r196 := r140 + r195
-				*(*float32)(unsafe.Add(p4, o302+112)) = r196
-				r197 := *(*float32)(unsafe.Add(p3, 36))
-				r198 := r142 + r197
-				*(*float32)(unsafe.Add(p4, o302+116)) = r198
-				r199 := *(*float32)(unsafe.Add(p3, 32))
-				r200 := r144 + r199
-				*(*float32)(unsafe.Add(p4, o302+152)) = r200
-				r201 := *(*float32)(unsafe.Add(p3, 36))
-				r202 := r146 + r201
-				*(*float32)(unsafe.Add(p4, o302+156)) = r202
-				r203 := *(*float32)(unsafe.Add(p3, 32))
-				r204 := r148 + r203
-				*(*float32)(unsafe.Add(p4, o302+192)) = r204
-				r205 := *(*float32)(unsafe.Add(p3, 36))
-				r206 := r150 + r205
-				*(*float32)(unsafe.Add(p4, o302+196)) = r206
-			}
-			if r208 != 0 {
-				r210 := c22
-				r212 := c22
-				for i213 := range int64(32) {
-					o321 := 160 * i213
-					r214 := *(*float32)(unsafe.Add(p2, o321+32))
-					r215 := *(*float32)(unsafe.Add(p2, o321+36))
-					o323 := 16 * i213
-					r216 := *(*float32)(unsafe.Add(p1, o323+48640))
-					r210 = float32(r216*r214) + r210
-					r212 = float32(r216*r215) + r212
-					r217 := *(*float32)(unsafe.Add(p2, o321+72))
-					r218 := *(*float32)(unsafe.Add(p2, o321+76))
-					r219 := *(*float32)(unsafe.Add(p1, o323+48644))
-					r210 = float32(r219*r217) + r210
-					r212 = float32(r219*r218) + r212
-					r220 := *(*float32)(unsafe.Add(p2, o321+112))
-					r221 := *(*float32)(unsafe.Add(p2, o321+116))
-					r222 := *(*float32)(unsafe.Add(p1, o323+48648))
-					r210 = float32(r222*r220) + r210
-					r212 = float32(r222*r221) + r212
-					r223 := *(*float32)(unsafe.Add(p2, o321+152))
-					r224 := *(*float32)(unsafe.Add(p2, o321+156))
-					r225 := *(*float32)(unsafe.Add(p1, o323+48652))
-					r210 = float32(r225*r223) + r210
-					r212 = float32(r225*r224) + r212
-				}
-				r226 := *(*float32)(unsafe.Add(p3, 32))
-				r227 := r210 + r226
-				*(*float32)(unsafe.Add(p4, 3832)) = r227
-				r228 := *(*float32)(unsafe.Add(p3, 36))
-				r229 := r212 + r228
-				*(*float32)(unsafe.Add(p4, 3836)) = r229
+				r41 := *(*float32)(unsafe.Add(p2, o1+5040))
+				r42 := *(*float32)(unsafe.Add(p2, o1+5044))
+				r43 := *(*float32)(unsafe.Add(p1, o6+504))
+				r7 = float32(r43*r41) + r7
+				r9 = float32(r43*r42) + r9
+				r44 := *(*float32)(unsafe.Add(p1, o6+1016))
+				r11 = float32(r44*r41) + r11
+				r13 = float32(r44*r42) + r13
+				r45 := *(*float32)(unsafe.Add(p1, o6+1528))
+				r15 = float32(r45*r41) + r15
+				r17 = float32(r45*r42) + r17
+				r46 := *(*float32)(unsafe.Add(p1, o6+2040))
+				r19 = float32(r46*r41) + r19
+				r21 = float32(r46*r42) + r21
+				r47 := *(*float32)(unsafe.Add(p2, o1+5080))
+				r48 := *(*float32)(unsafe.Add(p2, o1+5084))
+				r49 := *(*float32)(unsafe.Add(p1, o6+508))
+				r7 = float32(r49*r47) + r7
+				r9 = float32(r49*r48) + r9
+				r50 := *(*float32)(unsafe.Add(p1, o6+1020))
+				r11 = float32(r50*r47) + r11
+				r13 = float32(r50*r48) + r13
+				r51 := *(*float32)(unsafe.Add(p1, o6+1532))
+				r15 = float32(r51*r47) + r15
+				r17 = float32(r51*r48) + r17
+				r52 := *(*float32)(unsafe.Add(p1, o6+2044))
+				r19 = float32(r52*r47) + r19
+				r21 = float32(r52*r48) + r21
+				r53 := *(*float32)(unsafe.Add(p3, o1))
+				r54 := r7 + r53
+				o72 := o71 + 8*i5
+				*(*float32)(unsafe.Add(p4, o72)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o1+4))
+				r56 := r9 + r55
+				*(*float32)(unsafe.Add(p4, o72+4)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o1))
+				r58 := r11 + r57
+				*(*float32)(unsafe.Add(p4, o72+40)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o1+4))
+				r60 := r13 + r59
+				*(*float32)(unsafe.Add(p4, o72+44)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o1))
+				r62 := r15 + r61
+				*(*float32)(unsafe.Add(p4, o72+80)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o1+4))
+				r64 := r17 + r63
+				*(*float32)(unsafe.Add(p4, o72+84)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o1))
+				r66 := r19 + r65
+				*(*float32)(unsafe.Add(p4, o72+120)) = r66
+				r67 := *(*float32)(unsafe.Add(p3, o1+4))
+				r68 := r21 + r67
+				*(*float32)(unsafe.Add(p4, o72+124)) = r68
 			}
 		}
 	}
