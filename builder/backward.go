@@ -66,6 +66,7 @@ func (t Tensor) Backward(opts ...BackwardOption) *Grads {
 		g.reaches = new(flow.Graph).Reaches(pass.val.Def.Args[0])
 		return pass
 	}, t)
+	trainsWith(g.pass)
 	return g
 }
 
@@ -183,7 +184,7 @@ func (g *Grads) ask(call, how string, x Value) (grad Tensor, arrives bool) {
 		arrives = g.reaches[grad.val.Def.Args[1]] && !frozen
 		return grad
 	}, operands...)
-	return grad, arrives && grad.Valid()
+	return trainsWith(grad), arrives && grad.Valid()
 }
 
 // version returns the value of v that the loss read, or the latest if it read none.

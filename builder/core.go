@@ -31,8 +31,10 @@ type build struct {
 	scope string
 	inOp  bool // whether a failure unwinds to an op that is running
 
-	closed bool // whether the model's own function has returned
-	orphan bool // whether this stands in for the graph of a nil or zero value
+	closed   bool // whether the model's own function has returned
+	built    bool // whether its graphs are finished, and so must not change
+	cutShort bool // whether it ended early, because of an error
+	orphan   bool // whether this stands in for the graph of a nil or zero value
 }
 
 // bailout is the panic that ends the op that the user called. It never leaves the package.
@@ -101,6 +103,15 @@ func (b *build) poison() Tensor {
 		b.fn.ir.Incomplete = true
 	}
 	return Tensor{in: b.outside}
+}
+
+// trainsWith returns t, the result of an op that takes or applies gradients. If
+// that has failed, the checks cannot tell what the function would have trained.
+func trainsWith(t Tensor) Tensor {
+	if t.in != nil && t.val == nil && t.in.b.fn != nil {
+		t.in.b.fn.ir.LostGradients = true
+	}
+	return t
 }
 
 // failf ends the running op with a shape error.

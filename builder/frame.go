@@ -165,8 +165,19 @@ func (b *build) admit(t Tensor) {
 	case t.val == nil:
 		panic(bailout{})
 	case t.in.closed:
+		t.in.excuse(t.val, diag.DroppedResult)
 		b.fail(b.leak(t))
 	}
+}
+
+// excuse keeps the checks from a finding at v that would only follow from one
+// which has been reported.
+func (fr *frame) excuse(v *ir.Value, code diag.Code) {
+	if fr.b.built || fr.pending[v] {
+		return
+	}
+	notes := rewrite.Builder{Region: fr.region}
+	notes.Emit(ir.Allow, ir.Attrs{Code: code}, v)
 }
 
 // leak describes the use of t after its frame has closed.

@@ -209,7 +209,12 @@ func (b *build) reportHoisted() {
 			if i < 0 {
 				continue
 			}
-			if e.run.ir.Incomplete = true; !reported[h.value.val] {
+			for _, v := range b.variables[i:] {
+				if depends[v.initial.val] {
+					e.run.body.excuse(e.run.body.find(v.initial), diag.NotUpdated)
+				}
+			}
+			if !reported[h.value.val] {
 				reported[h.value.val] = true
 				b.findings.Add(b.hoistedValue(e, h, depends, b.variables[i]))
 			}

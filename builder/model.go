@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -44,9 +45,11 @@ func Build(model func(*Graph)) (*Model, diag.List) {
 			e.run = b.run(e, nil)
 		}
 		b.runAgain(e)
+		e.run.ir.LostGradients = e.run.ir.LostGradients || b.cutShort
 		m.Funcs = append(m.Funcs, e.run.ir)
 	}
 	b.reportHoisted()
+	b.built = true
 	return &Model{Module: m, b: b}, b.findings
 }
 
@@ -57,7 +60,8 @@ func Build(model func(*Graph)) (*Model, diag.List) {
 func callUser[T any](b *build, user func(T), arg T) {
 	defer func() {
 		if b.findings.Err() != nil && recover() != nil {
-			b.poison()
+			trainsWith(b.poison())
+			b.cutShort = b.cutShort || b.fn == nil
 		}
 	}()
 	user(arg)
@@ -83,13 +87,19 @@ func (b *build) rerun(e *entry, sizes map[string]int) (*Func, diag.List) {
 func (b *build) runAgain(e *entry) {
 	sizes := otherSizes(e.run.varying())
 	second, findings := b.probe(e, sizes)
+	misfit := func(d diag.Diagnostic) bool { return d.Code == diag.Shape }
+	if nearer := nearerSizes(e.run.varying()); slices.ContainsFunc(findings, misfit) && !e.run.ir.Incomplete && len(sizes) > 0 {
+		// It may only have outgrown a table.
+		if third, again := b.probe(e, nearer); !slices.ContainsFunc(again, misfit) {
+			second, findings = third, again
+		}
+	}
 	for _, d := range findings {
 		switch {
 		case d.Code == diag.ForeignValue && !slices.ContainsFunc(b.findings, func(first diag.Diagnostic) bool {
 			return first.Code == d.Code && first.Pos.SameLine(d.Pos)
 		}):
 			b.findings.Add(d)
-			e.run.ir.Incomplete = true
 		case d.Code == diag.Shape && len(sizes) > 0 && !e.run.ir.Incomplete:
 			d.Code, d.Severity = diag.FixedSize, diag.Warning
 			d.Message = fmt.Sprintf("%s does not fit other sizes of its varying axes: with %s, %s", e.name, describe(sizes), d.Message)
@@ -99,12 +109,19 @@ func (b *build) runAgain(e *entry) {
 		}
 	}
 	for _, s := range e.run.suspects {
+		// Two inputs of one size are not equal by chance, even if only one is said to vary.
 		byChance := s.Code == diag.OuterBroadcast && second != nil && !second.ir.Incomplete &&
+			slices.ContainsFunc(s.operands, e.run.readsNoInput) &&
 			!slices.ContainsFunc(second.suspects, func(t suspect) bool { return t.Code == s.Code && t.Pos.SameLine(s.Pos) })
 		if !byChance && !e.run.allows(s) {
 			b.findings.Add(s.Diagnostic)
 		}
 	}
+}
+
+func (f *Func) readsNoInput(t Tensor) bool {
+	depends := new(flow.Graph).Depends(t.val)
+	return !slices.ContainsFunc(f.inputs, func(x Tensor) bool { return depends[x.val] })
 }
 
 // probe is rerun at sizes that the user never asked for, where a panic of the
@@ -137,6 +154,18 @@ func otherSizes(axes []sizedAxis) map[string]int {
 		}
 		if size != a.size {
 			sizes[a.Name] = size
+		}
+	}
+	return sizes
+}
+
+// nearerSizes picks a third size for each axis: a smaller one, unless that would
+// be 1, which fits anything by broadcasting.
+func nearerSizes(axes []sizedAxis) map[string]int {
+	sizes := otherSizes(axes)
+	for _, a := range axes {
+		if a.size >= 4 {
+			sizes[a.Name] = a.size / 2
 		}
 	}
 	return sizes

@@ -138,7 +138,6 @@ func (b *build) expand(t Tensor, shape []int) Tensor {
 // broadcast returns the tensors expanded to one shape, by NumPy's rule.
 func (b *build) broadcast(ts ...Tensor) []Tensor {
 	var shape []int
-	var outer []diag.Diagnostic
 	for i, t := range ts {
 		for _, u := range ts[:i] {
 			both, ok := broadcastShape(u.val.Shape, t.val.Shape)
@@ -150,7 +149,7 @@ func (b *build) broadcast(ts ...Tensor) []Tensor {
 				})
 			}
 			if isOuter(u.val.Shape, t.val.Shape) {
-				outer = append(outer, b.outerBroadcast(u, t, both))
+				b.suspect(b.outerBroadcast(u, t, both), u, t)
 			}
 		}
 		shape, _ = broadcastShape(shape, t.val.Shape)
@@ -158,9 +157,6 @@ func (b *build) broadcast(ts ...Tensor) []Tensor {
 	expanded := make([]Tensor, len(ts))
 	for i, t := range ts {
 		expanded[i] = b.expand(t, shape)
-	}
-	for _, d := range outer {
-		b.suspect(d, expanded...)
 	}
 	return expanded
 }
@@ -210,14 +206,16 @@ func (b *build) outerBroadcast(x, y Tensor, shape []int) diag.Diagnostic {
 		long, short = y, x
 	}
 	fix := fmt.Sprintf("give %v and %v one shape, so that their elements line up", x, y)
-	if axis := long.Rank() - 1; slices.Equal(long.val.Shape[:axis], short.val.Shape) {
-		fix = fmt.Sprintf("call Squeeze(%d) on the %v, so that the elements line up", axis, long)
+	for axis, size := range long.val.Shape {
+		if size == 1 && slices.Equal(slices.Delete(long.Shape(), axis, axis+1), short.val.Shape) {
+			fix = fmt.Sprintf("call Squeeze(%d) on the %v, so that the elements line up", axis, long)
+		}
 	}
 	return diag.Diagnostic{
 		Code: diag.OuterBroadcast,
 		Pos:  diag.Here(),
 		Message: fmt.Sprintf("%s: %v and %v broadcast to %v, which pairs each element with every other",
-			b.call, x, y, ir.Type{DType: x.DType(), Shape: shape}),
+			b.call, x, y, ir.Type{DType: long.DType(), Shape: shape}),
 		Related: b.origins(x, y),
 		Fixes:   []string{fix, fmt.Sprintf("if all pairs are meant, call Unsqueeze(0) on the %v", short)},
 	}

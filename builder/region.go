@@ -92,6 +92,7 @@ func (c *control) run(args []Tensor, body func(b *build) []Tensor) (results []Te
 		return Tensor{}
 	}, operands...)
 	if c.failed {
+		trainsWith(c.poison) // its function may have held a training step
 		return c.poisoned(max(1, c.returned))
 	}
 	return results

@@ -43,7 +43,8 @@ func (b *build) unbound(x, mask Tensor) (Tensor, Tensor) {
 	}
 	length := x.length()
 	if other := mask.length(); other != length {
-		b.check(length, b.emit(ir.Eq, ir.Attrs{}, length, other), diag.LengthMismatch, "Select: the mask and the tensor have different lengths")
+		ok := b.emit(ir.Eq, ir.Attrs{}, length, other)
+		b.check(ok, ok, diag.LengthMismatch, "Select: the mask and the tensor have different lengths")
 	}
 	return x.Padded(0), mask.Padded(false)
 }

@@ -84,6 +84,9 @@ func (t Tensor) Unsqueeze(axes ...int) Tensor {
 		for _, axis := range slices.Sorted(slices.Values(places)) {
 			shape = slices.Insert(shape, axis, 1)
 		}
+		if t.val.Bound != nil { // a reshape could not tell a new axis from a selection with room for one
+			return b.emit(ir.Broadcast, ir.Attrs{To: ir.Type{DType: t.DType(), Shape: shape}, Axes: rewrite.OtherAxes(rank, places)}, t)
+		}
 		return b.reshape(t, shape)
 	}, t)
 }

@@ -249,7 +249,7 @@ func (v *Variable) Carry(t Value) { v.assign("Carry", t, diag.StateCarriesGraph)
 
 func (v *Variable) assign(call string, value Value, allowed ...diag.Code) {
 	t := tensorOf(value)
-	op(call, func(b *build) Tensor {
+	trainsWith(op(call, func(b *build) Tensor {
 		if b.admitVariable(v); b.fn == nil {
 			b.misusef("%s can be assigned only inside a function; give it its first value with an Init", v.Name())
 		}
@@ -265,5 +265,5 @@ func (v *Variable) assign(call string, value Value, allowed ...diag.Code) {
 		}
 		b.rebind(v, b.emit(marker, ir.Attrs{Name: v.Name()}, t).Allow(allowed...))
 		return Tensor{}
-	}, v, t)
+	}, v, t))
 }

@@ -70,6 +70,8 @@ type Func struct {
 	// Incomplete says that ops are missing because of an error that has been
 	// reported. The checks read such a function; no other pass does.
 	Incomplete bool
+	// LostGradients says that a Backward, a gradient or an assignment may be among them.
+	LostGradients bool
 }
 
 // A Port says where a function's parameter comes from, or where a result goes.

@@ -35,7 +35,7 @@ func IsNorm(root *ir.Node) bool {
 			c, ok := rewrite.Uniform(v)
 			return ok && c == 0 // where a sum starts, or padding
 		case ir.Mul, ir.Dot:
-			return isConstant(args[1]) && sumsPowers(args[0]) || isConstant(args[0]) && sumsPowers(args[1])
+			return sumsPowers(args[0]) || sumsPowers(args[1]) // with any weights
 		case ir.Add, ir.Concat:
 			return !slices.ContainsFunc(args, func(term *ir.Value) bool { return !sumsPowers(term) })
 		case ir.Select:

@@ -29,8 +29,10 @@ func Run(m *ir.Module) diag.List {
 			p.deadTerms()
 			p.leakedTargets()
 			p.singularPoints()
-			p.softmaxAxes()
+			p.loggedSquashes()
+			p.loneSoftmaxes()
 		}
+		f.batchSoftmaxes()
 	}
 	// The rest is about what is absent, so it comes last, and leaves alone
 	// whatever a finding above has explained.
@@ -51,7 +53,7 @@ type checker struct {
 	holders  map[*ir.Variable][]*ir.Optimizer
 	updated  map[*ir.Variable]bool // whether any function assigns it
 	allows   []*ir.Node
-	complete bool // whether no function lacks ops because of an earlier error
+	complete bool // whether no function has lost gradients to an earlier error
 
 	findings  diag.List
 	explained map[*ir.Variable]bool // whether a finding says why it is not trained
@@ -66,6 +68,7 @@ type function struct {
 	nodes   []*ir.Node // of all regions, in program order
 	order   map[*ir.Node]int
 	region  map[*ir.Node]*ir.Region
+	users   map[*ir.Value][]*ir.Node
 	ports   map[*ir.Value]*ir.Port
 	version map[*ir.Value]*ir.Variable // the variable of which a value is a version
 	passes  []*pass
@@ -92,7 +95,7 @@ func newChecker(m *ir.Module) *checker {
 	}
 	for _, f := range m.Funcs {
 		c.funcs = append(c.funcs, c.newFunction(f))
-		c.complete = c.complete && !f.Incomplete
+		c.complete = c.complete && !f.LostGradients
 	}
 	return c
 }
@@ -102,6 +105,7 @@ func (c *checker) newFunction(fn *ir.Func) *function {
 		Func: fn, c: c, graph: flow.Of(fn.Body), nodes: slices.Collect(fn.Body.All()),
 		order:   map[*ir.Node]int{},
 		region:  map[*ir.Node]*ir.Region{},
+		users:   map[*ir.Value][]*ir.Node{},
 		ports:   map[*ir.Value]*ir.Port{},
 		version: map[*ir.Value]*ir.Variable{},
 	}
@@ -116,6 +120,9 @@ func (c *checker) newFunction(fn *ir.Func) *function {
 	asks := map[*ir.Node][]*ir.Node{}
 	for i, n := range f.nodes {
 		f.order[n] = i
+		for _, v := range n.Args {
+			f.users[v] = append(f.users[v], n)
+		}
 		for _, r := range n.Regions {
 			for _, inner := range r.Nodes {
 				f.region[inner] = r

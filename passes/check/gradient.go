@@ -74,7 +74,7 @@ func (p *pass) reportMisses(misses []miss) {
 			d.Fixes = append(d.Fixes, "ask with OrZero, if a gradient of zero is meant")
 		} else {
 			p.f.c.blamed[first.cut] = true
-			d.Message = fmt.Sprintf("no gradient: every path from %s to the loss is cut, here by %s", prose.List(words), called(first.cut))
+			d.Message = fmt.Sprintf("no gradient: every path from %s to the loss is cut by %s", prose.List(words), called(first.cut))
 			d.Related, d.Fixes = explainCut(first.cut)
 			if first.param != nil {
 				d.Fixes = append(d.Fixes, fmt.Sprintf("freeze %s, if this loss is not meant to train %s", prose.List(words), prose.Them(len(words))))
@@ -97,7 +97,9 @@ func explainCut(n *ir.Node) ([]diag.Related, []string) {
 		why = "has a gradient of zero everywhere"
 		fixes = append(fixes, fmt.Sprintf("pass the gradient straight through: x.Add(x.%s().Sub(x).Detach())", called(n)))
 	case !n.Results[0].DType.IsFloat():
-		why = fmt.Sprintf("gives %v, which carries no gradient", n.Results[0].Type)
+		if why = "gives integers, which carry no gradient"; n.Results[0].DType == ir.Bool {
+			why = "gives bools, which carry no gradient"
+		}
 		fixes = append(fixes, "use a soft form, such as Softmax for ArgMax or Sigmoid for a comparison")
 	}
 	return []diag.Related{note(n.Pos, "this %s %s", called(n), why)}, fixes
@@ -138,8 +140,12 @@ func (p *pass) leaves() diag.Related {
 	for _, v := range p.f.Body.Params {
 		if port := p.f.ports[v]; depends[v] && port.Role != ir.RoleKey {
 			word := p.f.name(v)
-			if port.Var != nil && !p.f.trainable(port.Var) {
-				word = map[bool]string{true: "the state ", false: "the frozen "}[port.Var.Kind >= ir.State] + word
+			switch {
+			case port.Var == nil || p.f.trainable(port.Var):
+			case port.Var.Kind == ir.Param || port.Var.Kind == ir.FrozenParam:
+				word = "the frozen " + word
+			default:
+				word = "the state " + word
 			}
 			words = append(words, word)
 		}
@@ -169,7 +175,7 @@ func (p *pass) readsNoParameter() bool {
 func (c *checker) idlePasses(keep func(*pass) bool) {
 	for _, f := range c.funcs {
 		for _, p := range f.passes {
-			if len(p.taken) > 0 || p.explained || f.Incomplete || !keep(p) || slices.ContainsFunc(p.asks, func(ask *ir.Node) bool {
+			if len(p.taken) > 0 || p.explained || f.LostGradients || !keep(p) || slices.ContainsFunc(p.asks, func(ask *ir.Node) bool {
 				return !isLookup(ask) || c.explained[p.variable(ask)] && p.reach.Set[ask.Args[1]]
 			}) {
 				continue

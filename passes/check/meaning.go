@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -104,7 +103,7 @@ func (f *function) expectations() {
 		}
 		switch n.Attrs.Name {
 		case ir.Logits:
-			f.expectLogits(n)
+			f.expectLogits(n, n.Attrs.Message)
 		case ir.LogProbs:
 			f.expectLogProbs(n)
 		case ir.Signs:
@@ -125,9 +124,10 @@ func squash(n *ir.Node) string {
 	return called(n)
 }
 
-func (f *function) expectLogits(n *ir.Node) {
-	m, loss := f.meaning(n.Args[0]), n.Attrs.Message
-	if m.kind != probability {
+// expectLogits reports n, a part of the given loss, if its operand is a probability.
+func (f *function) expectLogits(n *ir.Node, loss string) {
+	m := f.meaning(n.Args[0])
+	if m.kind != probability || n.Op != ir.Expect && f.c.blamed[m.from] {
 		return
 	}
 	f.c.blamed[m.from] = true
@@ -206,103 +206,4 @@ func (p *pass) leakedTargets() {
 		}
 		p.f.c.report(d, n.Args[0], p.loss)
 	}
-}
-
-// softmaxAxes reports the softmaxes that run along the wrong axis.
-func (p *pass) softmaxAxes() {
-	var lone []*ir.Node
-	for _, n := range p.crossed() {
-		switch {
-		case n.Op != ir.Softmax && n.Op != ir.LogSoftmax:
-		case n.Args[0].Shape[n.Attrs.Axis] != 1:
-			p.batchSoftmax(n)
-		case !p.f.varies(p.f.axisOrigin(axisOf{n.Args[0], n.Attrs.Axis})) || p.f.classAxis(n) >= 0:
-			lone = append(lone, n)
-		}
-	}
-	if len(lone) > 0 {
-		p.loneSoftmax(lone)
-	}
-}
-
-func (f *function) varies(a axisOf) bool {
-	return a.v != nil && slices.ContainsFunc(f.ports[a.v].Varying, func(axis ir.Axis) bool { return axis.Index == a.axis })
-}
-
-// classAxis returns the axis along which the softmax n seems meant to run, if it
-// runs along the batch: one that a layer's outputs lie along. It returns -1 if
-// there is none, or if the operand pairs the batch with a batch.
-func (f *function) classAxis(n *ir.Node) int {
-	x, class := n.Args[0], -1
-	if !f.isBatch(f.axisOrigin(axisOf{x, n.Attrs.Axis})) {
-		return -1
-	}
-	for axis, size := range x.Shape {
-		switch origin := f.axisOrigin(axisOf{x, axis}); {
-		case axis == n.Attrs.Axis || origin.v == nil:
-		case f.isBatch(origin):
-			return -1
-		case size > 1 && f.ports[origin.v].Role == ir.RoleVariable:
-			class = axis
-		}
-	}
-	return class
-}
-
-// loneSoftmax reports softmaxes over one element, if they are all that keeps a gradient from a parameter.
-func (p *pass) loneSoftmax(lone []*ir.Node) {
-	still := p.f.graph.Walk(func(e flow.Edge) bool { return e.Gradient && !slices.Contains(lone, e.Node) }, p.loss)
-	lost := filter(p.training(), func(ask *ir.Node) bool { return !still[ask.Args[1]] })
-	for _, n := range slices.Backward(lone) {
-		behind := p.f.graph.Reaches(n.Args[0])
-		starved := filter(lost, func(ask *ir.Node) bool { return behind[ask.Args[1]] })
-		if len(starved) == 0 {
-			continue
-		}
-		lost = filter(lost, func(ask *ir.Node) bool { return !behind[ask.Args[1]] })
-		fix := "for one score, use Sigmoid or a binary loss; for classes, give each a score of its own"
-		if class := p.f.classAxis(n); class >= 0 {
-			fix = fmt.Sprintf("use axis %d", class)
-		}
-		p.f.c.report(diag.Diagnostic{
-			Code: diag.SoftmaxAxis,
-			Pos:  n.Pos,
-			Message: fmt.Sprintf("softmax axis: axis %d of %v has one element, so this %s is constant and gives %s no gradient",
-				n.Attrs.Axis, n.Args[0].Type, called(n), names(each(starved, p.variable))),
-			Fixes: []string{fix},
-		}, n.Results[0])
-	}
-}
-
-// batchSoftmax reports n if it runs along the batch, and the loss takes its logarithm.
-func (p *pass) batchSoftmax(n *ir.Node) {
-	class := p.f.classAxis(n)
-	if class < 0 || p.f.c.blamed[n] {
-		return
-	}
-	seen := map[*ir.Node]bool{}
-	var logged func(*ir.Node) *ir.Node
-	logged = func(n *ir.Node) (loss *ir.Node) {
-		if n.Op == ir.Log || n.Op == ir.LogSoftmax {
-			return n
-		}
-		for _, e := range p.reach.Out(n.Results[0]) {
-			if next := e.Node; !seen[next] && (next.Op.Is(ir.Elementwise) || copied(next) != nil) {
-				seen[next] = true
-				loss = cmp.Or(loss, logged(next))
-			}
-		}
-		return loss
-	}
-	if logged(n) == nil {
-		return
-	}
-	p.f.c.report(diag.Diagnostic{
-		Code:     diag.SoftmaxAxis,
-		Severity: diag.Warning,
-		Pos:      n.Pos,
-		Message: fmt.Sprintf("softmax axis: this %s runs along axis %d of %v, the batch, so the samples compete in place of the classes",
-			called(n), n.Attrs.Axis, n.Args[0].Type),
-		Fixes: []string{fmt.Sprintf("use axis %d", class)},
-	}, n.Results[0])
 }

@@ -21,6 +21,8 @@ type pass struct {
 	reach   flow.Trace // where its gradient can go
 	active  flow.Set   // where it does go, on the way to what is taken
 
+	crossed []*ir.Node // the nodes on that way, in program order
+
 	explained bool // whether a finding says why it gives no gradient
 }
 
@@ -40,6 +42,13 @@ func (f *function) newPass(n *ir.Node, asks []*ir.Node) *pass {
 		return p.reach.Set[ask.Args[1]] && (!isLookup(ask) || v == nil || v.Kind == ir.State || f.trainable(v))
 	})
 	p.active = p.reach.From(targets(p.taken)...)
+	crosses := map[*ir.Node]bool{}
+	for v := range p.active {
+		for _, e := range p.reach.Out(v) {
+			crosses[e.Node] = true
+		}
+	}
+	p.crossed = filter(f.nodes, func(n *ir.Node) bool { return crosses[n] })
 	return p
 }
 
@@ -60,19 +69,8 @@ func targets(asks []*ir.Node) []*ir.Value {
 func (p *pass) training() []*ir.Node {
 	return filter(p.taken, func(ask *ir.Node) bool {
 		v := p.variable(ask)
-		return p.f.trainable(v) && (p.f.c.updated[v] || p.f.Incomplete)
+		return p.f.trainable(v) && (p.f.c.updated[v] || p.f.LostGradients)
 	})
-}
-
-// crossed returns the nodes that the gradient passes through, in program order.
-func (p *pass) crossed() []*ir.Node {
-	crosses := map[*ir.Node]bool{}
-	for v := range p.active {
-		for _, e := range p.reach.Out(v) {
-			crosses[e.Node] = true
-		}
-	}
-	return filter(p.f.nodes, func(n *ir.Node) bool { return crosses[n] })
 }
 
 // via returns the first of asks whose gradient passes through v, or nil.

@@ -14,7 +14,7 @@ import (
 // to reach 0, where their slope is infinite. The inverse sine and cosine are
 // among them, since they are made of a root.
 func (p *pass) singularPoints() {
-	for _, n := range p.crossed() {
+	for _, n := range p.crossed {
 		switch n.Op {
 		case ir.Sqrt:
 		case ir.Pow:

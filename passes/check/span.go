@@ -47,6 +47,9 @@ var rising = map[ir.Op]func(float64) float64{
 func (f *function) span(v *ir.Value) span {
 	return f.spans.get(f.source(v), func(v *ir.Value) span {
 		s := f.findSpan(v)
+		if s.lo > 0 && s.hi > tiny {
+			s.lo = max(s.lo, tiny) // a product of such leasts would round to 0
+		}
 		switch {
 		case math.IsNaN(s.lo) || math.IsNaN(s.hi):
 			return unbounded
@@ -86,6 +89,9 @@ func (f *function) findSpan(v *ir.Value) span {
 	}
 	if len(n.Args) == 0 {
 		return unbounded
+	}
+	if isCosine(n) {
+		return span{-1, 1, n}
 	}
 	x := f.span(n.Args[0])
 	if rise, ok := rising[n.Op]; ok {
@@ -199,10 +205,7 @@ func (f *function) branch(n *ir.Node, i int) span {
 // isShare reports whether the Div n is a sigmoid or a softmax written by hand:
 // a part, over a total of exponentials that holds it.
 func (f *function) isShare(n *ir.Node) bool {
-	part, total := flow.Bare(n.Args[0]), n.Args[1]
-	for total.Op().Is(ir.View) {
-		total = total.Def.Args[0]
-	}
+	part, total := flow.Bare(n.Args[0]), arranged(n.Args[1])
 	isPart := func(term *ir.Value) bool {
 		x, xKnown := f.uniform(term)
 		y, yKnown := f.uniform(part)
@@ -216,4 +219,51 @@ func (f *function) isShare(n *ir.Node) bool {
 	return slices.ContainsFunc(terms, isPart) &&
 		slices.ContainsFunc(terms, func(t *ir.Value) bool { return t.Op() == ir.Exp }) &&
 		!slices.ContainsFunc(terms, func(t *ir.Value) bool { return f.span(t).lo < 0 })
+}
+
+// isCosine reports whether n is an inner product of unit vectors, or one that
+// is divided by their lengths afterwards.
+func isCosine(n *ir.Node) bool {
+	if x, y := innerProduct(n); x != nil {
+		isUnit := func(v *ir.Value) bool { return v.Op() == ir.Div && lengthOf(v.Def.Args[1]) == arranged(v.Def.Args[0]) }
+		return isUnit(x) && isUnit(y)
+	}
+	if n.Op != ir.Div || arranged(n.Args[0]).Def == nil || arranged(n.Args[1]).Op() != ir.Mul {
+		return false
+	}
+	x, y := innerProduct(arranged(n.Args[0]).Def)
+	lengths := each(arranged(n.Args[1]).Def.Args, lengthOf)
+	return x != nil && slices.Contains(lengths, x) && slices.Contains(lengths, y)
+}
+
+// innerProduct returns the factors of n, if it is a sum of products.
+func innerProduct(n *ir.Node) (x, y *ir.Value) {
+	if n.Op == ir.Sum && n.Args[0].Op() == ir.Mul {
+		n = n.Args[0].Def
+	} else if n.Op != ir.Dot {
+		return nil, nil
+	}
+	return arranged(n.Args[0]), arranged(n.Args[1])
+}
+
+// lengthOf returns x if v is its Euclidean norm, perhaps with a floor under it, and otherwise nil.
+func lengthOf(v *ir.Value) *ir.Value {
+	if v = arranged(v); v.Op() == ir.Max {
+		v = arranged(v.Def.Args[0])
+	}
+	if v.Op() != ir.Sqrt || arranged(v.Def.Args[0]).Def == nil {
+		return nil
+	}
+	if x, y := innerProduct(arranged(v.Def.Args[0]).Def); x == y {
+		return x
+	}
+	return nil
+}
+
+// arranged returns the value of which v is a view.
+func arranged(v *ir.Value) *ir.Value {
+	for v.Op().Is(ir.View | ir.Marker) {
+		v = v.Def.Args[0]
+	}
+	return v
 }

@@ -15,7 +15,7 @@ import (
 func (f *function) sharedForwards() {
 	freedBy := map[*ir.Node]*pass{}
 	for _, p := range f.passes {
-		saving := filter(p.crossed(), func(n *ir.Node) bool { return n.Op.Is(ir.Saves) })
+		saving := filter(p.crossed, func(n *ir.Node) bool { return n.Op.Is(ir.Saves) })
 		if gone := filter(saving, func(n *ir.Node) bool { return freedBy[n] != nil }); len(gone) > 0 {
 			first := freedBy[gone[len(gone)-1]]
 			p.reportTwice(first, filter(gone, func(n *ir.Node) bool { return freedBy[n] == first }))
@@ -117,10 +117,7 @@ func savedBytes(nodes []*ir.Node) int {
 			saved = n.Results
 		}
 		for _, v := range saved {
-			for v.Op().Is(ir.View | ir.Marker) {
-				v = v.Def.Args[0]
-			}
-			if v.Def != nil && v.Op() != ir.Const && !counted[v] {
+			if v = arranged(v); v.Def != nil && v.Op() != ir.Const && !counted[v] {
 				total, counted[v] = total+v.Bytes(), true
 			}
 		}

@@ -18,7 +18,7 @@ func (f *function) roots() []*ir.Value {
 		switch {
 		case n.Op == ir.Backward, n.Op == ir.HostStart, n.Op == ir.Update, n.Op == ir.Assign,
 			n.Op == ir.Check && n.Attrs.Code == diag.CheckFailed:
-			roots = slices.Concat(roots, n.Args, n.Results)
+			roots = append(append(roots, n.Args...), n.Results...)
 		case n.Op == ir.HostWait:
 			roots = append(roots, n.Results...)
 		}

@@ -56,7 +56,9 @@ func (f *function) gradientsIn(update *ir.Node) []*ir.Node {
 		if e.Node.Op == ir.Grad && e.Node.Attrs.Name == update.Attrs.Name && !slices.Contains(asks, e.Node) {
 			asks = append(asks, e.Node)
 		}
-		return e.Node.Op != ir.Grad && e.Node.Op != ir.Update
+		// A scalar, such as the factor that clips, holds every parameter's gradient and is none's.
+		shared := e.From.Elements() == 1 && update.Args[0].Elements() > 1
+		return e.Node.Op != ir.Grad && e.Node.Op != ir.Update && !shared
 	}, update.Args[0])
 	return asks
 }
@@ -148,8 +150,8 @@ func (c *checker) notUpdated() {
 				asked[p.variable(ask)] = asked[p.variable(ask)] || !isLookup(ask)
 			}
 		}
-		for _, v := range f.variables(f.graph.Depends(f.roots()...), f.trainable) {
-			read[v] = true
+		for value, v := range f.version {
+			read[v] = read[v] || slices.ContainsFunc(f.users[value], func(n *ir.Node) bool { return n.Op != ir.Grad })
 		}
 	}
 	for _, f := range c.funcs {
@@ -168,20 +170,13 @@ func (c *checker) notUpdated() {
 			}
 			var replaced []*ir.Variable
 			if opt != nil {
-				replaced = filter(opt.Params, func(old *ir.Variable) bool {
-					return !read[old] && slices.ContainsFunc(idle, func(v *ir.Variable) bool { return v.Type.Equal(old.Type) })
-				})
+				replaced = filter(opt.Params, func(v *ir.Variable) bool { return !read[v] })
 			}
-			if len(p.training()) > 0 || len(replaced) > 0 && p.reach.Set[p.loss] && !p.readsCopy() {
+			if len(p.training()) > 0 || len(replaced) > 0 {
 				p.reportIdle(opt, idle, replaced)
 			}
 		}
 	}
-}
-
-// readsCopy reports whether the loss reads a parameter that this call has assigned.
-func (p *pass) readsCopy() bool {
-	return slices.ContainsFunc(p.f.nodes, func(n *ir.Node) bool { return n.Op == ir.Update && p.reach.Set[n.Results[0]] })
 }
 
 func (p *pass) reportIdle(opt *ir.Optimizer, idle, replaced []*ir.Variable) {

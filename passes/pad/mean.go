@@ -35,8 +35,7 @@ func (p *padder) explainEmptyMeans(backward *ir.Node, loss *ir.Value) *ir.Value 
 			continue
 		}
 		seen[bound.Len], b.Origin = true, n.Origin
-		length := p.m[bound.Len]
-		some := b.Broadcast(b.Op(ir.Lt, b.Like(length, 0), length), loss.Shape, nil)
+		some := b.Broadcast(p.hasElements(*bound), loss.Shape, nil)
 		finite := b.Op(ir.Lt, b.Op(ir.Abs, loss), b.Like(loss, math.Inf(1)))
 		loss = p.check(loss, b.Op(ir.Or, some, finite), diag.EmptyMask, "nothing was selected for this %s, so the loss is not finite", called(n))
 	}

@@ -79,6 +79,11 @@ func (p *padder) inside(shape []int, bound ir.Bound) *ir.Value {
 	return p.b.Op(ir.Lt, p.b.Iota(shape, bound.Axis), p.b.Broadcast(p.m[bound.Len], shape, nil))
 }
 
+func (p *padder) hasElements(bound ir.Bound) *ir.Value {
+	length := p.m[bound.Len]
+	return p.b.Op(ir.Lt, p.b.Like(length, 0), length)
+}
+
 // fill returns x, a new value, with c beyond the bound.
 func (p *padder) fill(x *ir.Value, bound ir.Bound, c float64) *ir.Value {
 	return p.b.Select(p.inside(x.Shape, bound), x, p.b.Broadcast(p.b.Const(extreme(x.DType, c)), x.Shape, nil))
@@ -163,8 +168,8 @@ func (p *padder) node(n *ir.Node) []*ir.Value {
 	case combines && n.Op == ir.Mean:
 		return []*ir.Value{p.mean(n, args[0])}
 	case combines && slices.Contains([]ir.Op{ir.Amax, ir.Amin, ir.ArgMax, ir.ArgMin}, n.Op):
-		length := p.m[bound.Len]
-		p.check(length, b.Op(ir.Lt, b.Like(length, 0), length), diag.EmptyMask, "%s needs an element, but nothing was selected", called(n))
+		ok := p.hasElements(bound)
+		p.check(ok, ok, diag.EmptyMask, "%s needs an element, but nothing was selected", called(n))
 	}
 	results := b.EmitNode(n.Op, n.Attrs, nil, args...)
 	if bound := n.Results[0].Bound; bound != nil && (along || shared) {
@@ -200,11 +205,11 @@ func (p *padder) requireOneLength(n *ir.Node, x, y *ir.Value, axis int) {
 	length := p.m[x.Bound.Len]
 	switch {
 	case y.Bound != nil && y.Bound.Len != x.Bound.Len:
-		p.check(length, p.b.Op(ir.Eq, length, p.m[y.Bound.Len]), diag.LengthMismatch,
-			"%s: the two selections have different lengths; the first has", called(n))
+		ok := p.b.Op(ir.Eq, length, p.m[y.Bound.Len])
+		p.check(ok, ok, diag.LengthMismatch, "%s: the two selections have different lengths", called(n))
 	case y.Bound == nil && !p.fitsAnyLength(y, axis):
-		p.check(length, p.b.Op(ir.Eq, length, p.b.Like(length, float64(y.Shape[axis]))), diag.LengthMismatch,
-			"%s: a selection meets all %d elements of %v, which needs the same mask; the selection has", called(n), y.Shape[axis], y.Type)
+		ok := p.b.Op(ir.Eq, length, p.b.Like(length, float64(y.Shape[axis])))
+		p.check(ok, ok, diag.LengthMismatch, "%s: the selection is shorter than the whole %v that it meets, which needs the same mask", called(n), y.Type)
 	}
 }
 

@@ -82,6 +82,7 @@ func TestSelectionMatchesItsRows(t *testing.T) {
 			{false, true, true, false, true, false, false},
 			{false, false, false, false, false, false, true},
 			slices.Repeat([]bool{true}, rows),
+			{true},
 		} {
 			var all, some []float64
 			for _, picked := range mask {
@@ -164,16 +165,19 @@ func TestLengths(t *testing.T) {
 		"whole, all selected":   {body: whole, a: all, want: []float32{2, 4, 8}},
 		"whole, some selected":  {body: whole, a: ends, code: diag.LengthMismatch, text: "needs the same mask"},
 		"empty output":          {body: two, a: none},
-		"padded":                {body: of(func(x, a, _ tensor) tensor { return x.Select(a).Padded(-1) }), a: last2, want: []float32{2, 4, -1}},
-		"random":                {body: of(func(x, a, _ tensor) tensor { return x.Select(a).RandLike().Floor() }), a: ends, want: []float32{0, 0}},
-		"padding is unchecked":  {body: checked, a: last2, want: []float32{2, 4}},
-		"selection is checked":  {body: checked, a: ends, code: diag.CheckFailed, text: "too small"},
-		"empty mean as output":  {body: of(func(x, a, _ tensor) tensor { return x.Select(a).Mean() }), a: none, want: []float32{nan}},
-		"empty maximum":         {body: of(func(x, a, _ tensor) tensor { return x.Select(a).Amax() }), a: none, code: diag.EmptyMask, text: "nothing was selected"},
-		"empty sum as loss":     {body: step(func(p tensor) tensor { return p.Sum() }), a: none, want: []float32{1}},
-		"mean as loss":          {body: step(func(p tensor) tensor { return p.Mean() }), a: ends, want: []float32{-1.5}},
-		"empty mean as loss":    {body: step(func(p tensor) tensor { return p.Mean() }), a: none, code: diag.EmptyMask, text: "nothing was selected"},
-		"guarded empty mean":    {body: step(func(p tensor) tensor { return builder.Where(p.Len().Gt(0), p.Mean(), 0) }), a: none, want: []float32{1}},
+		"room for one": {body: of(func(x, a, _ tensor) tensor {
+			return x.Narrow(0, 0, 1).Select(a.Narrow(0, 0, 1)).Unsqueeze(0).Sum(1)
+		}), a: none, want: []float32{0}},
+		"padded":               {body: of(func(x, a, _ tensor) tensor { return x.Select(a).Padded(-1) }), a: last2, want: []float32{2, 4, -1}},
+		"random":               {body: of(func(x, a, _ tensor) tensor { return x.Select(a).RandLike().Floor() }), a: ends, want: []float32{0, 0}},
+		"padding is unchecked": {body: checked, a: last2, want: []float32{2, 4}},
+		"selection is checked": {body: checked, a: ends, code: diag.CheckFailed, text: "too small"},
+		"empty mean as output": {body: of(func(x, a, _ tensor) tensor { return x.Select(a).Mean() }), a: none, want: []float32{nan}},
+		"empty maximum":        {body: of(func(x, a, _ tensor) tensor { return x.Select(a).Amax() }), a: none, code: diag.EmptyMask, text: "nothing was selected"},
+		"empty sum as loss":    {body: step(func(p tensor) tensor { return p.Sum() }), a: none, want: []float32{1}},
+		"mean as loss":         {body: step(func(p tensor) tensor { return p.Mean() }), a: ends, want: []float32{-1.5}},
+		"empty mean as loss":   {body: step(func(p tensor) tensor { return p.Mean() }), a: none, code: diag.EmptyMask, text: "nothing was selected"},
+		"guarded empty mean":   {body: step(func(p tensor) tensor { return builder.Where(p.Len().Gt(0), p.Mean(), 0) }), a: none, want: []float32{1}},
 	} {
 		if test.b == nil {
 			test.b = test.a
