@@ -41,6 +41,7 @@ type Grads struct {
 	pass    Tensor // the Backward's result, or for NewGrads any tensor of its graph
 	reaches flow.Set
 	given   map[*Variable]Tensor // for NewGrads
+	rest    *Grads               // for With: has the gradients that are not given
 }
 
 // Backward returns the gradients of t, which has one element. It uses up the
@@ -128,6 +129,15 @@ func NewGrads(vs []*Variable, ts []Tensor) *Grads {
 	return g
 }
 
+// With is like [NewGrads], and keeps g's gradients for everything but vs.
+func (g *Grads) With(vs []*Variable, ts []Tensor) *Grads {
+	changed := NewGrads(vs, ts)
+	if changed.given != nil {
+		changed.rest = g
+	}
+	return changed
+}
+
 // Of returns the gradient of x; for a variable, of the version that the loss
 // read. It is an error if no gradient arrives.
 func (g *Grads) Of(x Value) Tensor {
@@ -150,6 +160,9 @@ func (g *Grads) ask(call, how string, x Value) (grad Tensor, arrives bool) {
 		g = new(Grads)
 	}
 	v, _ := x.(*Variable)
+	if _, ok := g.given[v]; !ok && g.rest != nil {
+		return g.rest.ask(call, how, x)
+	}
 	operands := []Operand{tensorOf(x)}
 	if g.given == nil || len(g.given) > 0 {
 		operands = append(operands, g.pass)

@@ -8,7 +8,8 @@ import (
 )
 
 // ClipGradNorm scales the gradients of params down together, so that their total
-// norm is at most maxNorm. It also returns that norm, from before. It takes [NormType].
+// norm is at most maxNorm. Other gradients stay as they are. It also returns
+// that norm, from before. It takes [NormType].
 func ClipGradNorm(grads *builder.Grads, params []*builder.Variable, maxNorm float64, opts ...Option) (*builder.Grads, builder.Tensor) {
 	g, params, ts := present(grads, params)
 	c := config{pNorm: 2}
@@ -31,7 +32,7 @@ func ClipGradNorm(grads *builder.Grads, params []*builder.Variable, maxNorm floa
 		}
 		return total
 	})
-	return builder.NewGrads(params, ts), total
+	return grads.With(params, ts), total
 }
 
 // ClipGradValue limits each element of the gradients of params to between -limit and limit.
@@ -44,7 +45,7 @@ func ClipGradValue(grads *builder.Grads, params []*builder.Variable, limit float
 	for i, t := range ts {
 		ts[i] = t.Clamp(-limit, limit)
 	}
-	return builder.NewGrads(params, ts)
+	return grads.With(params, ts)
 }
 
 // present returns the graph of params, those of them that have a gradient, and these gradients.

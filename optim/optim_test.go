@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/gradc/gradc"
@@ -67,6 +68,25 @@ func TestStepsAreCountedForEachParameter(t *testing.T) {
 	}
 	if err := prog.Func("b").Call(&b); err != nil || math.Abs(float64(b)-(1-0.2*0.5-0.2)) > 1e-6 {
 		t.Errorf("b's first step makes it %v: %v", b, err)
+	}
+}
+
+func TestClippingKeepsTheOtherGradients(t *testing.T) {
+	prog, err := gradc.Compile(func(g *builder.Graph) {
+		a, b, c := g.Param("a", builder.Fill(0)), g.Param("b", builder.Fill(0)), g.Param("c", builder.Fill(0))
+		opt := optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(1))
+		g.TrainFunc("Step", func(f *builder.Func) {
+			grads, _ := optim.ClipGradNorm(a.Add(b).Add(c).Mul(-1024).Backward(), g.Params()[:1], 2)
+			opt.Step(optim.ClipGradValue(grads, g.Params()[1:2], 3))
+			f.Output("all", builder.Stack(0, a.Tensor, b.Tensor, c.Tensor))
+		})
+	})
+	var got []float32
+	if err == nil {
+		err = prog.Func("Step").Call(&got)
+	}
+	if want := []float32{2, 3, 1024}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v: %v", got, want, err)
 	}
 }
 
