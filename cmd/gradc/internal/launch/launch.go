@@ -134,6 +134,8 @@ func writeOverlay(dir string, files map[string][]byte) (string, error) {
 	replace := map[string]string{}
 	for path, text := range files {
 		replace[path] = filepath.Join(dir, fmt.Sprint(len(replace), ".go"))
+		// Without the directive, the compiler's messages name the copy.
+		text = append([]byte("//line "+path+":1:1\n"), bytes.TrimPrefix(text, []byte("\ufeff"))...)
 		if err := os.WriteFile(replace[path], text, 0o600); err != nil {
 			return "", err
 		}

@@ -1,0 +1,101 @@
+package codegen
+
+import (
+	"bytes"
+	"encoding/gob"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/gradc/gradc/internal/modtest"
+	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/internal/randgraph"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes"
+)
+
+var sourceGraphs = flag.Uint64("source-graphs", 40, "how many random graphs to generate a package for")
+
+// buildCaller generates a package for m, and returns the path of testdata/caller linked with it.
+func buildCaller(t *testing.T, m *ir.Module) string {
+	dir, module := t.TempDir(), modtest.Files(t)
+	files, err := Source(m, "model")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if module["main.go"], err = os.ReadFile("testdata/caller/main.go"); err != nil {
+		t.Fatal(err)
+	}
+	for path, files := range map[string]map[string][]byte{dir: module, filepath.Join(dir, "model"): files} {
+		if err := modtest.Write(path, files); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, args := range [][]string{{"vet", "./model"}, {"build", "-o", "caller.exe"}} {
+		cmd := exec.Command("go", args...)
+		cmd.Dir = dir
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v\n%s", cmd, err, out)
+		}
+	}
+	return filepath.Join(dir, "caller.exe")
+}
+
+func TestGeneratedPackagesAgreeWithTheInterpreter(t *testing.T) {
+	if host, _ := exec.Command("go", "env", "GOHOSTARCH").Output(); string(bytes.TrimSpace(host)) != runtime.GOARCH {
+		t.Skip("needs a go command whose programs can be run from here")
+	}
+	all, inputs := new(ir.Module), map[string]map[string][]byte{}
+	var want [][]*ir.Array
+	for i := range *sourceGraphs {
+		seed := *firstSeed + i
+		m, args := primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
+		f := m.Funcs[0]
+		want, f.Name = append(want, interpret(t, m, args)), fmt.Sprint("Seed", seed)
+		inputs[f.Name] = map[string][]byte{}
+		for name, a := range args {
+			inputs[f.Name][name] = a.Data
+		}
+		for _, v := range m.Variables {
+			v.Name, v.Init = f.Name+"."+v.Name, ir.Init{Kind: program.Data, Data: args[v.Name].Data}
+		}
+		all.Variables, all.Funcs = append(all.Variables, m.Variables...), append(all.Funcs, f)
+	}
+	fused, err := passes.Run(all, passes.Options{From: passes.Optimizing})
+	if err != nil {
+		t.Fatal(err)
+	}
+	caller := buildCaller(t, fused)
+
+	for _, backend := range append(Targets(), "go") {
+		var in, stderr bytes.Buffer
+		if err := gob.NewEncoder(&in).Encode(inputs); err != nil {
+			t.Fatal(err)
+		}
+		cmd := exec.Command(caller, backend)
+		cmd.Stdin, cmd.Stderr = &in, &stderr
+		out, err := cmd.Output()
+		var values map[string]map[string][]byte
+		if err != nil || gob.NewDecoder(bytes.NewReader(out)).Decode(&values) != nil {
+			t.Fatalf("%s: %v\n%s", backend, err, &stderr)
+		}
+		for i, f := range all.Funcs {
+			var got []*ir.Array
+			for j, port := range f.Results {
+				data := values[f.Name][port.Name]
+				if port.Var != nil {
+					data = values[""][port.Var.Name]
+				}
+				got = append(got, ir.NewArray(want[i][j].Type))
+				copy(got[j].Data, data)
+			}
+			if err := differ(got, want[i]); err != nil {
+				t.Errorf("%s on %s: %v\n%v", f.Name, backend, err, f)
+			}
+		}
+	}
+}
