@@ -149,7 +149,12 @@ func (b *build) broadcast(ts ...Tensor) []Tensor {
 				})
 			}
 			if isOuter(u.val.Shape, t.val.Shape) {
-				b.suspect(b.outerBroadcast(u, t, both), u, t)
+				d := b.outerBroadcast(u, t, both)
+				if u.val.Bound != nil && t.val.Bound != nil { // there are no pairs of two selections to allow
+					d.Fixes = d.Fixes[:1]
+					b.fail(d)
+				}
+				b.suspect(d, u, t)
 			}
 		}
 		shape, _ = broadcastShape(shape, t.val.Shape)

@@ -68,6 +68,11 @@ func TestOuterBroadcast(t *testing.T) {
 		"built in": func(g graph) {
 			fit(g, 1, func(b batch, z tensor) tensor { return loss.MSE(z, b.y) }) // ERROR outer-broadcast "MSE"
 		},
+		"two selections": func(g graph) {
+			fit(g, 1, func(b batch, z tensor) tensor {
+				return z.Select(b.y.Gt(0)).Sub(b.y.Select(b.y.Gt(0))).Mean() // ERROR outer-broadcast
+			})
+		},
 		"a mask, and more axes": func(g graph) {
 			g.Func("F", func(f fn) {
 				p, y := f.Input("p", ir.F32, 8, 1, 5, 5), f.Input("y", ir.F32, 8, 5, 5)

@@ -118,17 +118,26 @@ func (p *pass) deadTerms() {
 	trained := targets(p.training())
 	moves, follows := p.reach.From(trained...), p.depends.From(trained...)
 	seen := flow.Set{}
+	var detached []*ir.Value // what the terms that are detached whole are copies of
+	type term struct {
+		*ir.Value
+		sum *ir.Node
+	}
+	var dead []term
 
 	// visit descends through the sums and scalings that make up the loss. sum is
 	// the addition of the user's that v is a term of.
 	var visit func(v *ir.Value, sum *ir.Node)
 	visit = func(v *ir.Value, sum *ir.Node) {
 		n := v.Def
-		if n == nil || seen[v] || !follows[v] || n.Op == ir.Detach {
+		if n == nil || seen[v] || !follows[v] {
 			return
 		}
 		seen[v] = true
 		switch scale := slices.IndexFunc(n.Args, func(arg *ir.Value) bool { return !follows[arg] }); {
+		case n.Op == ir.Detach:
+			detached = append(detached, n.Args[0])
+			return
 		case n.Op == ir.Add || n.Op == ir.Sub:
 			if n.Call == "Add" || n.Call == "Sub" {
 				visit(n.Args[0], n)
@@ -146,11 +155,17 @@ func (p *pass) deadTerms() {
 			return
 		}
 		if sum != nil && !moves[v] {
-			p.reportDeadTerm(v, sum)
+			dead = append(dead, term{v, sum})
 		}
 	}
 	if moves[p.loss] {
 		visit(p.loss, nil)
+	}
+	for _, t := range dead {
+		// In hard - sg(soft) + soft, the gradient goes straight through in hard's place.
+		if !slices.ContainsFunc(detached, func(soft *ir.Value) bool { return seen[soft] && moves[soft] && soft.Equal(t.Type) }) {
+			p.reportDeadTerm(t.Value, t.sum)
+		}
 	}
 }
 
@@ -161,8 +176,10 @@ func (p *pass) reportDeadTerm(term *ir.Value, sum *ir.Node) {
 		return
 	}
 	cut := p.cutFinder(depends).after(asks[0].Args[1])
-	// Inside a reduction, a detached part is a baseline or a target, not a term of its own.
-	if cut == nil || p.f.c.blamed[cut] || cut.Op == ir.Detach && sum.Results[0].Elements() > 1 {
+	// A detached part inside a reduction is a baseline or a target, and one that the
+	// loss uses twice is a shift that it takes back. Neither is a term of its own.
+	offset := sum.Results[0].Elements() > 1 || len(p.depends.Out(term)) > 1
+	if cut == nil || p.f.c.blamed[cut] || cut.Op == ir.Detach && offset {
 		return
 	}
 	related, fixes := explainCut(cut)

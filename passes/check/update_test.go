@@ -49,6 +49,12 @@ func TestDeadTerm(t *testing.T) {
 				return loss.CrossEntropy(z, b.class).Add(b.y.Mean()).Add(errors.Mul(0)).Sub(z.Sum().Detach().Mul(2))
 			})
 		},
+		"straight through, and a shift taken back": func(g graph) {
+			fit(g, 3, func(b batch, z tensor) tensor {
+				hard, soft, peak := z.Gt(0).To(ir.F32), z.Sigmoid(), z.Detach().Amax()
+				return hard.Sub(soft.Detach()).Add(soft).Mean().Add(z.Sub(peak).Exp().Sum().Log().Add(peak))
+			})
+		},
 		"distillation from itself": func(g graph) {
 			fit(g, 3, func(b batch, z tensor) tensor {
 				teacher, student := z.Mul(2).Softmax(1).Detach(), z.LogSoftmax(1)
