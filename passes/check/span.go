@@ -248,8 +248,10 @@ func innerProduct(n *ir.Node) (x, y *ir.Value) {
 
 // lengthOf returns x if v is its Euclidean norm, perhaps with a floor under it, and otherwise nil.
 func lengthOf(v *ir.Value) *ir.Value {
-	if v = arranged(v); v.Op() == ir.Max {
-		v = arranged(v.Def.Args[0])
+	if v = arranged(v); v.Op() == ir.Max || v.Op() == ir.Select {
+		if i := slices.IndexFunc(v.Def.Args, func(x *ir.Value) bool { return arranged(x).Op() == ir.Sqrt }); i >= 0 {
+			v = arranged(v.Def.Args[i])
+		}
 	}
 	if v.Op() != ir.Sqrt || arranged(v.Def.Args[0]).Def == nil {
 		return nil
