@@ -29,6 +29,12 @@ func Region(r *ir.Region) *ir.Region {
 	return pruned
 }
 
+// Kept returns the nodes in r and its inner regions that pruning keeps.
+func Kept(r *ir.Region) map[*ir.Node]bool {
+	_, live := prune(r)
+	return live.nodes
+}
+
 func prune(r *ir.Region) (*ir.Region, *liveness) {
 	live := newLiveness(r)
 	for _, n := range live.effects {

@@ -20,7 +20,7 @@ import (
 	"github.com/gradc/gradc/diag"
 )
 
-var commands = []*command{genCommand, checkCommand, irCommand, versionCommand}
+var commands = []*command{genCommand, checkCommand, irCommand, viewCommand, versionCommand}
 
 // A command is a subcommand of gradc.
 type command struct {
