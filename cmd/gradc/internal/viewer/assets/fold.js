@@ -15,8 +15,7 @@ function group(label, nodes, depth) {
   const scope = depth <= nodes[0].path.length ? nodes[0].path.slice(0, depth).join(".") : "";
   if (children.length > 1 || depth === 0) return { label, scope, nodes, children: chunked(children) };
   const [only] = children;
-  if (only.scope) return { ...only, label: `${label}.${only.label}` };
-  return only.children || !scope ? { ...only, label, scope } : only;
+  return only.scope ? { ...only, label: `${label}.${only.label}` } : { ...only, label, scope };
 }
 
 function runs(items, keyOf) {
