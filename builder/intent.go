@@ -3,6 +3,7 @@ package builder
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/flow"
@@ -203,47 +204,77 @@ func (b *build) reportHoisted() {
 	for _, e := range b.entries {
 		for _, h := range e.run.hoisted {
 			depends := new(flow.Graph).Depends(h.value.val)
-			i := slices.IndexFunc(b.variables, func(v *Variable) bool {
-				return v.decl.Kind == ir.Param && depends[v.initial.val]
+			params := slices.DeleteFunc(slices.Clone(b.variables), func(v *Variable) bool {
+				return v.decl.Kind != ir.Param || !depends[v.initial.val]
 			})
-			if i < 0 {
+			if len(params) == 0 {
 				continue
 			}
-			for _, v := range b.variables[i:] {
-				if depends[v.initial.val] {
-					e.run.body.excuse(e.run.body.find(v.initial), diag.NotUpdated)
-				}
+			for _, v := range params {
+				e.run.body.excuse(e.run.body.find(v.initial), diag.NotUpdated)
 			}
 			if !reported[h.value.val] {
 				reported[h.value.val] = true
-				b.findings.Add(b.hoistedValue(e, h, depends, b.variables[i]))
+				b.findings.Add(b.hoistedValue(e, h, depends, params))
 			}
 		}
 	}
 }
 
-func (b *build) hoistedValue(e *entry, h hoisted, depends flow.Set, w *Variable) diag.Diagnostic {
-	made := h.value.val.Def
+func (b *build) hoistedValue(e *entry, h hoisted, depends flow.Set, params []*Variable) diag.Diagnostic {
+	w, made := params[0], h.value.val.Def
 	for made.Op == ir.Allow && made.Args[0].Def != nil {
 		made = made.Args[0].Def
 	}
+	// The line to move is the one beside the function's declaration, not one in a helper that it calls.
+	inner, beside := made.Pos.Frames(), e.pos.Frames()
+	for len(inner) > 1 && len(beside) > 1 && inner[len(inner)-1] == beside[len(beside)-1] {
+		inner, beside = inner[:len(inner)-1], beside[:len(beside)-1]
+	}
+	what, notes := made.Call, []diag.Related{
+		{Pos: h.use, Message: e.name + " uses it here"},
+		{Pos: w.decl.Pos, Message: w.Name() + " is declared here, and is not frozen"},
+	}
+	if len(inner) > 1 {
+		what, notes = "value", slices.Insert(notes, 0, diag.Related{Pos: made.Pos, Message: "it comes from this " + made.Call})
+	}
 	d := diag.Diagnostic{
 		Code: diag.ForeignValue,
-		Pos:  made.Pos,
+		Pos:  made.Pos.Caller(len(inner) - 1),
 		Message: fmt.Sprintf("foreign value: this %s is computed once, outside any function, from the trained parameter %s",
-			made.Call, w.Name()),
-		Related: []diag.Related{
-			{Pos: h.use, Message: e.name + " uses it here"},
-			{Pos: w.decl.Pos, Message: w.Name() + " is declared here, and is not frozen"},
-		},
+			what, w.Name()),
+		Related: notes,
 	}
 	move := "move the computation into " + e.name + ", so that it follows " + w.Name()
 	if slices.ContainsFunc(b.variables, func(v *Variable) bool { return depends[v.initial.val] && b.trains(v) }) {
 		d.Fixes = []string{move, "keep it in a State, and assign that when it should change"}
 	} else {
-		d.Fixes = []string{"nothing trains " + w.Name() + ", so call Freeze on its scope; the value is then computed once", move}
+		d.Fixes = []string{"call Freeze on " + b.untrainedScopes(params) + ", which nothing trains; the value is then computed once", move}
 	}
 	return d
+}
+
+// untrainedScopes names, for each of vs, the widest scope around it in which nothing is trained.
+func (b *build) untrainedScopes(vs []*Variable) string {
+	var names []string
+	for _, v := range vs {
+		name := v.Name()
+		for i, c := range name {
+			if c == '.' && !slices.ContainsFunc(b.variables, func(u *Variable) bool {
+				return strings.HasPrefix(u.Name(), name[:i+1]) && b.trains(u)
+			}) {
+				name = name[:i]
+				break
+			}
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return names[0]
 }
 
 // trains reports whether an optimizer holds the parameter v, or a function assigns it.

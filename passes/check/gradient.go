@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/flow"
@@ -25,6 +26,7 @@ type miss struct {
 // optimizer's that the loss depends on and gives no gradient.
 func (p *pass) cutGradients() {
 	f, cuts := p.f, p.cutFinder(p.depends)
+	copies := sync.OnceValue(func() cutFinder { return p.cutFinder(p.everyPath()) })
 	stepped := map[*ir.Optimizer]bool{}
 	for _, ask := range p.taken {
 		for _, opt := range f.c.holders[p.variable(ask)] {
@@ -38,6 +40,12 @@ func (p *pass) cutGradients() {
 			continue
 		}
 		m := miss{pos: ask.Pos, value: x, name: f.name(x), cut: cuts.after(x)}
+		if m.cut != nil && !p.reach.Any(m.cut.Results) {
+			// A side path, such as one through a mask, is not to blame if the value was copied into a parameter.
+			if copied := copies().after(x); copied != nil && copied.Op == ir.Update && p.reach.Any(copied.Results) {
+				m.cut = copied
+			}
+		}
 		if isLookup(ask) {
 			// Clipping may look up every parameter, also those that another loss trains.
 			holders := f.c.holders[v]
@@ -49,6 +57,11 @@ func (p *pass) cutGradients() {
 		misses, f.c.explained[v], p.explained = append(misses, m), true, true
 	}
 	p.reportMisses(misses)
+}
+
+// everyPath traces all that leads to the loss, also through assignments to parameters.
+func (p *pass) everyPath() flow.Trace {
+	return p.f.graph.Trace(func(flow.Edge) bool { return true }, p.loss)
 }
 
 // reportMisses gives one message for each cause.
@@ -107,7 +120,7 @@ func explainCut(n *ir.Node) ([]diag.Related, []string) {
 
 // disconnected says what the loss reads in place of x, which is called name.
 func (p *pass) disconnected(x *ir.Value, name string) ([]diag.Related, []string) {
-	if input, from := p.handedOver(p.f.version[x]); input != nil {
+	if input, from := p.handedOver(x); input != nil {
 		return []diag.Related{note(input.Pos, "the loss reads the input %s; a gradient cannot follow it back into %s", input.Name, from.Name)},
 			[]string{fmt.Sprintf("compute %s from %s here in %s, in place of taking it as an input", input.Name, name, p.f.Name)}
 	}
@@ -115,16 +128,25 @@ func (p *pass) disconnected(x *ir.Value, name string) ([]diag.Related, []string)
 }
 
 // handedOver returns an input that the loss reads, and another function which
-// computes an output of the same type from v, if there are such.
-func (p *pass) handedOver(v *ir.Variable) (*ir.Port, *function) {
+// computes an output of the same type from what x is there, if there are such.
+// That is the same variable, or an input of the same type.
+func (p *pass) handedOver(x *ir.Value) (*ir.Port, *function) {
 	for _, other := range p.f.c.funcs {
 		for i, out := range other.Body.Results {
 			if other == p.f || other.Results[i].Role != ir.RoleArgument {
 				continue
 			}
+			fromX := func() bool {
+				reached := other.graph.Reaches(out)
+				if v := p.f.version[x]; v != nil {
+					return slices.Contains(other.variables(reached, other.trainable), v)
+				}
+				return slices.ContainsFunc(other.Body.Params, func(in *ir.Value) bool {
+					return reached[in] && other.ports[in].Role == ir.RoleArgument && in.Equal(x.Type)
+				})
+			}
 			for _, in := range p.f.Body.Params {
-				if p.f.ports[in].Role == ir.RoleArgument && p.reach.Set[in] && in.Equal(out.Type) &&
-					slices.Contains(other.variables(other.graph.Reaches(out), other.trainable), v) {
+				if p.f.ports[in].Role == ir.RoleArgument && p.reach.Set[in] && in.Equal(out.Type) && fromX() {
 					return p.f.ports[in], other
 				}
 			}
@@ -166,7 +188,7 @@ func (p *pass) readsNoParameter() bool {
 	isParam := func(v *ir.Variable) bool { return v.Kind == ir.Param || v.Kind == ir.FrozenParam }
 	return len(p.f.variables(p.f.graph.Depends(p.loss), isParam)) == 0 &&
 		!slices.ContainsFunc(p.asks, func(ask *ir.Node) bool {
-			input, _ := p.handedOver(p.variable(ask))
+			input, _ := p.handedOver(ask.Args[1])
 			return input != nil
 		})
 }
@@ -198,6 +220,10 @@ func (p *pass) idle() diag.Diagnostic {
 		d.Related = []diag.Related{p.leaves()}
 		d.Fixes = []string{"take the loss of the model's output, or declare what is to be learned with g.Param",
 			"for the gradient of an input, ask for it with Of"}
+		waiting := filter(each(p.asks, p.variable), func(v *ir.Variable) bool { return v != nil && p.f.trainable(v) })
+		if len(waiting) > 0 {
+			d.Fixes[0] = fmt.Sprintf("take the loss of the model's output, computed from %s here in %s", names(waiting), p.f.Name)
+		}
 	case len(p.asks) == 0:
 		d.Message = "no gradient is taken from this Backward"
 		d.Fixes = []string{fmt.Sprintf("pass it to the Step of an optimizer that holds %s, or ask for a gradient with Of", names(params)),
@@ -256,7 +282,7 @@ func (c *checker) unreached(dropped []drop) {
 			continue
 		}
 		p.explained = true
-		cuts := p.cutFinder(p.f.graph.Trace(func(e flow.Edge) bool { return true }, p.loss))
+		cuts := p.cutFinder(p.everyPath())
 		var cut []miss
 		apart := filter(group, func(v *ir.Variable) bool {
 			x := ask[v].Args[1]

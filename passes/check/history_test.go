@@ -205,7 +205,7 @@ func TestHoistedValue(t *testing.T) {
 		},
 		"network that is not frozen": func(g graph) {
 			net, noise, opt := linear(g, "net", 4, 1), g.Scope("patch").Param("noise", builder.Fill(0), 4), adam(g, "patch")
-			clean := net.Apply(g.Const(1.0, 4)) // ERROR foreign-value "fix: nothing trains net.weight"
+			clean := net.Apply(g.Const(1.0, 4)) // ERROR foreign-value "fix: call Freeze on net, which nothing trains"
 			step(g, func(b batch) { opt.Step(net.Apply(noise).Mul(clean).Sum().Backward()) })
 		},
 		"constants, states and frozen parameters": func(g graph) {
