@@ -99,7 +99,7 @@ func run(out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "trained in %.1f s\n", time.Since(start).Seconds())
-	return evaluate(out, prog, test)
+	return digits.Evaluate(out, prog.Func("Predict"), test)
 }
 
 func fit(ctx context.Context, out io.Writer, prog *gradc.Program, set *digits.Set) error {
@@ -120,25 +120,5 @@ func fit(ctx context.Context, out io.Writer, prog *gradc.Program, set *digits.Se
 		}
 		progress.Done()
 	}
-	return nil
-}
-
-func evaluate(out io.Writer, prog *gradc.Program, set *digits.Set) error {
-	var (
-		classes      []int64 // resized by each call
-		right, total int
-	)
-	for images, labels := range set.InOrder() {
-		if err := prog.Func("Predict").Call(images, &classes); err != nil {
-			return err
-		}
-		for i, label := range labels {
-			if classes[i] == label {
-				right++
-			}
-		}
-		total += len(labels)
-	}
-	fmt.Fprintf(out, "test accuracy: %.2f%%\n", 100*float64(right)/float64(total))
 	return nil
 }

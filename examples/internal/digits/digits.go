@@ -7,6 +7,7 @@ package digits
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -99,4 +100,25 @@ func read(dir, name string, example ...int) ([]uint8, error) {
 		return data, nil
 	}
 	return nil, fmt.Errorf("found neither %s nor %s.gz", filepath.Join(dir, name), name)
+}
+
+// Evaluate prints the share of set that predict, from images to classes, gets right.
+func Evaluate(out io.Writer, predict *gradc.Func, set *Set) error {
+	var (
+		classes      []int64 // resized by each call
+		right, total int
+	)
+	for images, labels := range set.InOrder() {
+		if err := predict.Call(images, &classes); err != nil {
+			return err
+		}
+		for i, label := range labels {
+			if classes[i] == label {
+				right++
+			}
+		}
+		total += len(labels)
+	}
+	fmt.Fprintf(out, "test accuracy: %.2f%%\n", 100*float64(right)/float64(total))
+	return nil
 }
