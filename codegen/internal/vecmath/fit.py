@@ -45,7 +45,8 @@ def tables(name: str, bits: int, terms: tuple[int, int, int, int], erf_one: floa
     print(f"\nvar {name} = tables{{")
     field("exp", minimax(lambda r: (mp.expm1(r) - r) / r**2, lambda r: abs(r), -0.35, 0.35, terms[0]), bits)
     field("erf", minimax(lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda z: 1, 0, 1, terms[1]), bits)
-    field("logErfc", minimax(lambda t: mp.log(mp.erfc(1 + t)), lambda t: mp.erfc(1 + t) + 2.0**-bits * 1e3, 0, erf_one - 1, terms[2]), bits)
+    field("logErfc", minimax(lambda t: mp.log(mp.erfc(1 + t)),
+                             lambda t: mp.erfc(1 + t) + 2.0**-bits * 1e3, 0, erf_one - 1, terms[2]), bits)
     field("atan", minimax(lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, lambda z: z, 0, 1, terms[3]), bits)
     with mp.workprec(2000):
         field("halfPi", pieces(mp.pi / 2, bits, 3), bits)
