@@ -64,7 +64,14 @@ func isolate(pkg *packages.Package, model ast.Expr) (files map[string][]byte, im
 	for i, f := range s.files {
 		files[pkg.GoFiles[i]] = s.rewrite(f, texts[i])
 	}
-	return files, imports, nil
+	dir := filepath.Dir(pkg.GoFiles[0])
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), "_test.go") {
+			files[filepath.Join(dir, e.Name())] = nil // it still has the package's old name
+		}
+	}
+	return files, imports, err
 }
 
 // Import returns an empty package. Names within the model's package resolve

@@ -4,6 +4,7 @@ package launch
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,10 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-const driverPath = "github.com/gradc/gradc/cmd/gradc/driver"
+const (
+	driverPath = "github.com/gradc/gradc/cmd/gradc/driver"
+	driverFile = "gradc_driver.go"
+)
 
 // Run runs the gradc command with args, for the model expr of the package that
 // pattern names. It returns the command's exit status.
@@ -65,7 +69,8 @@ func load(dir, pattern string) (*packages.Package, error) {
 	found, err := packages.Load(&packages.Config{Mode: mode, Dir: dir, Env: hostEnv()}, pattern)
 	switch {
 	case err != nil:
-		return nil, err
+		_, stderr, _ := strings.Cut(err.Error(), "stderr: ")
+		return nil, errors.New(strings.TrimSpace(cmp.Or(stderr, err.Error())))
 	case len(found) != 1:
 		return nil, fmt.Errorf("it names %d packages of a module, not one", len(found))
 	case len(found[0].GoFiles) == 0 && len(found[0].Errors) > 0:
@@ -98,7 +103,7 @@ func link(program, pattern string, model ast.Expr, expr string) error {
 		imports = fmt.Sprintf("import . %q\n", pkg.PkgPath)
 	}
 	// The line directive makes the compiler blame the flag for faults in expr.
-	files[filepath.Join(main, "gradc_driver.go")] = fmt.Appendf(nil,
+	files[filepath.Join(main, driverFile)] = fmt.Appendf(nil,
 		"package main\nimport gradcDriver %q\n%sfunc main() {\ngradcDriver.Main(\n//line -func:1\n%s,\n)\n}\n", driverPath, imports, expr)
 	overlay, err := writeOverlay(filepath.Dir(program), files)
 	if err != nil {
@@ -118,7 +123,7 @@ func buildError(pkg, expr, output string) error {
 	for line := range strings.SplitSeq(output, "\n") {
 		if _, message, ok := strings.Cut(line, "-func:1: "); ok {
 			inExpr = append(inExpr, strings.ReplaceAll(message, " in argument to gradcDriver.Main", ""))
-		} else if !strings.HasPrefix(line, "# ") {
+		} else if !strings.HasPrefix(line, "# ") && !(strings.Contains(line, driverFile) && strings.HasSuffix(line, "and not used")) {
 			inPackage = append(inPackage, line)
 		}
 	}
@@ -129,10 +134,14 @@ func buildError(pkg, expr, output string) error {
 	return fmt.Errorf("package %s does not compile:\n%s", pkg, strings.Join(inPackage, "\n"))
 }
 
-// writeOverlay writes the files into dir, and returns the path of the -overlay file that maps them.
+// writeOverlay writes the files into dir, and returns the path of the -overlay file that
+// maps them. It hides those that are nil.
 func writeOverlay(dir string, files map[string][]byte) (string, error) {
 	replace := map[string]string{}
 	for path, text := range files {
+		if replace[path] = ""; text == nil {
+			continue
+		}
 		replace[path] = filepath.Join(dir, fmt.Sprint(len(replace), ".go"))
 		// Without the directive, the compiler's messages name the copy.
 		text = append([]byte("//line "+path+":1:1\n"), bytes.TrimPrefix(text, []byte("\ufeff"))...)
