@@ -21,7 +21,7 @@ var (
 	code    = regexp.MustCompile(`Code = "(\S+)"`)
 )
 
-// driver prints, for each model, all that compiling it and calling its Run has to say.
+// driver prints, for each model, all that compiling it, checking it and calling its Run has to say.
 const driver = `package main
 
 import (
@@ -32,6 +32,7 @@ import (
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/numeric"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/loss"
 	"github.com/gradc/gradc/nn"
@@ -45,6 +46,10 @@ func outcome(model func(*builder.Graph)) string {
 	}
 	if len(p.Warnings()) > 0 {
 		return fmt.Sprintln(p.Warnings())
+	}
+	built, _ := builder.Build(model)
+	if findings, _ := numeric.Check(built.Module); len(findings) > 0 {
+		return fmt.Sprintln(findings)
 	}
 	if in, out := p.Func("Run").Signature(); len(in) == 0 {
 		var args []any
@@ -104,7 +109,9 @@ func outcomes(t *testing.T, helpers string, programs []string) []string {
 	for i, program := range programs {
 		source += fmt.Sprintf("func(g *builder.Graph) {\n//line %s:1\n%s},\n", write(fmt.Sprint(i, "/model.go"), program), program)
 	}
-	cmd := exec.Command("go", "run", write("main.go", source+"}\n"))
+	// The overlay puts the driver in this module, where it may import what is internal.
+	overlay := fmt.Sprintf(`{"Replace": {"driver/main.go": %q}}`, write("main.go", source+"}\n"))
+	cmd := exec.Command("go", "run", "-overlay", write("overlay.json", overlay), "./driver")
 	cmd.Stderr = t.Output()
 	out, err := cmd.Output()
 	var texts []string
@@ -136,7 +143,7 @@ func TestDiagnosticsPage(t *testing.T) {
 		page = strings.Replace(page, s[0], strings.TrimSuffix(s[0], shown+"```")+faulty+"```", 1)
 	}
 	for _, m := range code.FindAllStringSubmatch(read(t, "../diag/code.go"), -1) {
-		if !slices.ContainsFunc(sections, func(s []string) bool { return s[1] == m[1] }) && !strings.Contains(page, "`"+m[1]+"`") {
+		if !slices.ContainsFunc(sections, func(s []string) bool { return s[1] == m[1] }) {
 			t.Errorf("the page lacks the code %s", m[1])
 		}
 	}

@@ -223,6 +223,59 @@ func TestDeadInit(t *testing.T) {
 	})
 }
 
+func TestSeveralLosses(t *testing.T) {
+	// game trains a generator against a critic, which it then applies again.
+	game := func(g graph, criticLoss func(score func(tensor) tensor, real, fake tensor) tensor) {
+		gen := nn.NewLinear(g.Scope("gen"), 4, 4)
+		critic := nn.Sequential{nn.NewLinear(g.Scope("critic.0"), 4, 4), nn.Func(tensor.Tanh), nn.NewLinear(g.Scope("critic.2"), 4, 1)}
+		genOpt, criticOpt := optim.NewAdam(g.Scope("a"), g.Scope("gen").Params()), optim.NewAdam(g.Scope("b"), g.Scope("critic").Params())
+		g.TrainFunc("Step", func(f *builder.Func) {
+			score, real := func(x tensor) tensor { return critic.Apply(x) }, f.Input("x", ir.F32, 4, 4)
+			fake := gen.Apply(real.RandnLike())
+			criticOpt.Step(criticLoss(score, real, fake.Detach()).Backward())
+			genOpt.Step(score(fake).Mean().Neg().Backward())
+		})
+	}
+	models := map[string]func(graph){
+		"twin: logistic": func(g graph) {
+			game(g, func(score func(tensor) tensor, real, fake tensor) tensor {
+				return score(real).LogSigmoid().Add(score(fake).Neg().LogSigmoid()).Mean().Neg()
+			})
+		},
+		"Wasserstein, with a gradient penalty": func(g graph) {
+			game(g, func(score func(tensor) tensor, real, fake tensor) tensor {
+				between := real.Lerp(fake, 0.5)
+				penalty := builder.Grad(score(between).Sum(), between)[0].Norm(2, 1).Sub(1).Square().Mean()
+				return score(fake).Mean().Sub(score(real).Mean()).Add(penalty) // WARNING cancelled-param "critic.2.bias"
+			})
+		},
+		"twin: transforms and a selection": func(g graph) {
+			a, b, c := g.Param("a", random, 4), g.Param("b", zero, 4), g.Param("c", zero, 4)
+			minimize(g, func(_ *builder.Func, x tensor) tensor {
+				h := builder.Checkpoint(func(x tensor) tensor { return x.Mul(a).Tanh() }, x)
+				h = builder.Vmap(func(row tensor) tensor { return row.Add(b).Softmax(0) }, h)
+				h = builder.Cond(x.Amax().Gt(1e3), func() tensor { return h.Add(c) }, func() tensor { return h })
+				return h.Select(x.Gt(0)).Square().Mean()
+			})
+		},
+	}
+	run(t, models)
+	for _, model := range models {
+		gradtest.Gradients(t, model)
+	}
+}
+
+func TestDeclaredSizeOfOneIsNoEvidence(t *testing.T) {
+	gradtest.Diagnostics(t, func(g graph) {
+		w := g.Param("w", random, 4)
+		opt := optim.NewAdam(g.Scope("adam"), g.Params())
+		g.TrainFunc("Step", func(f *builder.Func) {
+			h := f.Input("x", ir.F32, 1, 4).Vary(0, "time").Mul(w)
+			opt.Step(h.Sub(h.Mean(0)).Square().Sum().Backward())
+		})
+	})
+}
+
 func TestOwnLayersAreSilent(t *testing.T) {
 	run(t, map[string]func(graph){
 		"sequences": func(g graph) {

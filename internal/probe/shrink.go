@@ -1,12 +1,14 @@
 package probe
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gradc/gradc/ir"
 )
 
-// smallSize is enough of a batch or a sequence for every gradient to show.
+// smallSize is enough of a batch or a sequence for every gradient to show. A
+// declared size of 1 is not: a softmax over one key cancels what it would not over more.
 const smallSize = 8
 
 // A Resize builds a model's function again at other sizes.
@@ -21,8 +23,8 @@ func Shrink(module *ir.Module, resize Resize) *ir.Module {
 		sizes := map[string]int{}
 		for j, port := range f.Params {
 			for _, axis := range port.Varying {
-				if f.Body.Params[j].Shape[axis.Index] > smallSize {
-					sizes[axis.Name] = smallSize
+				if size := min(smallSize, cmp.Or(axis.Max, smallSize)); size != f.Body.Params[j].Shape[axis.Index] {
+					sizes[axis.Name] = size
 				}
 			}
 		}
