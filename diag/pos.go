@@ -18,7 +18,8 @@ type Pos struct {
 	skip  int // how many of the user's frames to leave out
 }
 
-type stack [32]uintptr
+// A stack must reach the user from inside nested layers, at several frames for each op.
+type stack [128]uintptr
 
 // Here returns the position of its caller.
 func Here() Pos {

@@ -100,6 +100,9 @@ func large(b *browser) {
 		if boxes := len(b.texts(".box")); boxes > 80 {
 			b.t.Errorf("%s starts with %d boxes", name, boxes)
 		}
+		if eval[bool](b, `model.places.some((stack) => stack.length === 0)`) {
+			b.t.Errorf("something in %s has no line", name)
+		}
 		if name != "transformer" {
 			continue
 		}
