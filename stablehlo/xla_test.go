@@ -1,0 +1,108 @@
+package stablehlo
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/gradc/gradc/ir"
+)
+
+// python returns an interpreter that has JAX, or skips the test.
+func python(t *testing.T) string {
+	t.Helper()
+	home, _ := os.UserHomeDir()
+	path, err := exec.LookPath(cmp.Or(os.Getenv("GRADC_JAX_PYTHON"), filepath.Join(home, ".cache/gradc-peers/bin/python")))
+	if err != nil {
+		t.Skipf("this needs JAX: set GRADC_JAX_PYTHON to a Python that has it, or run bench/setup.sh (%v)", err)
+	}
+	return path
+}
+
+// server is one Python process for all tests, since importing JAX is slow. It ends with its input.
+var server struct {
+	once     sync.Once
+	requests *json.Encoder
+	replies  *json.Decoder
+	err      error
+}
+
+func serve(python string) error {
+	cmd := exec.Command(python, "-B", "testdata/serve.py")
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	server.requests, server.replies = json.NewEncoder(in), json.NewDecoder(out)
+	return errors.Join(inErr, outErr, cmd.Start())
+}
+
+func manifestOf(t *testing.T, text []byte) (about manifest) {
+	t.Helper()
+	header, _, _ := bytes.Cut(bytes.TrimPrefix(text, []byte("// gradc: ")), []byte("\n"))
+	if err := json.Unmarshal(header, &about); err != nil {
+		t.Fatal(err)
+	}
+	return about
+}
+
+func arrayFor(p port) *ir.Array {
+	for t := range elementTypes {
+		if t.String() == p.DType {
+			return ir.NewArray(ir.Type{DType: t, Shape: p.Shape})
+		}
+	}
+	return nil
+}
+
+// runOnXLA runs an exported function on values, by name, and returns its results in order.
+func runOnXLA(t *testing.T, text []byte, values map[string][]byte) ([]*ir.Array, error) {
+	t.Helper()
+	path := python(t)
+	server.once.Do(func() { server.err = serve(path) })
+	if server.err != nil {
+		t.Fatal(server.err)
+	}
+	var reply struct {
+		Results [][]byte
+		Error   string
+	}
+	if err := errors.Join(server.requests.Encode(map[string]any{"text": string(text), "values": values}), server.replies.Decode(&reply)); err != nil {
+		t.Fatalf("%s testdata/serve.py has ended: %v", path, err)
+	}
+	if reply.Error != "" {
+		return nil, errors.New(reply.Error)
+	}
+	results := each(manifestOf(t, text).Results, arrayFor)
+	for i, r := range results {
+		if n := copy(r.Data, reply.Results[i]); n != len(reply.Results[i]) || n != r.Bytes() {
+			t.Fatalf("result %d, %v, has %d bytes", i, r.Type, len(reply.Results[i]))
+		}
+	}
+	return results, nil
+}
+
+// differ finds an element that is off by more than tolerance times the largest wanted, or times floor.
+func differ(got, want *ir.Array, tolerance, floor float64) error {
+	if !got.Equal(want.Type) || !want.DType.IsFloat() && !slices.Equal(got.Data, want.Data) {
+		return fmt.Errorf("got a %v, which is not the %v wanted", got.Type, want.Type)
+	}
+	for i := range want.Elements() {
+		if v := math.Abs(want.At(i)); v > floor && v <= math.MaxFloat64 {
+			floor = v
+		}
+	}
+	for i := range want.Elements() {
+		if a, b := got.At(i), want.At(i); a != b && (a == a || b == b) && !(math.Abs(a-b) <= tolerance*floor) {
+			return fmt.Errorf("element %d of a %v is %v, want %v", i, want.Type, a, b)
+		}
+	}
+	return nil
+}
