@@ -70,7 +70,7 @@ func (c *compiler) compile(model func(*builder.Graph), backendName string) (p *b
 	if err := c.findings.Err(); err != nil {
 		return nil, err
 	}
-	p = &bridge.Program{Backend: c.backend.name, Specialize: c.specialize}
+	p = &bridge.Program{Backend: c.backend.name, Specialize: c.specialize, Digest: c.digest}
 	p.Variables, c.variables = signature.Of(c.model.Module)
 	p.Funcs, err = c.lower(c.model.Module)
 	return p, err

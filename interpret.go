@@ -10,6 +10,7 @@ import (
 	"github.com/gradc/gradc/internal/host"
 	"github.com/gradc/gradc/internal/interp"
 	"github.com/gradc/gradc/internal/program"
+	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/internal/signature"
 	"github.com/gradc/gradc/ir"
 )
@@ -44,8 +45,15 @@ func (f interpreted) load() bridge.Func {
 			}})
 		}
 	}
+	for n := range f.Body.All() {
+		if n.Op == ir.HostStart && n.Attrs.Name == host.AllReduce { // Eval makes these calls, but the runtime must know of them
+			p.Compute = append(p.Compute, program.Step{Kind: program.Start, Host: hostCall(n.Attrs.Name, "", rewrite.Types(n.Args[1:]))})
+		}
+	}
 	return bridge.Func{Func: p, Eval: func(ctx context.Context, call bridge.Call) error {
-		results, err := interp.Run(ctx, f.Body, f.arguments(call), callHost)
+		results, err := interp.Run(ctx, f.Body, f.arguments(call), func(name, label string, xs []*ir.Array) error {
+			return callHost(call.Peers, name, label, xs)
+		})
 		if err != nil {
 			return f.explain(err)
 		}
@@ -106,14 +114,24 @@ func (f interpreted) explain(err error) error {
 	return e
 }
 
-func callHost(name, label string, xs []*ir.Array) error {
+func hostCall(name, label string, operands []ir.Type) *program.Host {
 	h := &program.Host{Name: name, Label: label}
+	for _, t := range operands {
+		h.Types = append(h.Types, program.Port{DType: t.DType, Shape: t.Shape})
+	}
+	return h
+}
+
+func callHost(peers host.Peers, name, label string, xs []*ir.Array) error {
+	var types []ir.Type
 	var operands []unsafe.Pointer
 	for _, x := range xs {
-		h.Types = append(h.Types, program.Port{DType: x.DType, Shape: x.Shape})
-		operands = append(operands, unsafe.Pointer(unsafe.SliceData(x.Data)))
+		types, operands = append(types, x.Type), append(operands, unsafe.Pointer(unsafe.SliceData(x.Data)))
 	}
-	start, err := host.Resolve(h)
+	if name == host.AllReduce && peers != nil {
+		return peers.Sum(operands[0]).Wait()
+	}
+	start, err := host.Resolve(hostCall(name, label, types))
 	if err != nil {
 		return err
 	}

@@ -324,19 +324,13 @@ func (f *Func) randomKey() Tensor {
 // Print shows t's value, after label, each time that the function runs. It returns t.
 func (t Tensor) Print(label string) Tensor {
 	return op("Print", func(b *build) Tensor {
-		fr := b.frame
 		if b.fn == nil {
 			b.misusef("a value can be printed only inside a function")
 		}
-		if !fr.token.Valid() {
-			fr.token = b.scalar(ir.Bool, true)
-		}
-		call := ir.Attrs{Name: "print", Message: label}
 		if t.val.Bound != nil {
 			t.Len().Print(label + ", the length")
 		}
-		started := b.emitNode(ir.HostStart, call, nil, fr.token, t.Padded(0))
-		fr.token = b.emitNode(ir.HostWait, call, nil, started...)[0]
+		b.waitForHost(b.startHost(ir.Attrs{Name: "print", Message: label}, t.Padded(0)))
 		return t
 	}, t)
 }

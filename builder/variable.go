@@ -19,6 +19,7 @@ type Variable struct {
 	decl    *ir.Variable // nil if the declaration failed
 	initial Tensor       // its value when a call starts
 	index   int          // among the model's variables
+	carried bool         // whether Carry has assigned it
 }
 
 func (v *Variable) tensor() Tensor {
@@ -263,6 +264,7 @@ func (v *Variable) assign(call string, value Value, allowed ...diag.Code) {
 		if v.decl.Kind == ir.Param || v.decl.Kind == ir.FrozenParam {
 			marker = ir.Update
 		}
+		v.carried = v.carried || call == "Carry"
 		b.rebind(v, b.emit(marker, ir.Attrs{Name: v.Name()}, t).Allow(allowed...))
 		return Tensor{}
 	}, v, t))

@@ -173,7 +173,7 @@ func (n *BatchNorm) Apply(x builder.Value) builder.Tensor {
 			return n.evaluate(t)
 		}
 		axes := append([]int{0}, axesFrom(t, 2)...)
-		if product(t.Shape()) < 2*n.size {
+		if values := product(t.Shape()); 0 < values && values < 2*n.size { // a rank's shard may be empty
 			return t.Graph().Errorf("BatchNorm needs more than one value in each channel to train, but is given %v", t)
 		}
 		y, mean, variance := t.Standardize(n.eps, axes...)

@@ -31,6 +31,7 @@ type frame struct {
 	operands []unsafe.Pointer
 	turns    []int // of each enclosing loop
 	pending  []pendingCall
+	peers    host.Peers // from the start of a call that involves other ranks, until they agree on its outcome
 }
 
 type pendingCall struct {
@@ -153,7 +154,7 @@ func (fr *frame) commit() error {
 // expose shows the call's memory to the compiler's hooks.
 func (fr *frame) expose() bridge.Call {
 	in := fr.instance
-	c := bridge.Call{Variables: make([][]byte, len(fr.module.vars)), Arena: fr.arena[:in.Arena], Seed: fr.key[0], Count: fr.key[1]}
+	c := bridge.Call{Variables: make([][]byte, len(fr.module.vars)), Arena: fr.arena[:in.Arena], Seed: fr.key[0], Count: fr.key[1], Peers: fr.peers}
 	for i := range fr.inputs {
 		c.Inputs = append(c.Inputs, fr.inputs[i].bytes())
 	}

@@ -49,14 +49,21 @@ func (f *Func) CallContext(ctx context.Context, args ...any) error {
 	if f.err != nil {
 		return f.err
 	}
+	fr := f.fn.frames.get(f.fn)
+	defer f.fn.frames.put(fr)
+	if err := fr.begin(f.fn); err != nil {
+		return err
+	}
+	return fr.agree(f.call(ctx, fr, args)) // other ranks must hear of a failure, however early
+}
+
+func (f *Func) call(ctx context.Context, fr *frame, args []any) error {
 	if len(args) != len(f.ports) {
 		return f.wrongCount(len(args))
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	fr := f.fn.frames.get(f.fn)
-	defer f.fn.frames.put(fr)
 	in, err := f.readInputs(fr, args)
 	if err != nil {
 		return err
@@ -89,14 +96,14 @@ func (f *Func) transact(ctx context.Context, fr *frame, args []any) error {
 			m.keys.settle(f.fn.index, ticket, false)
 		}
 	}()
-	fr.key = ticket.key
+	fr.key = m.ownKey(ticket.key)
 	if err := fr.compute(ctx); err != nil {
 		return err
 	}
 	if err := f.checkOutputs(fr, args, true); err != nil {
 		return err
 	}
-	if err := ctx.Err(); err != nil {
+	if err := fr.agree(ctx.Err()); err != nil {
 		return err
 	}
 

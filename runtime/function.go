@@ -23,6 +23,7 @@ type definition struct {
 	index  int            // among the module's functions
 	ports  []program.Port // the inputs and then the outputs, as declared
 	inputs int
+	sums   []program.Port // the operands of its all-reduces, which are the same at all sizes
 
 	sizeNames []string
 	sizeMax   []int   // 0 for no limit
@@ -45,6 +46,7 @@ type code struct {
 	constants []unsafe.Pointer
 	hosts     map[*program.Host]host.Start
 	operands  int // the most of any step, and the scratch
+	sums      int // how many all-reduces there are, at any depth
 }
 
 type instance struct {
@@ -63,7 +65,7 @@ type cache struct {
 
 func define(index int, f *program.Func) *definition {
 	d := &definition{name: f.Name, index: index, ports: slices.Concat(f.Inputs, f.Outputs), inputs: len(f.Inputs)}
-	d.sizeOf = make([][]int, d.inputs)
+	d.sums, d.sizeOf = sumsOf(f.Compute), make([][]int, d.inputs)
 	for i, p := range f.Inputs {
 		for _, a := range p.Varying {
 			s := slices.Index(d.sizeNames, a.Name)
@@ -118,7 +120,10 @@ func (d *definition) load(f bridge.Func) (*code, error) {
 		}
 		c.constants = append(c.constants, address(data))
 	}
-	return c, c.link(f.Prepare, f.Compute, f.Commit)
+	if err := c.link(f.Prepare, f.Compute, f.Commit); err != nil {
+		return nil, err
+	}
+	return c, d.checkSums(c)
 }
 
 // link resolves the host calls among the steps, and counts their operands.
@@ -126,6 +131,9 @@ func (c *code) link(lists ...[]program.Step) (err error) {
 	for _, s := range slices.Concat(lists...) {
 		c.operands = max(c.operands, 1+len(s.Operands))
 		if s.Kind == program.Start {
+			if s.Host.Name == host.AllReduce {
+				c.sums++
+			}
 			if c.hosts[s.Host], err = host.Resolve(s.Host); err != nil {
 				return err
 			}

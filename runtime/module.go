@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/internal/host"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -23,6 +24,7 @@ type Module struct {
 	funcs     []*Func
 	keys      keys
 	forks     atomic.Uint64
+	peers     atomic.Pointer[host.Peers] // nil unless the module has joined a job
 }
 
 // A model is what a module shares with its forks.
@@ -38,6 +40,7 @@ type model struct {
 
 	compiling  sync.Mutex
 	specialize func(name string, sizes map[string]int) (bridge.Func, error)
+	digest     func(name string) string
 }
 
 func init() { bridge.NewModule = newModule }
@@ -67,6 +70,7 @@ func newModule(load bridge.Loader, opts []Option) (*Module, error) {
 		varIndex:   map[string]int{},
 		funcIndex:  map[string]int{},
 		specialize: p.Specialize,
+		digest:     p.Digest,
 	}}
 	if err := m.declareVariables(p, s.seed); err != nil {
 		return nil, err

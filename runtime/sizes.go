@@ -184,7 +184,7 @@ func (fn *function) at(sizes []int) (*instance, error) {
 
 func (d *definition) checkSizes(sizes []int) error {
 	for s, size := range sizes {
-		if size < 1 {
+		if size < 0 || size == 0 && len(d.sums) == 0 { // only a rank's shard may be empty
 			return fmt.Errorf("%s: %s is %d, and must be at least 1", d.name, d.sizeNames[s], size)
 		}
 		if most := d.sizeMax[s]; most > 0 && size > most {

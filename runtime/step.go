@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/gradc/gradc/internal/host"
 	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/runtime/internal/pool"
 )
@@ -34,6 +35,9 @@ func (fr *frame) run(done <-chan struct{}, steps []program.Step) (err error) {
 		if pool.Closed(done) {
 			return errCancelled
 		}
+		if fr.peers != nil {
+			fr.peers.Poll()
+		}
 		switch s := &steps[i]; s.Kind {
 		case program.Run:
 			err = fr.kernel(done, s)
@@ -49,7 +53,7 @@ func (fr *frame) run(done <-chan struct{}, steps []program.Step) (err error) {
 				err = fr.run(done, s.Else)
 			}
 		case program.Start:
-			if p := fr.instance.hosts[s.Host](fr.resolve(s)[1:]); p != nil {
+			if p := fr.start(s); p != nil {
 				fr.pending = append(fr.pending, pendingCall{s.Host.ID, p})
 			}
 		case program.Wait:
@@ -99,6 +103,14 @@ func (fr *frame) resolve(s *program.Step) []unsafe.Pointer {
 
 // holds returns the condition of a Branch or a While.
 func (fr *frame) holds(s *program.Step) bool { return *(*bool)(fr.resolve(s)[1]) }
+
+func (fr *frame) start(s *program.Step) host.Pending {
+	operands := fr.resolve(s)[1:]
+	if fr.peers != nil && s.Host.Name == host.AllReduce {
+		return fr.peers.Sum(operands[0])
+	}
+	return fr.instance.hosts[s.Host](operands)
+}
 
 func (fr *frame) wait(id int) error {
 	i := slices.IndexFunc(fr.pending, func(p pendingCall) bool { return p.id == id })

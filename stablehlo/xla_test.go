@@ -33,11 +33,13 @@ var server struct {
 	once     sync.Once
 	requests *json.Encoder
 	replies  *json.Decoder
+	log      bytes.Buffer
 	err      error
 }
 
 func serve(python string) error {
 	cmd := exec.Command(python, "-B", "testdata/serve.py")
+	cmd.Stderr = &server.log
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
 	server.requests, server.replies = json.NewEncoder(in), json.NewDecoder(out)
@@ -75,7 +77,7 @@ func runOnXLA(t *testing.T, text []byte, values map[string][]byte) ([]*ir.Array,
 		Error   string
 	}
 	if err := errors.Join(server.requests.Encode(map[string]any{"text": string(text), "values": values}), server.replies.Decode(&reply)); err != nil {
-		t.Fatalf("%s testdata/serve.py has ended: %v", path, err)
+		t.Fatalf("%s testdata/serve.py has ended: %v\n%s", path, err, &server.log)
 	}
 	if reply.Error != "" {
 		return nil, errors.New(reply.Error)

@@ -5,6 +5,7 @@ package bridge
 import (
 	"context"
 
+	"github.com/gradc/gradc/internal/host"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -12,6 +13,12 @@ import (
 //
 //	func(Loader, []runtime.Option) (*runtime.Module, error)
 var NewModule any
+
+// Fingerprint and Join are set in the same way, for package mpi, to a
+//
+//	func(*runtime.Module) (lines []string, err error)
+//	func(*runtime.Module, host.Peers)
+var Fingerprint, Join any
 
 // A Loader produces a program for the back end that the user asked for, or for
 // the best one if that is "".
@@ -29,6 +36,9 @@ type Program struct {
 	// Specialize compiles a function at new sizes. It is never called twice at
 	// once. It is nil if Funcs is all there is.
 	Specialize func(name string, sizes map[string]int) (Func, error)
+
+	// Digest, if not nil, sums up what a function computes, whatever its varying sizes.
+	Digest func(name string) string
 }
 
 // A Func is a compiled function, and what the compiler can add to it by being
@@ -49,5 +59,6 @@ type Call struct {
 	Inputs      [][]byte
 	Variables   [][]byte // by index; nil unless among the function's Reads or Writes
 	Arena       []byte
-	Seed, Count int64 // the key
+	Seed, Count int64      // the key
+	Peers       host.Peers // nil if the call involves no other rank
 }

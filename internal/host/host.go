@@ -24,7 +24,7 @@ type Resolver func(*program.Host) (Start, error)
 
 var (
 	mu        sync.Mutex
-	resolvers = map[string]Resolver{"print": resolvePrint}
+	resolvers = map[string]Resolver{"print": resolvePrint, AllReduce: resolveAlone}
 )
 
 // Register makes a call available to the functions that are loaded later.

@@ -26,10 +26,14 @@ func (t *tensors) perceptron(activation nn.Func, widths ...int) layer {
 }
 
 // train declares the function Step, which updates the parameters by the loss that body returns.
-func train(g *builder.Graph, opt *optim.Optimizer, body func(f *builder.Func) builder.Tensor) {
+func (t *tensors) train(g *builder.Graph, opt *optim.Optimizer, body func(f *builder.Func) builder.Tensor) {
 	g.TrainFunc("Step", func(f *builder.Func) {
 		l := body(f)
-		opt.Step(l.Backward())
+		grads := l.Backward()
+		if t.parallel {
+			grads = grads.Average(g.Params(), 1) // every rank has a whole batch
+		}
+		opt.Step(grads)
 		f.Output("loss", l)
 	})
 }
@@ -42,7 +46,7 @@ func tiny(t *tensors, _ Resize) Workload {
 	declare := t.perceptron(builder.Tensor.Tanh, 16, 32, 32, 1)
 	return Workload{Round: 200, Batch: []any{t.uniform(1, 32*16), t.uniform(1, 32)}, Model: func(g *builder.Graph) {
 		net := declare(g)
-		train(g, adam(g, 0.01), func(f *builder.Func) builder.Tensor {
+		t.train(g, adam(g, 0.01), func(f *builder.Func) builder.Tensor {
 			return loss.MSE(net.Apply(f.Input("x", ir.F32, 32, 16)), f.Input("y", ir.F32, 32, 1))
 		})
 	}}
@@ -53,7 +57,7 @@ func mlp(t *tensors, resize Resize) Workload {
 	declare := t.perceptron(builder.Tensor.ReLU, in, resize(512), resize(256), 10)
 	return Workload{Round: 30, Batch: []any{t.uniform(1, batch*in), t.integers(10, batch)}, Model: func(g *builder.Graph) {
 		net := declare(g)
-		train(g, adam(g, 0.001), func(f *builder.Func) builder.Tensor {
+		t.train(g, adam(g, 0.001), func(f *builder.Func) builder.Tensor {
 			return loss.CrossEntropy(net.Apply(f.Input("x", ir.F32, batch, in)), f.Input("y", ir.I64, batch))
 		})
 	}}
@@ -98,7 +102,7 @@ func cosine(t *tensors, _ Resize) Workload {
 	batch := []any{t.integers(rows, pairs), t.integers(rows, pairs), t.integers(2, pairs)}
 	return Workload{Round: 100, Batch: batch, Model: func(g *builder.Graph) {
 		embed := nn.NewEmbedding(g.Scope("embed"), rows, width, nn.WeightInit(table))
-		train(g, optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(1)), func(f *builder.Func) builder.Tensor {
+		t.train(g, optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(1)), func(f *builder.Func) builder.Tensor {
 			u, v := embed.Apply(f.Input("a", ir.I64, pairs)), embed.Apply(f.Input("b", ir.I64, pairs))
 			return loss.CosineEmbedding(u, v, f.Input("same", ir.I64, pairs).To(ir.F32).Mul(2).Sub(1))
 		})
@@ -127,7 +131,7 @@ func partial(t *tensors, _ Resize) Workload {
 		trunk, project := declareG(g.Scope("trunk")), declareH(g.Scope("project"))
 		classify, confuse := declareF(g.Scope("classify")), declareT(g.Scope("confuse"))
 		prototypes, transition := g.State("prototypes", firstPrototypes, classes, 64), g.State("transition", builder.Fill(0.1), classes, classes)
-		train(g, adam(g, 0.003), func(f *builder.Func) builder.Tensor {
+		t.train(g, adam(g, 0.003), func(f *builder.Func) builder.Tensor {
 			x, y := f.Input("x", ir.F32, batch, 64), f.Input("y", ir.F32, batch, classes)
 			v := trunk.Apply(x).ReLU()
 			z, pred := unit(project.Apply(v)), classify.Apply(v).Softmax(-1)

@@ -46,7 +46,7 @@ func gpt(t *tensors, resize Resize) Workload {
 		}
 		net = append(net, nn.NewLayerNorm(g.Scope("norm"), width), declareHead(g.Scope("head")))
 		opt := optim.NewAdamW(g.Scope("adamw"), g.Params(), optim.LR(0.001), optim.WeightDecay(0.1))
-		train(g, opt, func(f *builder.Func) builder.Tensor {
+		t.train(g, opt, func(f *builder.Func) builder.Tensor {
 			logits := net.Apply(embed.Apply(f.Input("x", ir.I64, batch, time)).Add(position))
 			return loss.CrossEntropy(logits, f.Input("y", ir.I64, batch, time), loss.ClassAxis(-1))
 		})
@@ -64,7 +64,7 @@ func lstm(t *tensors, _ Resize) Workload {
 	x, y := t.uniform(1, time*batch*in), t.integers(10, time*batch)
 	return Workload{Round: 20, Batch: []any{x, y}, Weights: weights, Model: func(g *builder.Graph) {
 		net := nn.Sequential{nn.NewLSTM(g.Scope("lstm"), in, hidden), declareHead(g.Scope("fc"))}
-		train(g, adam(g, 0.01), func(f *builder.Func) builder.Tensor {
+		t.train(g, adam(g, 0.01), func(f *builder.Func) builder.Tensor {
 			logits := net.Apply(f.Input("x", ir.F32, time, batch, in))
 			return loss.CrossEntropy(logits, f.Input("y", ir.I64, time, batch), loss.ClassAxis(-1))
 		})

@@ -26,7 +26,7 @@ func cnn(t *tensors, resize Resize) Workload {
 		}
 		head := declareHead(g.Scope("fc"))
 		opt := optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(0.1), optim.Momentum(0.9))
-		train(g, opt, func(f *builder.Func) builder.Tensor {
+		t.train(g, opt, func(f *builder.Func) builder.Tensor {
 			h := nn.MaxPool2d(c[0].Apply(f.Input("x", ir.F32, batch, 3, 32, 32)).ReLU(), 2)
 			h = h.Add(c[2].Apply(c[1].Apply(h).ReLU())).ReLU()
 			h = c[3].Apply(h).ReLU()
@@ -72,7 +72,7 @@ func patch(t *tensors, _ Resize) Workload {
 				f.Output("dx", dx)
 				f.Output("dy", dy)
 			})
-			train(g, optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(10)), func(f *builder.Func) builder.Tensor {
+			t.train(g, optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(10)), func(f *builder.Func) builder.Tensor {
 				dx, dy := edges(f.Input("images", ir.F32, batch, 3, side, side).SliceAssign(noise.Sigmoid(), f.Input("at", ir.I64, batch, 2)))
 				cleanDx, cleanDy := f.Input("dx", ir.F32, dx.Shape()...), f.Input("dy", ir.F32, dy.Shape()...)
 				return dx.Mul(cleanDx).Log1p().Sum().Add(dy.Mul(cleanDy).Log1p().Sum())

@@ -41,15 +41,25 @@ var workloads = map[string]func(*tensors, Resize) Workload{
 func Names() []string { return slices.Sorted(maps.Keys(workloads)) }
 
 // New makes a workload's data. It reports whether there is one of that name.
-func New(name string, resize Resize) (Workload, bool) {
+func New(name string, resize Resize) (Workload, bool) { return new(tensors).workload(name, resize) }
+
+// Parallel is like [New], with the gradients averaged over the ranks of a job.
+func Parallel(name string) (Workload, bool) {
+	return (&tensors{parallel: true}).workload(name, Defined)
+}
+
+func (t *tensors) workload(name string, resize Resize) (Workload, bool) {
 	if define, ok := workloads[name]; ok {
-		return define(new(tensors), resize), true
+		return define(t, resize), true
 	}
 	return Workload{}, false
 }
 
 // tensors makes a workload's data, numbering each tensor in turn.
-type tensors struct{ next uint64 }
+type tensors struct {
+	next     uint64
+	parallel bool
+}
 
 func fill[T any](t *tensors, n int, value func(hash uint64) T) []T {
 	values := make([]T, n)

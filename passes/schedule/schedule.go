@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"slices"
 
+	"github.com/gradc/gradc/internal/host"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/internal/view"
 	"github.com/gradc/gradc/ir"
@@ -12,7 +13,7 @@ import (
 
 // Run orders f. It keeps the order that it is given, which follows the user's
 // program, except that a node runs as soon as it can if it frees at least as
-// much as it makes.
+// much as it makes, and that what an all-reduce needs comes before all else.
 func Run(f *ir.Func) {
 	f.Body = rewrite.Apply(f.Body, nil)
 	order(f.Body)
@@ -25,6 +26,7 @@ type task struct {
 	users   []*task
 	reads   []*ir.Value // the memory behind its operands, each once
 	done    bool
+	due     int // the index of the first all-reduce that needs it
 }
 
 type scheduler struct {
@@ -60,12 +62,27 @@ func order(r *ir.Region) {
 	for _, v := range r.Results {
 		s.unread[view.Base(v)]++
 	}
-	for _, t := range tasks {
+	for _, t := range sumsFirst(tasks) {
 		for s.run(t); len(s.eager) > 0; {
 			s.run(heap.Pop(&s.eager).(*task))
 		}
 	}
 	r.Nodes = s.nodes
+}
+
+// sumsFirst reorders tasks so that each all-reduce starts as early as it can, and
+// overlaps the rest of the backward pass.
+func sumsFirst(tasks []*task) []*task {
+	for _, t := range slices.Backward(tasks) {
+		if t.due = len(tasks); t.Op == ir.HostStart && t.Attrs.Name == host.AllReduce {
+			t.due = t.index
+		}
+		for _, user := range t.users {
+			t.due = min(t.due, user.due)
+		}
+	}
+	slices.SortStableFunc(tasks, func(a, b *task) int { return a.due - b.due })
+	return tasks
 }
 
 func (s *scheduler) run(t *task) {

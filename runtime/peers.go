@@ -1,0 +1,96 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/internal/host"
+	"github.com/gradc/gradc/internal/program"
+)
+
+func init() {
+	bridge.Fingerprint = (*Module).fingerprint
+	bridge.Join = func(m *Module, peers host.Peers) { m.peers.Store(&peers) }
+}
+
+// sumsOf returns the operands of the all-reduces among steps, in order.
+func sumsOf(steps []program.Step) (sums []program.Port) {
+	for _, s := range steps {
+		if s.Kind == program.Start && s.Host.Name == host.AllReduce {
+			sums = append(sums, s.Host.Types...)
+		}
+	}
+	return sums
+}
+
+// checkSums refuses a function whose all-reduces would not pair up with those of a
+// rank that has other sizes, or takes another branch.
+func (d *definition) checkSums(c *code) error {
+	same := func(a, b program.Port) bool { return a.DType == b.DType && slices.Equal(a.Shape, b.Shape) }
+	if len(sumsOf(c.Compute)) != c.sums || slices.ContainsFunc(d.sums, func(p program.Port) bool { return !p.DType.IsFloat() }) {
+		return errors.New("an all-reduce must take one tensor of floats, outside any loop or branch")
+	}
+	if !slices.EqualFunc(sumsOf(c.Compute), d.sums, same) {
+		return errors.New("what it averages over the ranks must not depend on its varying sizes")
+	}
+	return nil
+}
+
+// fingerprint describes, a line for each part, what the ranks of a job must have in
+// common. That leaves out the varying sizes.
+func (m *Module) fingerprint() (lines []string, err error) {
+	if m.err != nil {
+		return nil, m.err
+	}
+	lines = append(lines, "the back end "+m.backend) // another might round an update otherwise
+	for _, v := range m.vars {
+		lines = append(lines, fmt.Sprintf("the variable %s, %s", v.Name, host.TypeString(v.DType, v.Shape)))
+	}
+	for _, f := range m.funcs {
+		fn := f.fn
+		for i, p := range fn.ports[:fn.inputs] {
+			shape := fn.inputShape(nil, i, slices.Repeat([]int{unknown}, len(fn.sizeNames)))
+			lines = append(lines, fmt.Sprintf("%s's input %s, %s", fn.name, p.Name, host.TypeString(p.DType, shape)))
+		}
+		for _, p := range fn.sums {
+			lines = append(lines, fmt.Sprintf("%s's all-reduce of %s", fn.name, host.TypeString(p.DType, p.Shape)))
+		}
+		if len(fn.sums) > 0 && m.digest != nil {
+			lines = append(lines, fmt.Sprintf("%s's ops and constants with the digest %s", fn.name, m.digest(fn.name)))
+		}
+	}
+	return lines, nil
+}
+
+// begin tells the other ranks, if the function involves any, that a call starts.
+func (fr *frame) begin(fn *function) error {
+	if len(fn.sums) == 0 {
+		return nil
+	}
+	if peers := fn.module.peers.Load(); peers != nil {
+		fr.peers = *peers
+		fr.peers.Begin(fn.name, fn.sums)
+	} else if host.HasPeers.Load() {
+		return fmt.Errorf("%s averages over the ranks, but its module has not joined the job: call Job.Join", fn.name)
+	}
+	return nil
+}
+
+// agree returns the outcome of a call on all ranks, given this one's so far.
+func (fr *frame) agree(err error) error {
+	if peers := fr.peers; peers != nil {
+		fr.peers = nil
+		return peers.End(err)
+	}
+	return err
+}
+
+// ownKey gives each rank of a job its own draws. Rank 0 keeps those of a lone process.
+func (m *Module) ownKey(key [2]int64) [2]int64 {
+	if peers := m.peers.Load(); peers != nil {
+		key[0] ^= int64(mix(uint64((*peers).Rank())) ^ mix(0))
+	}
+	return key
+}
