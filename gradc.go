@@ -32,6 +32,7 @@ import (
 // A Program is a model compiled in this process.
 type Program struct {
 	*runtime.Module
+	model    *builder.Model
 	warnings diag.List
 }
 
@@ -50,7 +51,7 @@ func Compile(model func(*builder.Graph), opts ...Option) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{m, c.findings}, nil
+	return &Program{m, c.model, c.findings}, nil
 }
 
 // A compiler stays with a program, to compile its functions at other sizes.
@@ -70,9 +71,15 @@ func (c *compiler) compile(model func(*builder.Graph), backendName string) (p *b
 	if err := c.findings.Err(); err != nil {
 		return nil, err
 	}
-	p = &bridge.Program{Backend: c.backend.name, Specialize: c.specialize, Digest: c.digest}
-	p.Variables, c.variables = signature.Of(c.model.Module)
-	p.Funcs, err = c.lower(c.model.Module)
+	p, err = c.load(c.model.Module)
+	p.Specialize, p.Digest = c.specialize, c.digest
+	return p, err
+}
+
+func (c *compiler) load(m *ir.Module) (p *bridge.Program, err error) {
+	p = &bridge.Program{Backend: c.backend.name}
+	p.Variables, c.variables = signature.Of(m)
+	p.Funcs, err = c.lower(m)
 	return p, err
 }
 

@@ -31,6 +31,8 @@ type build struct {
 	scope string
 	inOp  bool // whether a failure unwinds to an op that is running
 
+	importing bool // whether the ops come from a model's file
+
 	closed   bool // whether the model's own function has returned
 	built    bool // whether its graphs are finished, and so must not change
 	cutShort bool // whether it ended early, because of an error
@@ -146,7 +148,7 @@ func (b *build) emit(op ir.Op, attrs ir.Attrs, args ...Tensor) Tensor {
 // emitNode appends a node, and returns its results.
 func (b *build) emitNode(op ir.Op, attrs ir.Attrs, regions []*ir.Region, args ...Tensor) []Tensor {
 	n := &ir.Node{Op: op, Attrs: attrs, Regions: regions, Args: make([]*ir.Value, len(args))}
-	n.Origin = ir.Origin{Pos: diag.Here(), Scope: b.scope, Call: b.call}
+	n.Origin = ir.Origin{Pos: diag.Here(), Scope: b.scope, Call: b.call, Imported: b.importing}
 	for i, t := range args {
 		n.Args[i] = b.use(t)
 	}

@@ -130,6 +130,9 @@ type suspect struct {
 }
 
 func (b *build) suspect(d diag.Diagnostic, operands ...Tensor) {
+	if b.importing {
+		return
+	}
 	if b.fn == nil {
 		b.loose = append(b.loose, suspect{d, operands})
 	} else {

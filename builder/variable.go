@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/backstage"
 	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/ir"
@@ -178,6 +179,10 @@ func (b *build) dataFor(v *ir.Variable, slice any) []byte {
 
 // arrayOf copies a number into a scalar, or a slice into a vector. It returns nil for anything else.
 func arrayOf(data any) *ir.Array {
+	if shared, ok := data.(backstage.Shared); ok {
+		a := *shared.Array
+		return &a
+	}
 	v := reflect.ValueOf(data)
 	if !v.IsValid() {
 		return nil

@@ -137,6 +137,7 @@ type Origin struct {
 	Scope    string // such as "encoder.fc1"; may be empty
 	Call     string // the op as the user called it, such as "MatMul"; may be empty
 	Gradient bool   // whether the node is part of a derivative of the op at Pos
+	Imported bool   // whether it comes from a model's file, whose intent is not judged
 }
 
 // HasEffect reports whether n must run even if nothing uses its results.

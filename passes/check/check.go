@@ -53,7 +53,8 @@ type checker struct {
 	holders  map[*ir.Variable][]*ir.Optimizer
 	updated  map[*ir.Variable]bool // whether any function assigns it
 	allows   []*ir.Node
-	complete bool // whether no function has lost gradients to an earlier error
+	imported map[diag.Pos]bool // where the nodes of a model's file are
+	complete bool              // whether no function has lost gradients to an earlier error
 
 	findings  diag.List
 	explained map[*ir.Variable]bool // whether a finding says why it is not trained
@@ -81,6 +82,7 @@ func newChecker(m *ir.Module) *checker {
 		byName:    map[string]*ir.Variable{},
 		holders:   map[*ir.Variable][]*ir.Optimizer{},
 		updated:   map[*ir.Variable]bool{},
+		imported:  map[diag.Pos]bool{},
 		complete:  true,
 		explained: map[*ir.Variable]bool{},
 		blamed:    map[*ir.Node]bool{},
@@ -119,7 +121,9 @@ func (c *checker) newFunction(fn *ir.Func) *function {
 	}
 	asks := map[*ir.Node][]*ir.Node{}
 	for i, n := range f.nodes {
-		f.order[n] = i
+		if f.order[n] = i; n.Imported {
+			c.imported[n.Pos] = true
+		}
 		for _, v := range n.Args {
 			f.users[v] = append(f.users[v], n)
 		}
@@ -165,9 +169,9 @@ func filter[T any](list []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(list), func(x T) bool { return !keep(x) })
 }
 
-// report records d, unless an Allow accepts it.
+// report records d, unless an Allow accepts it, or it warns of what a model's file means.
 func (c *checker) report(d diag.Diagnostic, sites ...*ir.Value) {
-	if !flow.Allowed(c.allows, d, sites...) {
+	if foreign := d.Severity == diag.Warning && c.imported[d.Pos]; !foreign && !flow.Allowed(c.allows, d, sites...) {
 		c.findings.Add(d)
 	}
 }

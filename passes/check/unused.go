@@ -57,7 +57,7 @@ func (c *checker) droppedResults() []drop {
 				used[n.Args[0]] = true
 			}
 			switch {
-			case f.Incomplete || live.Any(n.Results):
+			case f.Incomplete || n.Imported || live.Any(n.Results):
 				livePos[n.Pos] = true
 			case !used.Any(n.Results) && !isNote(n) && len(n.Args) > 0 && !n.HasEffect() && !(n.Op == ir.Grad && isLookup(n)):
 				ends, owners = append(ends, drop{node: n}), append(owners, f)

@@ -12,17 +12,8 @@ import (
 
 // halves widens the 16-bit float types, which loses nothing.
 var halves = map[string]func(uint16) float32{
-	"F16":  fromF16,
+	"F16":  dtype.FromHalf,
 	"BF16": func(h uint16) float32 { return math.Float32frombits(uint32(h) << 16) },
-}
-
-func fromF16(h uint16) float32 {
-	sign, rest := uint32(h&0x8000)<<16, uint32(h&0x7fff)<<13
-	if h&0x7c00 == 0x7c00 { // infinity or NaN
-		return math.Float32frombits(sign | 0x7f800000 | rest)
-	}
-	// The product corrects the exponent's bias, for subnormal numbers too.
-	return math.Float32frombits(sign|rest) * 0x1p112
 }
 
 // Fits reports whether e can be read as a tensor of the given type and shape.

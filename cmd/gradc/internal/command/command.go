@@ -20,7 +20,7 @@ import (
 	"github.com/gradc/gradc/diag"
 )
 
-var commands = []*command{genCommand, checkCommand, irCommand, viewCommand, versionCommand}
+var commands = []*command{genCommand, checkCommand, irCommand, viewCommand, runCommand, gradCommand, exportCommand, versionCommand}
 
 // A command is a subcommand of gradc.
 type command struct {
@@ -28,6 +28,7 @@ type command struct {
 	required                      []string // the flags that must be given
 	noModel                       bool
 	manySizes                     bool // whether -size may give an axis several sizes
+	takesInputs                   bool // whether -in gives the inputs, and with them the sizes
 
 	// setup declares the command's own flags, and returns what it does once they
 	// are parsed. The model may have errors: see [model.accept].
@@ -101,7 +102,7 @@ func (c *command) run(args []string, packages Packages) error {
 	flags.SetOutput(io.Discard)
 	act, src := c.setup(flags), new(source)
 	if !c.noModel {
-		src.declare(flags, c.manySizes)
+		src.declare(flags, c)
 	}
 	operands, err := parse(flags, args[1:])
 	switch {

@@ -18,6 +18,7 @@ type model struct {
 	funcs    []*ir.Func // those that -entry picks
 	findings diag.List  // of the builder and the check pass, about the whole
 	sizes    sizes      // from -size
+	inputs   named      // from -in
 	resize   func(name string, sizes map[string]int) (*ir.Func, error)
 }
 

@@ -14,17 +14,18 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-const modelHelp = `MODEL is a Go package (by default ".") or a file of IR text. Flags may stand
-before or after it.`
+const modelHelp = `MODEL is a Go package (by default "."), an ONNX file, or a file of IR text.
+Flags may stand before or after it.`
 
 // A source is what the command line says about the model.
 type source struct {
-	path, expr, weights string
-	entries             []string
-	sizes               sizes
+	path, expr, weights   string
+	entries               []string
+	sizes                 sizes
+	inputs, bound, shapes named
 }
 
-func (s *source) declare(flags *flag.FlagSet, manySizes bool) {
+func (s *source) declare(flags *flag.FlagSet, c *command) {
 	flags.StringVar(&s.expr, "func", "", "the Go `expression` for the model in its package, such as 'Config{Layers: 4}.Model' (default Model)")
 	flags.StringVar(&s.weights, "weights", "", "a safetensors `file` that gives the variables their first values")
 	flags.Func("entry", "the `names` of the functions to take, with commas between (default all)", func(list string) error {
@@ -33,12 +34,18 @@ func (s *source) declare(flags *flag.FlagSet, manySizes bool) {
 		}
 		return nil
 	})
+	if c.takesInputs {
+		s.inputs.declare(flags, "in", "an input, as `name=file`, in a .npy or an ONNX .pb file; may be repeated")
+		return
+	}
+	s.bound.declare(flags, "bind", "makes an input of an ONNX model a constant, as `name=value`: a file, or numbers with commas between")
+	s.shapes.declare(flags, "shape", "fixes the shape of an input of an ONNX model, as `name=size,size`")
 	help := "another size for a varying axis, as `axis=size`; may be repeated"
-	if manySizes {
+	if c.manySizes {
 		help = "more sizes for a varying axis, as `axis=size,size`; may be repeated"
 	}
 	s.sizes = sizes{}
-	flags.Func("size", help, func(text string) error { return s.sizes.add(text, manySizes) })
+	flags.Func("size", help, func(text string) error { return s.sizes.add(text, c.manySizes) })
 }
 
 // load reads the model. If that takes a driver, the driver does all that is left
@@ -47,6 +54,10 @@ func (s *source) load(packages Packages, args []string) (m *model, err error) {
 	switch {
 	case s.isFile() && s.expr != "":
 		return nil, usagef("-func is for a Go package, but %s is a file", s.path)
+	case s.isONNX():
+		m, err = s.readONNX()
+	case len(s.bound)+len(s.shapes) > 0:
+		return nil, usagef("-bind and -shape are for an ONNX file")
 	case s.isFile():
 		m, err = s.readFile()
 	case packages.Launch != nil:
@@ -58,7 +69,7 @@ func (s *source) load(packages Packages, args []string) (m *model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m.sizes = s.sizes
+	m.sizes, m.inputs = s.sizes, s.inputs
 	if s.weights != "" && m.findings.Err() == nil {
 		if err := m.loadWeights(s.weights, s.entries); err != nil {
 			return nil, err

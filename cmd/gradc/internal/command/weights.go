@@ -12,11 +12,16 @@ import (
 
 var newModule = bridge.NewModule.(func(bridge.Loader, []runtime.Option) (*runtime.Module, error))
 
+// variables returns a module that holds the variables' first values, and no function.
+func (m *model) variables() (*runtime.Module, error) {
+	variables, _ := signature.Of(m.whole)
+	return newModule(func(string) (*bridge.Program, error) { return &bridge.Program{Variables: variables}, nil }, nil)
+}
+
 // loadWeights makes a checkpoint the variables' first values. The optimizers' state
 // is taken too, if the file has all of it and one of the entries uses it.
 func (m *model) loadWeights(path string, entries []string) error {
-	variables, _ := signature.Of(m.whole)
-	holder, err := newModule(func(string) (*bridge.Program, error) { return &bridge.Program{Variables: variables}, nil }, nil)
+	holder, err := m.variables()
 	if err != nil {
 		return err
 	}

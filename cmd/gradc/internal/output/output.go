@@ -77,6 +77,19 @@ func Write(dir string, files map[string][]byte) error {
 	if err != nil || len(stale) == 0 {
 		return err
 	}
+	changed := maps.Clone(files)
+	maps.DeleteFunc(changed, func(name string, _ []byte) bool { return !slices.Contains(stale, name) })
+	err = Replace(dir, changed)
+	for _, name := range stale {
+		if _, wanted := files[name]; !wanted && err == nil {
+			err = os.Remove(filepath.Join(dir, name))
+		}
+	}
+	return err
+}
+
+// Replace writes files to dir. It changes none until all have been written beside their places.
+func Replace(dir string, files map[string][]byte) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
@@ -85,18 +98,13 @@ func Write(dir string, files map[string][]byte) error {
 		return err
 	}
 	defer os.RemoveAll(staging)
-	for _, name := range stale {
-		if err := os.WriteFile(filepath.Join(staging, name), files[name], 0o666); err != nil {
+	for name, data := range files {
+		if err := os.WriteFile(filepath.Join(staging, name), data, 0o666); err != nil {
 			return err
 		}
 	}
-	for _, name := range stale {
-		if _, wanted := files[name]; wanted {
-			err = os.Rename(filepath.Join(staging, name), filepath.Join(dir, name))
-		} else {
-			err = os.Remove(filepath.Join(dir, name))
-		}
-		if err != nil {
+	for name := range files {
+		if err := os.Rename(filepath.Join(staging, name), filepath.Join(dir, name)); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,23 @@
+package gradc
+
+import (
+	"github.com/gradc/gradc/internal/backstage"
+	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/ir"
+)
+
+func init() { backstage.Compile, backstage.FuncOf = compileModule, funcOf }
+
+func compileModule(m *ir.Module) (*Module, error) {
+	return newModule(func(name string) (*bridge.Program, error) {
+		b, err := chooseBackend(name)
+		if err != nil {
+			return nil, err
+		}
+		return (&compiler{backend: b}).load(m)
+	}, nil)
+}
+
+func funcOf(p *Program, name string, sizes map[string]int) (*ir.Func, error) {
+	return p.model.Resize(name, sizes)
+}

@@ -1,0 +1,124 @@
+// Package onnxpb reads and writes ONNX's wire format: those parts of onnx.proto
+// that say what a model computes.
+package onnxpb
+
+import (
+	"fmt"
+
+	"github.com/gradc/gradc/ir"
+)
+
+// The limits on a file. What is past one is refused before memory is taken for it.
+const (
+	MaxFile   = 1<<31 - 1 // bytes, as protobuf has it
+	MaxTensor = 1 << 33   // bytes in one tensor
+	MaxDepth  = 32        // graphs or functions inside one another
+	MaxNodes  = 1 << 20   // nodes, and entries in any other list of messages
+)
+
+// A Model is a graph, with the versions and definitions of its ops.
+type Model struct {
+	Graph     *Graph
+	Opsets    Opsets
+	Functions []*Function
+}
+
+// Opsets holds the version of each domain of ops. The standard's own is "".
+type Opsets map[string]int
+
+// A Graph computes its outputs from its inputs, its initializers, and the values
+// of the graphs around it.
+type Graph struct {
+	Name            string
+	Nodes           []*Node
+	Initializers    []*Tensor
+	Inputs, Outputs []Port
+}
+
+// A Function is an op that a model defines by other ops.
+type Function struct {
+	Domain, Name, Overload string
+	Inputs, Outputs        []string
+	Defaults               []*Attribute
+	Nodes                  []*Node
+	Opsets                 Opsets
+}
+
+// A Node applies an op to named values. An omitted one has the name "".
+type Node struct {
+	Domain, Op, Overload string
+	Name                 string
+	Inputs, Outputs      []string
+	Attributes           []*Attribute
+}
+
+// An Attribute is a node's setting. Value is a float64, an int, a string, a slice
+// of one of these, a *Tensor or a *Graph. It is nil for any other kind.
+type Attribute struct {
+	Name  string
+	Value any
+	Ref   string // in a function, the caller's attribute that takes the place of Value
+}
+
+// A Port is a graph's input or output.
+type Port struct {
+	Name   string
+	Elem   ElemType // 0 unless it is declared as a tensor
+	Ranked bool     // whether Dims is known
+	Dims   []Dim
+}
+
+// A Dim is an axis of a port. Its Size is -1 if the file leaves it open.
+type Dim struct {
+	Size int
+	Name string
+}
+
+// A Tensor is a named array, in which 16-bit floats have become F32.
+type Tensor struct {
+	Name  string
+	Array *ir.Array
+	Err   error // why there is no Array, which matters only if the tensor is used
+}
+
+// An ElemType is ONNX's number for an element type.
+type ElemType int
+
+const (
+	float32Elem  ElemType = 1
+	uint8Elem    ElemType = 2
+	int32Elem    ElemType = 6
+	int64Elem    ElemType = 7
+	boolElem     ElemType = 9
+	float16Elem  ElemType = 10
+	float64Elem  ElemType = 11
+	bfloat16Elem ElemType = 16
+)
+
+var (
+	elemTypes = map[ir.DType]ElemType{
+		ir.F32: float32Elem, ir.F64: float64Elem, ir.I32: int32Elem, ir.I64: int64Elem, ir.U8: uint8Elem, ir.Bool: boolElem,
+	}
+	otherElems = map[ElemType]string{
+		3: "int8", 4: "uint16", 5: "int16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128",
+		17: "float8", 18: "float8", 19: "float8", 20: "float8", 21: "uint4", 22: "int4", 23: "float4",
+	}
+)
+
+// ElemTypeOf returns the number of t.
+func ElemTypeOf(t ir.DType) ElemType { return elemTypes[t] }
+
+func (e ElemType) isHalf() bool { return e == float16Elem || e == bfloat16Elem }
+
+// DType returns the type in which gradc holds such elements.
+func (e ElemType) DType() (ir.DType, error) {
+	for t, elem := range elemTypes {
+		if elem == e || t == ir.F32 && e.isHalf() {
+			return t, nil
+		}
+	}
+	if name, ok := otherElems[e]; ok {
+		return 0, fmt.Errorf("the element type %s is not supported", name)
+	}
+	return 0, fmt.Errorf("the element type number %d is not supported", e)
+}

@@ -1,0 +1,135 @@
+package exporter
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes/decompose"
+)
+
+// lower replaces the ops that ONNX lacks by others of the IR.
+func lower(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+	switch rule := lowerings[n.Op]; {
+	case n.Op.Is(ir.Marker):
+		return n.Args[:1]
+	case n.Op.Is(ir.Composite) && (rules[n.Op] == nil || !n.Args[0].DType.IsFloat()):
+		return decompose.Step(b, n)
+	case len(n.Results) == 1 && n.Results[0].Elements() == 0 && n.Op != ir.Const: // on which runtimes differ
+		return []*ir.Value{b.Const(ir.NewArray(n.Results[0].Type))}
+	case rule != nil:
+		if v := rule(b, n.Args, n.Attrs); v != nil {
+			return []*ir.Value{v}
+		}
+	}
+	return nil
+}
+
+// A lowering returns nil to keep the node.
+type lowering func(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value
+
+var lowerings = map[ir.Op]lowering{
+	ir.Expm1: expm1, ir.Log1p: log1p, ir.Atan2: atan2, ir.Select: selectBools,
+	ir.Ne: func(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
+		return b.Op(ir.Not, b.Op(ir.Eq, args...))
+	},
+	ir.Lt: compareBools(ir.And), ir.Le: compareBools(ir.Or),
+	ir.Div: guarded(ir.Div), ir.Rem: guarded(ir.Rem),
+	ir.Pad: spread, ir.Unwindow: unwindow, ir.ConvWeight: convWeight,
+}
+
+// expm1 and log1p keep their accuracy near 0.
+func expm1(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
+	x := args[0]
+	return b.Mul(b.Op(ir.Tanh, b.Mul(x, b.Like(x, 0.5))), b.Add(b.Op(ir.Exp, x), b.Like(x, 1)))
+}
+
+func log1p(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
+	x, one := args[0], b.Like(args[0], 1)
+	sum := b.Add(x, one)
+	kept := b.Op(ir.Sub, sum, one) // what rounding left of x
+	correction := b.Op(ir.Select, b.Op(ir.Eq, kept, x), one, b.Div(x, kept))
+	return b.Op(ir.Select, b.Op(ir.Eq, sum, one), x, b.Mul(b.Op(ir.Log, sum), correction))
+}
+
+// atan2 keeps, to be written as Atan, only an Atan2 whose x is 1.
+func atan2(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
+	y, x := args[0], args[1]
+	if v, ok := rewrite.Uniform(x); ok && v == 1 {
+		return nil
+	}
+	zero := b.Like(x, 0)
+	angle := b.Op(ir.Atan2, b.Op(ir.Select, b.Op(ir.Eq, y, zero), zero, b.Div(y, x)), b.Like(x, 1))
+	turn := b.Op(ir.Select, b.Op(ir.Lt, y, zero), b.Like(x, -math.Pi), b.Like(x, math.Pi))
+	return b.Op(ir.Select, b.Op(ir.Lt, x, zero), b.Add(angle, turn), angle)
+}
+
+// guarded gives 0 for an integer divided by 0, which would stop a runtime.
+func guarded(op ir.Op) lowering {
+	return func(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
+		x, y := args[0], args[1]
+		if v, ok := rewrite.Uniform(y); y.DType.IsFloat() || ok && v != 0 {
+			return nil
+		}
+		zero := b.Op(ir.Eq, y, b.Like(y, 0))
+		n := &ir.Node{Op: op, Args: []*ir.Value{x, b.Select(zero, b.Like(y, 1), y)}, Results: []*ir.Value{{Type: x.Type}}}
+		n.Results[0].Def = n
+		return b.Select(zero, b.Like(x, 0), b.Keep(n)[0])
+	}
+}
+
+func selectBools(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
+	if args[1].DType != ir.Bool {
+		return nil
+	}
+	return b.Op(ir.Or, b.Op(ir.And, args[0], args[1]), b.Op(ir.And, b.Op(ir.Not, args[0]), args[2]))
+}
+
+func compareBools(join ir.Op) lowering {
+	return func(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
+		if args[0].DType != ir.Bool {
+			return nil
+		}
+		return b.Op(join, b.Op(ir.Not, args[0]), args[1])
+	}
+}
+
+// spread writes the elements of a Pad that has steps to their places.
+func spread(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value {
+	x, fill := args[0], args[1]
+	if slices.Equal(a.Step, rewrite.Ones(x.Rank())) {
+		return nil
+	}
+	for axis, step := range a.Step {
+		if size := x.Shape[axis]; step > 1 && size > 1 {
+			shape, places := slices.Clone(x.Shape), b.Iota([]int{size}, 0)
+			shape[axis] = (size-1)*step + 1
+			x = b.Emit(ir.ScatterSet, ir.Attrs{Axis: axis}, b.Broadcast(fill, shape, nil), b.Mul(places, b.Like(places, float64(step))), x)
+		}
+	}
+	a.Step = rewrite.Ones(x.Rank())
+	return b.Emit(ir.Pad, a, x, fill)
+}
+
+func unwindow(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value {
+	to := a.To
+	flat := ir.Type{DType: args[0].DType, Shape: []int{to.Elements()}}
+	a.To = ir.Type{}
+	places := b.Emit(ir.Window, a, b.Reshape(b.Iota(flat.Shape, 0), to.Shape...))
+	return b.Reshape(b.Emit(ir.ScatterAdd, ir.Attrs{}, b.Full(flat, 0), places, args[0]), to.Shape...)
+}
+
+// convWeight multiplies the input's windows with the output's gradient.
+func convWeight(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value {
+	x, dy, kernel := args[0], args[1], a.To.Shape[2:]
+	var spatial []int
+	for i := range kernel {
+		x, spatial = b.PadAxis(x, 2+i, a.Low[i], a.High[i], 1), append(spatial, 2+i)
+	}
+	windows := b.Emit(ir.Window, ir.Attrs{Axes: spatial, Size: kernel, Step: a.Step, Dilate: a.Dilate}, x)
+	n, places := x.Shape[0], rewrite.Count(dy.Shape, spatial)
+	windows = b.Reshape(windows, n, a.Groups, a.To.Shape[1], places, rewrite.Count(a.To.Shape, spatial))
+	dy = b.Reshape(dy, n, a.Groups, dy.Shape[1]/a.Groups, places)
+	return b.Reshape(b.Dot(ir.Formula{X: "ngop", Y: "ngcpk", Out: "gock"}, dy, windows), a.To.Shape...)
+}

@@ -1,0 +1,92 @@
+package importer
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/ir"
+)
+
+var productOps = map[string]op{
+	"MatMul": one(func(c *call) tensor { return matMul(c.in(0), c.in(1)) }),
+	"Gemm":   one(gemm),
+	"Einsum": one(einsum),
+	"Det":    one(det),
+}
+
+// matMul also multiplies integers, and does so exactly.
+func matMul(x, y tensor) tensor {
+	switch {
+	case x.DType().IsFloat():
+		return x.MatMul(y)
+	case x.Dim(-1) != y.Dim(max(y.Rank()-2, 0)):
+		refuse("%v and %v do not fit", x, y)
+	case y.Rank() == 1:
+		return x.Mul(y).Sum(-1)
+	case x.Rank() == 1:
+		return x.Unsqueeze(-1).Mul(y).Sum(-2)
+	}
+	return x.Unsqueeze(-1).Mul(y.Unsqueeze(-3)).Sum(-2)
+}
+
+func scaled(x tensor, factor float64) tensor {
+	if factor == 1 {
+		return x
+	}
+	return x.Mul(factor)
+}
+
+func gemm(c *call) (y tensor) {
+	a, b, beta := ranked(c.in(0), 2), ranked(c.in(1), 2), attr(c, "beta", 1.0)
+	if c.flag("transA") {
+		a = a.T()
+	}
+	switch transposed := c.flag("transB"); {
+	case transposed && a.DType().IsFloat():
+		y = a.Linear(b)
+	case transposed:
+		y = matMul(a, b.T())
+	default:
+		y = matMul(a, b)
+	}
+	if y = scaled(y, attr(c, "alpha", 1.0)); c.has(2) && beta != 0 {
+		return y.Add(scaled(c.in(2), beta).Expand(y.Shape()...))
+	}
+	return y
+}
+
+func einsum(c *call) tensor {
+	t := c.in(0).DType()
+	var operands []tensor
+	for _, x := range c.from(0) {
+		if !t.IsFloat() && len(c.node.in) > 1 {
+			x = x.To(ir.F64)
+		}
+		operands = append(operands, x)
+	}
+	return builder.Einsum(strings.ReplaceAll(required[string](c, "equation"), " ", ""), operands...).To(t)
+}
+
+// det eliminates one column at a time, with the row that is greatest in it.
+func det(c *call) tensor {
+	x := c.in(0)
+	const limit = 256 // since the steps are unrolled
+	if x.Dim(-1) != x.Dim(-2) || x.Dim(-1) > limit {
+		refuse("it takes square matrices of up to %d rows, not %v", limit, x)
+	}
+	batch := x.Shape()[:x.Rank()-2]
+	y := c.full(x.DType(), 1, batch...)
+	for n := x.Dim(-1); n > 0; n-- {
+		best := x.Index(-1, 0).Abs().ArgMax(-1)
+		pivotRow := x.Gather(-2, best.Unsqueeze(-1, -2).Expand(slices.Concat(batch, []int{1, n})...))
+		pivot := pivotRow.Narrow(-1, 0, 1)
+		y = y.Mul(pivot.Reshape(batch...)).Mul(builder.Where(best.Eq(0), c.full(x.DType(), 1), -1))
+		// The first row takes the place of the pivot's.
+		swapped := c.places(ir.I64, n, 0, 2).Eq(best.Unsqueeze(-1, -2))
+		rest := builder.Where(swapped, x.Narrow(-2, 0, 1), x).Narrow(-2, 1, n-1)
+		factors := rest.Narrow(-1, 0, 1).Div(builder.Where(pivot.Eq(0), 1, pivot))
+		x = rest.Sub(factors.Mul(pivotRow)).Narrow(-1, 1, n-1)
+	}
+	return y
+}

@@ -1,0 +1,148 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/backstage"
+	"github.com/gradc/gradc/ir"
+)
+
+var (
+	importOp   = backstage.Import.(func(g *builder.Graph, call, scope string, body func()) error)
+	definition = backstage.Definition.(func(tensor) (*ir.Value, []tensor, string))
+)
+
+// A refusal is the panic that ends an import. It never leaves the package.
+type refusal struct {
+	error
+	placed bool // whether it names its node
+}
+
+func refusalf(format string, args ...any) refusal { return refusal{error: fmt.Errorf(format, args...)} }
+
+func refuse(format string, args ...any) { panic(refusalf(format, args...)) }
+
+// catch, when deferred, turns a refusal into *err.
+func catch(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case refusal:
+		*err = r.error
+	default:
+		panic(r)
+	}
+}
+
+// A run is one application of a program.
+type run struct {
+	g      *builder.Graph
+	values map[*value]builder.Value
+	known
+}
+
+// Run adds the program's nodes to the function that is being built, with a value
+// for each of its weights and inputs, and returns its outputs.
+func (p *Program) Run(g *builder.Graph, weights []*builder.Variable, inputs []tensor) (outputs []tensor, err error) {
+	defer catch(&err)
+	r := &run{g, map[*value]builder.Value{}, newKnown()}
+	for i, w := range p.Weights {
+		r.values[w.value] = weights[i]
+	}
+	err = importOp(g, "Constant", g.Name(), func() { outputs = r.graph(p.main, inputs) })
+	return outputs, err
+}
+
+func (r *run) graph(g *graph, args []tensor) []tensor {
+	if len(args) != len(g.params) {
+		refuse("its graph takes %d inputs, but is given %d", len(g.params), len(args))
+	}
+	for i, v := range g.params {
+		r.values[v] = args[i]
+	}
+	for _, n := range g.nodes {
+		r.node(n)
+	}
+	results := make([]tensor, len(g.results))
+	for i, v := range g.results {
+		results[i] = r.tensor(v)
+	}
+	return results
+}
+
+func (r *run) tensor(v *value) tensor {
+	if t, ok := r.values[v]; ok {
+		return builder.TensorOf(t)
+	}
+	return r.constant(v.data)
+}
+
+func (r *run) constant(a *ir.Array) tensor { return r.g.Const(backstage.Shared{Array: a}) }
+
+// maxElements bounds a node's result, which a few bytes of a file can make any size.
+const maxElements = 1 << 31
+
+func (r *run) node(n *node) {
+	var err error
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case refusal:
+			if err = fmt.Errorf("%s: %w", n.kind, cause.error); cause.placed {
+				panic(cause)
+			}
+		case runtime.Error: // such as a list of strides that is too short
+			err = fmt.Errorf("%s: its inputs and attributes do not fit together (%w)", n.kind, cause)
+		default:
+			panic(cause)
+		}
+		if err != nil {
+			panic(refusal{fmt.Errorf("%v: %w", n, err), true})
+		}
+	}()
+	err = importOp(r.g, n.kind, r.g.Scope(n.name).Name(), func() {
+		c := &call{run: r, node: n, unread: maps.Clone(n.attrs)}
+		results := n.build(c)
+		if len(c.unread) > 0 {
+			refuse("the attribute %s is not supported", slices.Min(slices.Collect(maps.Keys(c.unread))))
+		}
+		for i, v := range n.out {
+			switch {
+			case v == nil:
+			case i >= len(results) || !results[i].Valid():
+				refuse("its output number %d is not supported", i+1)
+			case count(results[i].Shape()) > maxElements:
+				refuse("its result, %v, is past the limit of 2^31 elements", results[i])
+			default:
+				r.values[v] = r.fold(results[i])
+			}
+		}
+	})
+}
+
+// fold returns t as a constant, if it is small and needs nothing from a call.
+// So shape arithmetic leaves no trace, and its indices no checks.
+func (r *run) fold(t tensor) tensor {
+	const small = 64
+	if v, _, _ := definition(t); v.Op() != ir.Const && v.Elements() <= small {
+		if a, err := r.evaluate(t); err == nil {
+			return r.constant(a)
+		}
+	}
+	return t
+}
+
+// need returns the value of t, which is called what, or refuses the node.
+func (r *run) need(t tensor, what string) *ir.Array {
+	a, err := r.evaluate(t)
+	if open, ok := errors.AsType[openError](err); ok {
+		refuse("%s decides a shape, so it must be known before the model runs, but %v", what, open)
+	} else if err != nil {
+		refuse("%s: %w", what, err)
+	}
+	return a
+}

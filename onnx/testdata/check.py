@@ -1,0 +1,40 @@
+"""Checks each NAME.onnx of a folder, and runs it in onnxruntime.
+
+Its inputs are NAME.in0.npy and so on, and the outputs to expect NAME.out0.npy and so on.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+
+def check(path: Path) -> None:
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    session = onnxruntime.InferenceSession(path, options)
+    inputs = {port.name: np.load(path.with_suffix(f".in{i}.npy")) for i, port in enumerate(session.get_inputs())}
+    for i, got in enumerate(session.run(None, inputs)):
+        want = np.load(path.with_suffix(f".out{i}.npy"))
+        tolerance = 1e-4 * np.abs(want).max(initial=1) if want.dtype.kind == "f" else 0
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance, strict=True, err_msg=f"output {i}")
+
+
+def main() -> int:
+    paths = sorted(Path(sys.argv[1]).glob("*.onnx"))
+    failures = 0
+    for path in paths:
+        try:
+            check(path)
+        except Exception as error:  # onnxruntime's errors share no other class
+            failures += 1
+            print(f"{path.name}: {' '.join(str(error).split())[:300]}")
+    print(f"{len(paths) - failures} of {len(paths)} files agree")
+    return int(failures > 0 or not paths)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
