@@ -45,7 +45,6 @@ func finetuned(imported *onnx.Model) func(*builder.Graph) {
 			scores, features := apply(f)
 			width = features.Dim(1)
 			f.Output("classes", scores.ArgMax(-1))
-			f.Output("features", features)
 		})
 		head := nn.Sequential{
 			nn.NewLayerNorm(g.Scope("norm"), width),
@@ -63,9 +62,7 @@ func finetuned(imported *onnx.Model) func(*builder.Graph) {
 		})
 		g.Func("Predict", func(f *builder.Func) {
 			_, features := apply(f)
-			scores := head.Apply(features)
-			f.Output("classes", scores.ArgMax(-1))
-			f.Output("scores", scores)
+			f.Output("classes", head.Apply(features).ArgMax(-1))
 		})
 	}
 }
@@ -109,7 +106,8 @@ func run(out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := evaluate(out, "as imported", prog.Func("Original"), test); err != nil {
+	fmt.Fprint(out, "as imported, ")
+	if err := digits.Evaluate(out, prog.Func("Original"), test); err != nil {
 		return err
 	}
 	for epoch := range *epochs {
@@ -118,7 +116,8 @@ func run(out io.Writer) error {
 				return err
 			}
 		}
-		if err := evaluate(out, fmt.Sprint("after epoch ", epoch+1), prog.Func("Predict"), test); err != nil {
+		fmt.Fprintf(out, "after epoch %d, ", epoch+1)
+		if err := digits.Evaluate(out, prog.Func("Predict"), test); err != nil {
 			return err
 		}
 	}
@@ -127,21 +126,4 @@ func run(out io.Writer) error {
 		return err
 	}
 	return os.WriteFile(*output, file, 0o666)
-}
-
-func evaluate(out io.Writer, when string, predict *gradc.Func, set *digits.Set) error {
-	var classes []int64
-	right, total := 0, 0
-	for images, labels := range set.InOrder() {
-		if err := predict.Call(images, &classes, nil); err != nil {
-			return err
-		}
-		for i, label := range labels {
-			if total++; classes[i] == label {
-				right++
-			}
-		}
-	}
-	fmt.Fprintf(out, "test accuracy %s: %.2f%%\n", when, 100*float64(right)/float64(total))
-	return nil
 }

@@ -22,7 +22,7 @@ func TestFinetune(t *testing.T) {
 		t.Fatal(err)
 	}
 	var before, after float64
-	_, err := fmt.Sscanf(out.String(), "test accuracy as imported: %f%%\ntest accuracy after epoch 1: %f%%", &before, &after)
+	_, err := fmt.Sscanf(out.String(), "as imported, test accuracy: %f%%\nafter epoch 1, test accuracy: %f%%", &before, &after)
 	if t.Log(out.String()); err != nil || before < 98 || after < 98 {
 		t.Error("want 98% before and after", err)
 	}

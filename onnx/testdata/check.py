@@ -15,6 +15,8 @@ def check(path: Path) -> None:
     onnx.checker.check_model(path, full_check=True)
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
+    if path.name.startswith("random"):  # onnxruntime 1.24's rewrites change the results of some of these
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options)
     inputs = {port.name: np.load(path.with_suffix(f".in{i}.npy")) for i, port in enumerate(session.get_inputs())}
     for i, got in enumerate(session.run(None, inputs)):

@@ -11,13 +11,17 @@ import (
 
 // lower replaces the ops that ONNX lacks by others of the IR.
 func lower(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+	if results := withoutEmpties(b, n); results != nil {
+		return results
+	}
 	switch rule := lowerings[n.Op]; {
 	case n.Op.Is(ir.Marker):
 		return n.Args[:1]
 	case n.Op.Is(ir.Composite) && (rules[n.Op] == nil || !n.Args[0].DType.IsFloat()):
 		return decompose.Step(b, n)
-	case len(n.Results) == 1 && n.Results[0].Elements() == 0 && n.Op != ir.Const: // on which runtimes differ
-		return []*ir.Value{b.Const(ir.NewArray(n.Results[0].Type))}
+	case slices.Contains(wordOps, n.Op) && n.Args[0].DType == ir.U8:
+		y := b.Emit(n.Op, n.Attrs, b.Convert(n.Args[0], ir.I32))
+		return []*ir.Value{b.Convert(y, n.Results[0].DType)}
 	case rule != nil:
 		if v := rule(b, n.Args, n.Attrs); v != nil {
 			return []*ir.Value{v}
@@ -25,6 +29,28 @@ func lower(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 	}
 	return nil
 }
+
+// withoutEmpties returns the results of a node that has nothing to work on, or nil.
+// Runtimes differ on these, or hang.
+func withoutEmpties(b *rewrite.Builder, n *ir.Node) []*ir.Value {
+	empty := func(v *ir.Value) bool { return v.Elements() == 0 }
+	switch {
+	case n.Op == ir.Scan && n.Attrs.Count == 0:
+		results := slices.Clone(n.Args[:n.Attrs.Carries])
+		for _, v := range n.Results[len(results):] {
+			results = append(results, b.Const(ir.NewArray(v.Type)))
+		}
+		return results
+	case len(n.Results) == 1 && n.Op != ir.Const && empty(n.Results[0]):
+		return []*ir.Value{b.Const(ir.NewArray(n.Results[0].Type))}
+	case slices.Contains([]ir.Op{ir.Sum, ir.Dot, ir.Conv, ir.ConvInput}, n.Op) && slices.ContainsFunc(n.Args, empty):
+		return []*ir.Value{b.Full(n.Results[0].Type, 0)}
+	}
+	return nil
+}
+
+// wordOps are those that ONNX, or onnxruntime, does not have for bytes.
+var wordOps = []ir.Op{ir.Neg, ir.Sum, ir.Prod, ir.CumSum, ir.ArgSort}
 
 // A lowering returns nil to keep the node.
 type lowering func(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value
@@ -36,6 +62,7 @@ var lowerings = map[ir.Op]lowering{
 	},
 	ir.Lt: compareBools(ir.And), ir.Le: compareBools(ir.Or),
 	ir.Div: guarded(ir.Div), ir.Rem: guarded(ir.Rem),
+	ir.Cos: cos,
 	ir.Pad: spread, ir.Unwindow: unwindow, ir.ConvWeight: convWeight,
 }
 
@@ -51,6 +78,15 @@ func log1p(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
 	kept := b.Op(ir.Sub, sum, one) // what rounding left of x
 	correction := b.Op(ir.Select, b.Op(ir.Eq, kept, x), one, b.Div(x, kept))
 	return b.Op(ir.Select, b.Op(ir.Eq, sum, one), x, b.Mul(b.Op(ir.Log, sum), correction))
+}
+
+// cos is a sine in F64, in which onnxruntime has no other.
+func cos(b *rewrite.Builder, args []*ir.Value, _ ir.Attrs) *ir.Value {
+	if args[0].DType != ir.F64 {
+		return nil
+	}
+	half := b.Op(ir.Sin, b.Scale(args[0], 0.5))
+	return b.Shift(b.Scale(b.Mul(half, half), -2), 1)
 }
 
 // atan2 keeps, to be written as Atan, only an Atan2 whose x is 1.
