@@ -16,6 +16,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.backend import get_compile_options
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
@@ -41,7 +42,8 @@ class Step:
         self.results: list[Port] = about["results"]
         self.checks: list[str] = about.get("checks", [])
         self.device = jax.devices()[0]
-        self.executable = self.device.client.compile_and_load(text, [self.device])
+        options = get_compile_options(1, 1)  # without JAX's own, a maximum on the CPU drops NaNs
+        self.executable = self.device.client.compile_and_load(text, [self.device], options)
 
     def __call__(self, values: Values) -> Values:
         """Returns the results, still on the device, or raises the check that failed."""

@@ -14,6 +14,7 @@ import (
 
 // A model is MODEL, with -weights and -entry applied.
 type model struct {
+	source   *source
 	whole    *ir.Module // all functions, at their declared sizes
 	funcs    []*ir.Func // those that -entry picks
 	findings diag.List  // of the builder and the check pass, about the whole

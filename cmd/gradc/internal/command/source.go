@@ -69,7 +69,7 @@ func (s *source) load(packages Packages, args []string) (m *model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m.sizes, m.inputs = s.sizes, s.inputs
+	m.source, m.sizes, m.inputs = s, s.sizes, s.inputs
 	if s.weights != "" && m.findings.Err() == nil {
 		if err := m.loadWeights(s.weights, s.entries); err != nil {
 			return nil, err
