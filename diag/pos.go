@@ -88,6 +88,9 @@ const userEntry = "github.com/gradc/gradc/builder.callUser"
 // isLibrary reports whether f is in gradc itself or in what calls every Go
 // program. gradc's examples, workloads and tests count as its users.
 func isLibrary(f runtime.Frame) bool {
+	if f.Function == "main.main" && strings.HasSuffix(f.File, "/cmd/gradc/main.go") { // as it imports a file
+		return true
+	}
 	if strings.HasPrefix(f.Function, "runtime.") || strings.HasPrefix(f.Function, "testing.") {
 		return true
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/backstage"
 )
 
@@ -16,6 +17,7 @@ func (m *Model) Build(g *builder.Graph) {
 	}
 	g.Func("Run", func(f *builder.Func) {
 		var inputs []builder.Value
+		varies := false
 		for _, in := range m.Inputs() {
 			if in.Shape == nil {
 				g.Errorf("the file gives no shape for the input %q; give one with -shape or Model.WithShape", in.Name)
@@ -24,12 +26,15 @@ func (m *Model) Build(g *builder.Graph) {
 			x := f.Input(in.Name, in.DType, in.Shape...)
 			for axis, name := range in.Axes {
 				if name != "" {
-					x = x.Vary(axis, name)
+					x, varies = x.Vary(axis, name), true
 				}
 			}
 			inputs = append(inputs, x)
 		}
 		for i, y := range layer.ApplyAll(inputs...) {
+			if varies && i == 0 { // files do not say which sizes go together
+				y = y.Allow(diag.FixedSize)
+			}
 			f.Output(m.outputs[i], y)
 		}
 	})
@@ -115,7 +120,7 @@ func (l *Layer) ApplyAll(inputs ...builder.Value) []builder.Tensor {
 func (l *Layer) run(xs []builder.Tensor) []builder.Tensor {
 	ys, err := l.model.program.Run(l.g, l.weights, xs)
 	if err != nil {
-		return l.failf("%v", err)
+		return l.failf("on the inputs %v, %v", xs, err)
 	}
 	return ys
 }

@@ -47,6 +47,9 @@ func (c *call) from(i int) []tensor {
 
 // array returns the value of an input that the op's row lists as fixed.
 func (c *call) array(i int) *ir.Array {
+	if v := at(c.node.in, i); v != nil && c.values[v] == nil { // data, which needs no node
+		return v.data
+	}
 	t := c.in(i)
 	return c.need(t, fmt.Sprintf("%q", c.node.in[i].name))
 }
@@ -79,7 +82,11 @@ func (c *call) intOr(i, absent int) int { return only(c, i, c.ints(i), absent) }
 
 func (c *call) floatOr(i int, absent float64) float64 { return only(c, i, c.floats(i), absent) }
 
-func (c *call) int(i int) int { return only(c, i, c.ints(i), c.in(i).Rank()) }
+// int is [call.intOr] for an input that must be given.
+func (c *call) int(i int) int {
+	c.array(i)
+	return c.intOr(i, 0)
+}
 
 func only[T any](c *call, i int, list []T, absent T) T {
 	if !c.has(i) {

@@ -35,7 +35,7 @@ func constant(c *call) tensor {
 
 // sizes returns an input that lists the sizes of a shape.
 func (c *call) sizes(i int) []int {
-	c.in(i)
+	c.array(i)
 	shape := c.ints(i)
 	count(shape)
 	return shape

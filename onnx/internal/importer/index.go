@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/gradc/gradc/builder"
@@ -98,7 +97,7 @@ func scatterRows(c *call, x, index, updates tensor) tensor {
 	reduction := c.choice("reduction", "none", "add", "mul", "max", "min")
 	switch want := slices.Concat(index.Shape(), x.Shape()[1:]); {
 	case !slices.Equal(updates.Shape(), want):
-		refuse("the updates %v should have the shape %s", updates, fmt.Sprint(want))
+		refuse("the updates %v should have the shape %v", updates, want)
 	case reduction == "none":
 		return x.IndexCopy(0, index, updates)
 	case reduction == "add":

@@ -26,14 +26,16 @@ var shapeOps = map[string]op{
 }
 
 func reshape(c *call) tensor {
-	x, to, zeros := c.in(0), c.in(1), c.flag("allowzero")
+	x, zeros := c.in(0), c.flag("allowzero")
+	if to := c.array(1); to.Rank() > 1 {
+		refuse("the shape must be a list, not %v", to.Type)
+	}
 	shape := c.ints(1)
 	for i, size := range shape {
 		if size == 0 && !zeros {
 			shape[i] = x.Dim(i)
 		}
 	}
-	ranked(to, 0, 1)
 	return x.Reshape(shape...)
 }
 

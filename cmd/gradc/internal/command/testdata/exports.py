@@ -1,4 +1,4 @@
-"""Exports small PyTorch models to the folder given, for TestPyTorchExports.
+"""Exports small PyTorch models to the folder given, with both exporters, for TestPyTorchExports.
 
     python exports.py DIR && GRADC_EXPORTS=DIR go test -run PyTorchExports
 """
@@ -54,15 +54,18 @@ def mobile() -> nn.Module:
     )
 
 
-def export(model: nn.Module, x: Tensor, folder: Path) -> None:
+def export(model: nn.Module, x: Tensor, folder: Path, dynamo: bool) -> None:
     y = model.eval()(x.requires_grad_())
     cotangent = torch.randn_like(y)
     y.backward(cotangent)
     for name, value in {"inputs/x": x, "outputs/y": y, "cotangents/y": cotangent, "grads/x": x.grad}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         np.save(folder / name, value.detach().numpy())
-    torch.onnx.export(model, (x[:1],), folder / "model.onnx", input_names=["x"], output_names=["y"],
-                      dynamic_axes={"x": {0: "batch"}}, opset_version=17, dynamo=False)
+    ports = {"f": folder / "model.onnx", "input_names": ["x"], "output_names": ["y"]}
+    if dynamo:  # which puts the weights in external data
+        torch.onnx.export(model, (x,), dynamic_shapes=({0: torch.export.Dim.AUTO},), **ports)
+    else:
+        torch.onnx.export(model, (x[:1],), dynamic_axes={"x": {0: "batch"}}, opset_version=17, dynamo=False, **ports)
 
 
 if __name__ == "__main__":
@@ -70,4 +73,5 @@ if __name__ == "__main__":
     cases = {"recurrent": (Recurrent(), (3, 6, 5)), "decoder": (Decoder(), (3, 5, 8)),
              "resampling": (Resampling(), (2, 3, 5, 4)), "mobile": (mobile(), (2, 3, 10, 10))}
     for case, (module, shape) in cases.items():
-        export(module, torch.randn(shape), Path(sys.argv[1]) / case)
+        for exporter in ("torchscript", "dynamo"):
+            export(module, torch.randn(shape), Path(sys.argv[1]) / f"{case}_{exporter}", exporter == "dynamo")
