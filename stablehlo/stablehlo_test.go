@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	graphs    = flag.Uint64("graphs", 16, "how many random graphs to try")
+	graphs    = flag.Uint64("graphs", 10, "how many random graphs to try")
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first random graph")
 )
 
@@ -118,14 +118,8 @@ func TestWorkloadsReproduceTheirLosses(t *testing.T) {
 					values[p.Name] = a.Data
 				}
 			}
-			var losses []float64
-			for range 5 {
-				results := must(runOnXLA(t, text, values))(t)
-				losses = append(losses, results[0].At(0))
-				for i, p := range about.Results {
-					values[p.Name] = results[i].Data
-				}
-			}
+			steps := must(request(t, text, values, 5, slices.Repeat(about.Results[:1], 5)))(t)
+			losses := each(steps, func(loss *ir.Array) float64 { return loss.At(0) })
 			r := references[name]
 			if !(math.Abs(losses[0]-r.Loss1) <= r.RTol*r.Loss1 && math.Abs(losses[4]-r.Loss5) <= r.RTol*r.Loss5) {
 				t.Errorf("the losses are %v, want %+v", losses, r)

@@ -67,6 +67,12 @@ func arrayFor(p port) *ir.Array {
 // runOnXLA runs an exported function on values, by name, and returns its results in order.
 func runOnXLA(t *testing.T, text []byte, values map[string][]byte) ([]*ir.Array, error) {
 	t.Helper()
+	return request(t, text, values, 1, manifestOf(t, text).Results)
+}
+
+// request has the server take some steps, and expects the results described.
+func request(t *testing.T, text []byte, values map[string][]byte, steps int, expected []port) ([]*ir.Array, error) {
+	t.Helper()
 	path := python(t)
 	server.once.Do(func() { server.err = serve(path) })
 	if server.err != nil {
@@ -76,13 +82,13 @@ func runOnXLA(t *testing.T, text []byte, values map[string][]byte) ([]*ir.Array,
 		Results [][]byte
 		Error   string
 	}
-	if err := errors.Join(server.requests.Encode(map[string]any{"text": string(text), "values": values}), server.replies.Decode(&reply)); err != nil {
+	if err := errors.Join(server.requests.Encode(map[string]any{"text": string(text), "values": values, "steps": steps}), server.replies.Decode(&reply)); err != nil {
 		t.Fatalf("%s testdata/serve.py has ended: %v\n%s", path, err, &server.log)
 	}
 	if reply.Error != "" {
 		return nil, errors.New(reply.Error)
 	}
-	results := each(manifestOf(t, text).Results, arrayFor)
+	results := each(expected, arrayFor)
 	for i, r := range results {
 		if n := copy(r.Data, reply.Results[i]); n != len(reply.Results[i]) || n != r.Bytes() {
 			t.Fatalf("result %d, %v, has %d bytes", i, r.Type, len(reply.Results[i]))

@@ -14,13 +14,18 @@ from train import DTYPES, Step  # noqa: E402
 compiled = functools.lru_cache(1)(Step)
 
 
-def run(text: str, values: dict[str, str | None]) -> list[str]:
+def run(text: str, values: dict[str, str | None], steps: int) -> list[str]:
+    """Returns all results of one step or, for more, the first result of each."""
     step = compiled(text)
     args = {
         (p["role"], p["name"]): np.frombuffer(base64.b64decode(values[p["name"]] or ""), DTYPES[p["dtype"]]).reshape(p["shape"])
         for p in step.params
     }
-    return [base64.b64encode(np.asarray(r).tobytes()).decode() for r in step(args).values()]
+    firsts = []
+    for _ in range(steps):
+        args |= (results := step(args))
+        firsts.append(next(iter(results.values())))
+    return [base64.b64encode(np.asarray(r).tobytes()).decode() for r in (firsts if steps > 1 else results.values())]
 
 
 for line in sys.stdin:
