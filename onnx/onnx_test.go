@@ -311,3 +311,12 @@ func TestLayerTrainsOnAnyBatch(t *testing.T) {
 	gives(t, prog, floats{3, 7}, floats{1, 2, 3, 4})
 	gives(t, prog, floats{-3, -5, -8}, floats{1, 0, 0, 1, 1, 1})
 }
+
+func TestResizeAlignsCornersAsItsProducerMeant(t *testing.T) {
+	g := graph("y", input("x", ir.F32, 3), data("scales", floats{1.5}, 1),
+		node("y = Resize x _ scales", "mode", "linear", "coordinate_transformation_mode", "align_corners"))
+	for producer, want := range map[string]floats{"pytorch": {0, 7, 14, 21}, "": {0, 6, 12, 18}} {
+		m := must(onnx.Parse(onnxpb.Encode(&onnxpb.Model{Producer: producer, Graph: g, Opsets: onnxpb.Opsets{"": 18}})))(t)
+		gives(t, compile(t, m.Build), want, floats{0, 10.5, 21})
+	}
+}

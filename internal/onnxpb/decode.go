@@ -40,6 +40,8 @@ func Decode(data []byte, dir string) (m *Model, err error) {
 	m = &Model{Opsets: Opsets{}}
 	for number, f := range fields(data) {
 		switch number {
+		case 2:
+			m.Producer = f.string()
 		case 7:
 			m.Graph = d.graph(f.bytes())
 		case 8:

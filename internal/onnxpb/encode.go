@@ -10,7 +10,7 @@ const irVersion = 8
 
 // Encode returns the file of a model.
 func Encode(m *Model) []byte {
-	out := message{}.int(1, irVersion).strings(2, "gradc").bytes(7, m.Graph.encode())
+	out := message{}.int(1, irVersion).strings(2, m.Producer).bytes(7, m.Graph.encode())
 	for _, opset := range m.Opsets.encode() {
 		out = out.bytes(8, opset)
 	}

@@ -18,6 +18,7 @@ const (
 
 // A Model is a graph, with the versions and definitions of its ops.
 type Model struct {
+	Producer  string // the program that wrote it
 	Graph     *Graph
 	Opsets    Opsets
 	Functions []*Function

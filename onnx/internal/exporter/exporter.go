@@ -64,7 +64,7 @@ func Export(f *ir.Func, weight func(*ir.Variable) (*ir.Array, error)) (*onnxpb.M
 			g.output(f, body, i, outputs[i])
 		}
 	}
-	return &onnxpb.Model{Graph: g.Graph, Opsets: onnxpb.Opsets{"": Opset}}, nil
+	return &onnxpb.Model{Producer: "gradc", Graph: g.Graph, Opsets: onnxpb.Opsets{"": Opset}}, nil
 }
 
 // claimPorts names the parameters and the results. Inputs choose first, and then outputs.

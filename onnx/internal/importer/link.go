@@ -19,7 +19,8 @@ type Program struct {
 	// Unsupported lists all that keeps the program from running, or is nil.
 	Unsupported error
 
-	main *graph
+	main     *graph
+	producer string
 }
 
 // An Input is an input of the graph that has no value yet.
@@ -91,7 +92,7 @@ func Link(m *onnxpb.Model, outputs []string, bound map[string]*ir.Array) (p *Pro
 	for _, f := range m.Functions {
 		l.functions[[3]string{f.Domain, f.Name, f.Overload}] = f
 	}
-	p = &Program{main: new(graph)}
+	p = &Program{main: new(graph), producer: m.Producer}
 	s := (&scope{into: p.main, opsets: m.Opsets}).holding(m.Graph.Nodes, m.Graph.Initializers)
 	for _, port := range m.Graph.Inputs {
 		switch v := (&value{name: port.Name, data: bound[port.Name], bound: true, index: len(p.Inputs)}); {

@@ -49,6 +49,13 @@ func resize(c *call) tensor {
 	} else {
 		stretches = byScales(x, axes, c.floats(2))
 	}
+	// Where a scale gives no whole length, the standard aligns the corners with the
+	// fraction. PyTorch aligns them with the result, and its files mean that.
+	if r.coordinates == "align_corners" && c.producer == "pytorch" {
+		for i, s := range stretches {
+			stretches[i].scale = float64(s.to) / float64(s.from)
+		}
+	}
 	if r.coordinates == "tf_crop_and_resize" {
 		region := c.floats(1)
 		for i := range stretches {

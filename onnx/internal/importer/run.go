@@ -43,13 +43,15 @@ type run struct {
 	g      *builder.Graph
 	values map[*value]builder.Value
 	known
+
+	producer string
 }
 
 // Run adds the program's nodes to the function that is being built, with a value
 // for each of its weights and inputs, and returns its outputs.
 func (p *Program) Run(g *builder.Graph, weights []*builder.Variable, inputs []tensor) (outputs []tensor, err error) {
 	defer catch(&err)
-	r := &run{g, map[*value]builder.Value{}, newKnown()}
+	r := &run{g, map[*value]builder.Value{}, newKnown(), p.producer}
 	for i, w := range p.Weights {
 		r.values[w.value] = weights[i]
 	}

@@ -63,7 +63,7 @@ def export(model: nn.Module, x: Tensor, folder: Path, dynamo: bool) -> None:
         np.save(folder / name, value.detach().numpy())
     ports = {"f": folder / "model.onnx", "input_names": ["x"], "output_names": ["y"]}
     if dynamo:  # which puts the weights in external data
-        torch.onnx.export(model, (x,), dynamic_shapes=({0: torch.export.Dim.AUTO},), **ports)
+        torch.onnx.export(model, (x.detach(),), dynamic_shapes=({0: torch.export.Dim.AUTO},), **ports)
     else:
         torch.onnx.export(model, (x[:1],), dynamic_axes={"x": {0: "batch"}}, opset_version=17, dynamo=False, **ports)
 
@@ -73,5 +73,6 @@ if __name__ == "__main__":
     cases = {"recurrent": (Recurrent(), (3, 6, 5)), "decoder": (Decoder(), (3, 5, 8)),
              "resampling": (Resampling(), (2, 3, 5, 4)), "mobile": (mobile(), (2, 3, 10, 10))}
     for case, (module, shape) in cases.items():
-        for exporter in ("torchscript", "dynamo"):
+        # The dynamo exporter of PyTorch 2.10 fails on the recurrent model.
+        for exporter in ["torchscript"] if case == "recurrent" else ["torchscript", "dynamo"]:
             export(module, torch.randn(shape), Path(sys.argv[1]) / f"{case}_{exporter}", exporter == "dynamo")
