@@ -37,6 +37,14 @@ func TestScanCarriesAndStacks(t *testing.T) {
 	}), []float64{123}, []float64{0, 1, 12}, []float64{321}, []float64{32, 3, 0}, []float64{100, 10, 1}, []float64{22}, []float64{2})
 }
 
+func TestAnUnusedLastCarryMakesNoNaN(t *testing.T) {
+	wantResults(t, irtest.Body(func(g *Graph) []Tensor {
+		xs := vectorOf(g, 3, -2) // the carry is 1, 2 and then 0, where the root's slope is infinite
+		_, seen := Scan(scalarOf(g, 1), xs, func(c, x Tensor) (Tensor, Tensor) { return c.Add(x).Sqrt(), c })
+		return Grad(seen.Sum(), xs)
+	}), []float64{0.25, 0})
+}
+
 func TestGradientsThroughNestedLoops(t *testing.T) {
 	repeat := func(turns int, f func(Tensor) Tensor, x Tensor) Tensor {
 		last, _ := Scan(x, nil, func(c Tensor, none []Tensor) (Tensor, []Tensor) { return f(c), none }, Turns(turns))

@@ -38,6 +38,19 @@ func (c cotangent) orZeros(b *rewrite.Builder, x *ir.Value) *ir.Value {
 	return c.exact(b)
 }
 
+// places returns where c, a cotangent of x, counts.
+func (c cotangent) places(b *rewrite.Builder, x *ir.Value) *ir.Value {
+	if c.mask != nil {
+		return c.mask
+	}
+	return everywhere(b, x, !c.isZero())
+}
+
+// everywhere returns a mask of x's shape that holds one value.
+func everywhere(b *rewrite.Builder, x *ir.Value, value bool) *ir.Value {
+	return b.Broadcast(b.Const(ir.ArrayOf([]bool{value})), x.Shape, nil)
+}
+
 // where returns c, less its elements at which cond is false.
 func (c cotangent) where(b *rewrite.Builder, cond *ir.Value) cotangent {
 	if c.mask != nil {

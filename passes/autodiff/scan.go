@@ -62,6 +62,7 @@ func (s *sweep) scan(n *ir.Node, dys []cotangent) []cotangent {
 			l.stacks[inner[i].value] = all
 		}
 	}
+	masked := l.maskUnused(carried, dys, inner)
 	wanted := slices.Clone(carried)
 	for i := a.Carries; i < len(n.Args); i++ {
 		if s.active[n.Args[i]] && s.active[body.Params[i]] {
@@ -71,11 +72,17 @@ func (s *sweep) scan(n *ir.Node, dys []cotangent) []cotangent {
 	grads := s.pull(l.inner, body.Nodes, body.Results[:len(dys)], inner, rewrite.Pick(body.Params, wanted), nil)
 	l.classify() // only now, since inner loops and branches have gained results
 
+	// The carries come in this order: cotangents, their masks, and then totals.
+	for k, i := range carried {
+		l.next = append(l.next, grads[k].orZeros(l.inner, body.Params[i]))
+	}
+	for _, k := range masked {
+		l.next = append(l.next, grads[k].places(l.inner, body.Params[carried[k]]))
+	}
 	finish := make([]later, len(wanted))
 	for k, i := range wanted {
 		switch {
 		case i < a.Carries:
-			l.next = append(l.next, grads[k].orZeros(l.inner, body.Params[i]))
 			finish[k] = func() *ir.Value { return l.results[k] }
 		case grads[k].isZero():
 		case i < a.Carries+a.Scanned:
@@ -91,7 +98,31 @@ func (s *sweep) scan(n *ir.Node, dys []cotangent) []cotangent {
 			dxs[i].value = finish[k]()
 		}
 	}
+	for j, k := range masked {
+		dxs[carried[k]].mask = l.results[len(carried)+j]
+	}
 	return dxs
+}
+
+// maskUnused gives a mask to the cotangents, in inner, of the carries whose last
+// value leads to no loss, and returns their places in carried. The masks are
+// carries too. They start out empty, so that an infinite slope in the last turn
+// does not meet a zero.
+func (l *loopGrad) maskUnused(carried []int, dys, inner []cotangent) (masked []int) {
+	var seeds []*ir.Value
+	for i, dy := range dys {
+		if !dy.isZero() {
+			seeds = append(seeds, l.body.Results[i])
+		}
+	}
+	used := new(flow.Graph).Reaches(seeds...)
+	for k, i := range carried {
+		if last := l.n.Results[i]; !used[l.body.Results[i]] {
+			inner[i].mask = l.carries.add(everywhere(l.outer, last, false), last.Shape)
+			masked = append(masked, k)
+		}
+	}
+	return masked
 }
 
 func newLoopGrad(b *rewrite.Builder, n *ir.Node) *loopGrad {
