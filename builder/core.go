@@ -27,7 +27,8 @@ type build struct {
 	fn      *Func  // the body that is running, or nil
 	draws   int    // how many were made outside any function
 
-	call  string // the op that the user called
+	call  string   // the op that the user called
+	pos   diag.Pos // where, once one of its nodes has asked
 	scope string
 	inOp  bool // whether a failure unwinds to an op that is running
 
@@ -68,16 +69,16 @@ func (b *build) op(name string, body func(b *build) Tensor, operands ...Operand)
 		return Tensor{}
 	}
 	if !b.inOp {
-		call, scope, frame := b.call, b.scope, b.frame
+		call, pos, scope, frame := b.call, b.pos, b.scope, b.frame
 		defer func() {
-			b.call, b.scope, b.frame, b.inOp = call, scope, frame, false
+			b.call, b.pos, b.scope, b.frame, b.inOp = call, pos, scope, frame, false
 			if r := recover(); r == (bailout{}) {
 				result = b.poison()
 			} else if r != nil {
 				panic(r)
 			}
 		}()
-		if b.inOp = true; call == "" {
+		if b.inOp, b.pos = true, (diag.Pos{}); call == "" {
 			b.call = name
 		}
 	}
@@ -140,6 +141,17 @@ func (b *build) report(d diag.Diagnostic) {
 	b.findings.Add(d)
 }
 
+// here returns the user's position. Reading the stack is slow, so the nodes of one op share it.
+func (b *build) here() diag.Pos {
+	if !b.inOp {
+		return diag.Here()
+	}
+	if b.pos == (diag.Pos{}) {
+		b.pos = diag.Here()
+	}
+	return b.pos
+}
+
 // emit appends a node with one result, and returns that.
 func (b *build) emit(op ir.Op, attrs ir.Attrs, args ...Tensor) Tensor {
 	return b.emitNode(op, attrs, nil, args...)[0]
@@ -148,7 +160,7 @@ func (b *build) emit(op ir.Op, attrs ir.Attrs, args ...Tensor) Tensor {
 // emitNode appends a node, and returns its results.
 func (b *build) emitNode(op ir.Op, attrs ir.Attrs, regions []*ir.Region, args ...Tensor) []Tensor {
 	n := &ir.Node{Op: op, Attrs: attrs, Regions: regions, Args: make([]*ir.Value, len(args))}
-	n.Origin = ir.Origin{Pos: diag.Here(), Scope: b.scope, Call: b.call, Imported: b.importing}
+	n.Origin = ir.Origin{Pos: b.here(), Scope: b.scope, Call: b.call, Imported: b.importing}
 	for i, t := range args {
 		n.Args[i] = b.use(t)
 	}
