@@ -22,7 +22,7 @@ func (b *build) iota(shape []int, axis int) Tensor {
 }
 
 // Rand draws floats of the scope's type evenly from [0, 1). In a function, each
-// call draws afresh; outside any, they are drawn once.
+// call draws afresh; outside any, they are a constant, whatever the seed.
 func (g *Graph) Rand(dims ...int) Tensor {
 	return g.op("Rand", func(b *build) Tensor { return b.uniform(g.dtype, b.validType(g.dtype, dims).Shape) })
 }

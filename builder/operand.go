@@ -148,7 +148,7 @@ func (b *build) broadcast(ts ...Tensor) []Tensor {
 					Related: b.origins(u, t),
 				})
 			}
-			if isOuter(u.val.Shape, t.val.Shape) {
+			if isOuter(u.val.Shape, t.val.Shape) && unshaped(u) != unshaped(t) {
 				d := b.outerBroadcast(u, t, both)
 				if u.val.Bound != nil && t.val.Bound != nil { // there are no pairs of two selections to allow
 					d.Fixes = d.Fixes[:1]
@@ -203,6 +203,16 @@ func isOuter(x, y []int) bool {
 		}
 	}
 	return false
+}
+
+// unshaped returns the value that t is a reshaping of. A tensor that meets its
+// own column, as in y.Unsqueeze(1).Eq(y), can only be meant to make pairs.
+func unshaped(t Tensor) *ir.Value {
+	v := t.val
+	for v.Op() == ir.Reshape {
+		v = v.Def.Args[0]
+	}
+	return v
 }
 
 func (b *build) outerBroadcast(x, y Tensor, shape []int) diag.Diagnostic {

@@ -106,6 +106,17 @@ func (f *function) findValues(v *ir.Value) valueSet {
 		if x, y := of(1), of(2); len(x.values) == 1 && len(y.values) == 1 && !of(0).constant {
 			return valueSet{slices.Concat(x.values, y.values), n, false}
 		}
+	case n.Op == ir.Concat:
+		all := valueSet{from: n, constant: true}
+		for i := range n.Args {
+			if len(of(i).values) == 0 {
+				return valueSet{}
+			}
+			all.values = append(all.values, of(i).values...)
+		}
+		slices.Sort(all.values)
+		all.values = slices.Compact(all.values)
+		return all
 	case n.Op == ir.Neg:
 		return of(0).mapped(func(x float64) float64 { return -x })
 	case arithmetic[n.Op] != nil && (v.DType.IsFloat() || n.Op != ir.Div):

@@ -67,7 +67,11 @@ func (f *function) findMeaning(v *ir.Value) meaning {
 		if slices.ContainsFunc(n.Args, func(x *ir.Value) bool { return f.meaning(x).kind == neutral }) {
 			operands = n.Args
 		}
-	case ir.Add, ir.Mul, ir.Max, ir.Min, ir.Mean, ir.Convert, ir.ReLU:
+	case ir.Neg:
+		if m := f.meaning(n.Args[0]); m.kind == neutral {
+			return m
+		}
+	case ir.Add, ir.Mul, ir.Max, ir.Min, ir.Mean, ir.Amax, ir.Convert, ir.ReLU:
 		operands = n.Args
 	}
 	if operands == nil {
@@ -190,7 +194,7 @@ func (p *pass) leakedTargets() {
 	training := p.training()
 	moves := p.reach.From(targets(training)...)
 	for _, n := range p.f.nodes {
-		if n.Op != ir.Expect || n.Attrs.Name != ir.Target || !moves[n.Results[0]] {
+		if n.Op != ir.Expect || n.Attrs.Name != ir.Target || !moves[n.Results[0]] || p.swapped(n.Results[0], moves) {
 			continue
 		}
 		d := diag.Diagnostic{
@@ -206,4 +210,13 @@ func (p *pass) leakedTargets() {
 		}
 		p.f.c.report(d, n.Args[0], p.loss)
 	}
+}
+
+// swapped reports whether the loss takes target from a prediction that does not
+// move. A loss of a difference is the same either way round, so the side that
+// moves is then the prediction.
+func (p *pass) swapped(target *ir.Value, moves flow.Set) bool {
+	return !slices.ContainsFunc(p.reach.Out(target), func(e flow.Edge) bool {
+		return e.Node.Op != ir.Sub || moves[e.Node.Args[0]]
+	})
 }

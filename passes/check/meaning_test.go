@@ -238,3 +238,36 @@ func TestNonScalarLoss(t *testing.T) {
 		},
 	}.check(t)
 }
+
+func TestOtherForms(t *testing.T) {
+	models{
+		"only the target learns": func(g graph) {
+			fit(g, 4, func(b batch, z tensor) tensor { return loss.MSE(b.x, z).Add(loss.Huber(z.Round().Detach(), z)) })
+		},
+		"a tensor with its own column": func(g graph) {
+			fit(g, 8, func(b batch, z tensor) tensor {
+				return z.Sum(1).Mul(b.class.Unsqueeze(1).Eq(b.class).To(ir.F32)).Mean()
+			})
+		},
+		"resized probabilities": func(g graph) {
+			fit(g, 2, func(b batch, z tensor) tensor {
+				p := nn.Interpolate(z.Sigmoid().Unsqueeze(1), nn.Bilinear, nn.Size(4))
+				return loss.BCEWithLogits(p.Squeeze(1), b.x) // ERROR double-squash
+			})
+		},
+		"joined labels": func(g graph) {
+			fit(g, 2, func(b batch, z tensor) tensor {
+				return loss.SoftMargin(z.Mean(0), builder.Cat(0, g.Const(1.0, 1), g.Const(0.0, 1))) // ERROR label-domain
+			})
+		},
+		"stacked terms": func(g graph) {
+			fit(g, 1, func(b batch, z tensor) tensor {
+				terms := []tensor{mse(z, b.y)}
+				for _, w := range g.Params() {
+					terms = append(terms, w.Sign().Abs().Sum()) // WARNING dead-term
+				}
+				return builder.Stack(0, terms...).Sum()
+			})
+		},
+	}.check(t)
+}

@@ -144,6 +144,11 @@ func (p *pass) deadTerms() {
 				visit(n.Args[1], n)
 				return
 			}
+		case n.Op == ir.Concat && n.Call == "Stack" && len(n.Args) == v.Elements(): // a list of losses
+			for _, arg := range n.Args {
+				visit(arg, n)
+			}
+			return
 		case n.Op == ir.Mul && scale >= 0, n.Op == ir.Div && scale == 1:
 			if k, ok := p.f.uniform(n.Args[scale]); !ok || k != 0 {
 				visit(n.Args[1-scale], sum)
@@ -181,6 +186,9 @@ func (p *pass) reportDeadTerm(term *ir.Value, sum *ir.Node) {
 	offset := sum.Results[0].Elements() > 1 || len(p.depends.Out(term)) > 1
 	if cut == nil || p.f.c.blamed[cut] || cut.Op == ir.Detach && offset {
 		return
+	}
+	if slices.ContainsFunc(p.f.c.findings, func(d diag.Diagnostic) bool { return d.Code == diag.DeadTerm && d.Pos == term.Def.Pos }) {
+		return // an earlier turn of the same Go loop
 	}
 	related, fixes := explainCut(cut)
 	if cut.Op != ir.Detach {
