@@ -95,32 +95,31 @@ func reorderUnwindow(a *ir.Attrs, memory []int) (operand, result []int) {
 	return operand, result
 }
 
-// commonOrder returns the order of axes that most of the tensors have in
-// memory, or nil if no order has more of them than the one as written.
+// commonOrder returns the order of axes that most of the tensors have in memory,
+// or nil if that is the order as written. A tie goes to the tensor that was made
+// with more axes, such as a convolution's result over a flattened one.
 func commonOrder(tensors []*ir.Value) []int {
-	var orders [][]int
-	asWritten := 0
-	for _, t := range tensors {
-		switch order := memoryOrder(t); {
-		case order == nil:
-		case slices.IsSorted(order):
-			asWritten++
-		default:
-			orders = append(orders, order)
-		}
+	orders := make([][]int, len(tensors))
+	for i, t := range tensors {
+		orders[i] = memoryOrder(t)
 	}
-	var best []int
-	most := asWritten
-	for _, order := range orders {
-		votes := 0
+	var best, bestScore []int
+	for i, order := range orders {
+		score := []int{0, view.Base(tensors[i]).Rank(), 0}
 		for _, other := range orders {
 			if slices.Equal(order, other) {
-				votes++
+				score[0]++
 			}
 		}
-		if votes > most {
-			best, most = order, votes
+		if slices.IsSorted(order) {
+			score[2]++
 		}
+		if order != nil && slices.Compare(score, bestScore) > 0 {
+			best, bestScore = order, score
+		}
+	}
+	if slices.IsSorted(best) {
+		return nil
 	}
 	return best
 }

@@ -14,7 +14,7 @@ import (
 
 // Run simplifies f.
 func Run(f *ir.Func) {
-	f.Body = With(keepSparse(With(f.Body)))
+	f.Body = With(absorb(With(f.Body)))
 }
 
 // With returns r simplified, the extra rules being tried on each node that

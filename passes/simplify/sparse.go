@@ -1,53 +1,41 @@
 package simplify
 
 import (
-	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/internal/view"
 	"github.com/gradc/gradc/ir"
 )
 
-// keepSparse avoids building the gradient of a gather, which is mostly zeros.
-// It moves sums, scales and checks inside the scatter that would build it, so
-// that p - lr*scatter(0, i, u) becomes scatter(p, i, -lr*u).
-func keepSparse(r *ir.Region) *ir.Region {
-	s := sparse{Builder: rewrite.New(rewrite.Types(r.Params)...), alone: map[*ir.Value]bool{}}
-	uses := rewrite.Uses(r)
-	m := rewrite.Mapping{}
-	m.Set(r.Params, s.Region.Params)
-	for _, n := range r.Nodes {
-		s.Origin = n.Origin
-		args := m.Get(n.Args)
-		if v := s.rewrite(n, args); v != nil {
-			m[n.Results[0]] = v
-		} else {
-			m.Set(n.Results, s.Copy(n, args...))
+// A sparse avoids building the gradient of a gather, which is mostly zeros. It
+// moves sums, scales and checks inside the scatter that would build it, so that
+// p - lr*scatter(0, i, u) becomes scatter(p, i, -lr*u). A scatter with more
+// than one use, as under Adam, is better built once.
+type sparse struct{ absorber }
+
+// isSparse reports whether v is a chain of scatters into zeros, each with one use.
+func (s sparse) isSparse(v *ir.Value) bool {
+	for range maxChain {
+		if v.Op() != ir.ScatterAdd || !s.alone[v] {
+			break
 		}
-		if len(n.Results) == 1 && m[n.Results[0]].Op() == ir.ScatterAdd {
-			v := m[n.Results[0]]
-			s.alone[v] = uses[n.Results[0]] == 1 && s.startsFromZeros(v.Def.Args[0])
+		if v = v.Def.Args[0]; is(v, 0) {
+			return true
 		}
 	}
-	return s.Return(m.Get(r.Results)...)
+	return false
 }
 
-type sparse struct {
-	*rewrite.Builder
-	// alone holds the scatters into zeros that have one use. One with more, as
-	// under Adam, is better built once.
-	alone map[*ir.Value]bool
-}
-
-func (s sparse) startsFromZeros(v *ir.Value) bool { return is(v, 0) || s.alone[v] }
+// maxChain keeps a sum of very many scatters from taking quadratic time.
+const maxChain = 64
 
 func (s sparse) rewrite(n *ir.Node, args []*ir.Value) *ir.Value {
 	if len(args) == 0 || !n.Op.Is(ir.Elementwise) {
 		return nil
 	}
 	x, y := args[0], args[len(args)-1]
-	if (n.Op == ir.Add || n.Op == ir.Mul) && !s.alone[y] {
+	if (n.Op == ir.Add || n.Op == ir.Mul) && !s.isSparse(y) {
 		x, y = y, x
 	}
-	if !s.alone[y] {
+	if !s.isSparse(y) {
 		return nil
 	}
 	switch n.Op {
@@ -75,6 +63,6 @@ func (s sparse) again(chain, start *ir.Value, f func(*ir.Value) *ir.Value) *ir.V
 	n := chain.Def
 	into := s.again(n.Args[0], start, f)
 	v := s.Emit(ir.ScatterAdd, n.Attrs, into, n.Args[1], f(n.Args[2]))
-	s.alone[v] = s.startsFromZeros(into)
+	s.alone[v] = true
 	return v
 }

@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"math"
 	"slices"
 
 	"github.com/gradc/gradc/codegen/internal/loop"
@@ -66,17 +65,7 @@ func (m *multiplier) packY(columns int) {
 	m.eachTerm(1, func(int) {
 		for _, s := range slotsOf(columns, m.vector) {
 			from, to := m.address(m.y, size).Plus(s.offset*stride*size), m.inPanel().Plus(s.offset*size)
-			switch {
-			case stride == 1 || m.vector == 1:
-				m.Store(m.dtype, to, m.Load(m.floats, m.dtype, from, s.lanes), m.vector)
-			case m.floats == loop.F32 && m.vector*abs(stride) <= math.MaxInt32:
-				m.Store(m.dtype, to, m.Gather(m.floats, m.dtype, from, m.ramp(stride), s.lanes), m.vector)
-			default:
-				m.Store(m.dtype, to, m.Const(m.floats, 0), m.vector)
-				m.For(s.lanes, func(lane loop.Reg) {
-					m.Store(m.dtype, to.Indexed(lane, size), m.Broadcast(m.floats, m.dtype, from.Indexed(lane, stride*size)), 1)
-				})
-			}
+			m.Store(m.dtype, to, m.strided(m.floats, m.dtype, from, stride, s.lanes), m.vector)
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gradc/gradc/codegen/internal/loop"
@@ -161,12 +162,26 @@ func (w *writer) read(a access, t ir.DType, s slot, varying bool) loop.Reg {
 	case a.index != nil && w.varies(a.index):
 		places := w.Do(loop.Mul, w.value(a.index, s), w.Const(loop.I32, int64(a.indexStride)))
 		return w.Gather(k, t, at, w.Do(loop.Add, places, w.ramp(a.strides[w.axis])), s.lanes)
-	case a.strides[w.axis] != 1 && w.lanes > 1:
-		return w.Gather(k, t, at, w.ramp(a.strides[w.axis]), s.lanes)
 	case t == ir.Bool:
-		return w.Do(loop.Ne, w.Load(w.integers, ir.U8, at, s.lanes), w.Const(w.integers, 0))
+		return w.Do(loop.Ne, w.strided(w.integers, ir.U8, at, a.strides[w.axis], s.lanes), w.Const(w.integers, 0))
 	}
-	return w.Load(k, t, at, s.lanes)
+	return w.strided(k, t, at, a.strides[w.axis], s.lanes)
+}
+
+// strided loads elements that lie stride apart into the first lanes of a vector.
+func (w *writer) strided(k loop.Kind, t ir.DType, at loop.Addr, stride, lanes int) loop.Reg {
+	switch {
+	case stride == 1 || lanes == 1:
+		return w.Load(k, t, at, lanes)
+	case t.Size() == loop.I32.Size() && lanes*abs(stride) <= math.MaxInt32:
+		return w.Gather(k, t, at, w.ramp(stride), lanes)
+	}
+	// No instruction gathers these, so they are first put side by side.
+	row, bits := w.Reserve(lanes*t.Size()), map[int]ir.DType{1: ir.U8, 4: ir.I32, 8: ir.I64}[t.Size()]
+	for lane := range lanes {
+		w.Store(bits, row.Plus(lane*t.Size()), w.Load(loop.Int, bits, at.Plus(lane*stride*t.Size()), 1), 1)
+	}
+	return w.Load(k, t, row, lanes)
 }
 
 // place returns the value of an iota.

@@ -55,9 +55,11 @@ func (g *graph) vectorizeAlong(axis int, t loop.Target) (vectorization, bool) {
 		case x.op.Is(ir.Reduction) && reduced:
 			perRow += foldCycles
 		case x.op != opLoad || !x.axes.has(axis):
-		case m.index != nil && m.index.axes.has(axis) || m.strides[axis] != 1 && v.lanes > 1:
+		case m.index != nil && m.index.axes.has(axis):
 			reach := m.indexLimit*abs(m.indexStride) + v.lanes*abs(m.strides[axis])
 			ok = ok && x.dtype.Size() == loop.I32.Size() && reach <= math.MaxInt32
+			fallthrough
+		case m.strides[axis] != 1:
 			perVector += gatherLaneCycles * (v.lanes - 1)
 		}
 	}
