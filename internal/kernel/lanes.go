@@ -47,3 +47,18 @@ func CommonLanes(a, b int) int {
 	}
 	return NoLanes
 }
+
+// Cycles estimates the cost of an op for one vector, apart from a product's sum.
+func Cycles(op ir.Op) int {
+	switch op {
+	case ir.Const, ir.Copy, ir.Dot:
+		return 0
+	case ir.Div, ir.Sqrt:
+		return 8
+	case ir.Exp, ir.Expm1, ir.Log, ir.Log1p, ir.Tanh, ir.Erf:
+		return 16
+	case ir.Sin, ir.Cos, ir.Pow, ir.Atan2, ir.Rem:
+		return 48
+	}
+	return 1
+}

@@ -38,12 +38,12 @@ func (g *graph) joinNeighbours() {
 	}
 }
 
-// joinSiblings merges reductions that read one tensor, so that it is read once.
+// joinSiblings merges sweeps that read one tensor, so that it is read once.
 func (g *graph) joinSiblings() {
 	const lookBack = 4
 	readers := map[*ir.Value][]*item{}
 	for _, it := range g.list {
-		if it.member == nil || !it.group.reduces() {
+		if it.member == nil || it.update || it.group.multiplies() {
 			continue
 		}
 		for _, r := range it.member.Reads {
@@ -63,9 +63,7 @@ func (g *graph) joinSiblings() {
 	}
 }
 
-func (grp *group) reduces() bool {
-	return slices.ContainsFunc(grp.nodes, func(n *ir.Node) bool { return n.Op.Is(ir.Reduction) })
-}
+func (grp *group) multiplies() bool { return grp.costliest().Op == ir.Dot }
 
 // maxMembers keeps a kernel's code, and the time to analyse it, small.
 const maxMembers = 96
@@ -83,7 +81,7 @@ func tryMerge(early, late *group) bool {
 		members[i] = it.member
 	}
 	d, ok := kernel.DomainOf(members)
-	return ok && sharesVectors(d, members) && merge(early, late, items)
+	return ok && sharesVectors(d, members) && suitsRows(d, members) && merge(early, late, items)
 }
 
 // fewPoints is a size at which a kernel's call costs more than its vectors save.
@@ -103,4 +101,23 @@ func sharesVectors(d kernel.Domain, members []*kernel.Member) bool {
 		}
 	}
 	return len(slices.Compact(widths)) <= 1
+}
+
+// suitsRows reports whether the work done once for each row is small beside the
+// row's own. Where vectors run along rows that work has one lane, so if rows are
+// many and short it is better off in a kernel of its own.
+func suitsRows(d kernel.Domain, members []*kernel.Member) bool {
+	const manyRows, lanes, freeCycles = 64, 8, 12
+	if d.Rows() < manyRows || !d[len(d)-1].Reduced {
+		return true
+	}
+	once, along := 0, 0
+	for _, m := range members {
+		if m.Points == d.Points() {
+			along += kernel.Cycles(m.Op) * d.Points() / d.Rows() / lanes
+		} else if m.Results[0].DType.IsFloat() {
+			once += kernel.Cycles(m.Op)
+		}
+	}
+	return once <= freeCycles+along/4
 }

@@ -19,7 +19,7 @@ type blocking struct {
 	slabs     span    // along the outermost summed axis
 	tileOrder []*span
 
-	packsX, packsY bool
+	packsY bool
 }
 
 // slabDepth returns the terms in a full slab.
@@ -95,27 +95,25 @@ func (b *blocking) chooseTiles(g *graph, t loop.Target) {
 	}
 	batch := g.domain.Points() / rows / b.columns.size
 
-	// An operand that is spread over much memory wastes the caches' sets and the prefetcher.
-	spread := func(operand, width int) bool {
-		axis := p.summed[len(p.summed)-1]
-		stride := abs(axis.Strides[operand])
-		return stride > width && stride*axis.Size*size > t.L1
+	// An operand whose terms lie far apart wastes the caches' sets and the prefetcher.
+	spread := func(operand int) bool {
+		stride := abs(p.summed[len(p.summed)-1].Strides[operand])
+		return stride > 2*b.panel && stride*b.depth*size > t.L1
 	}
 	// Reading an operand for a tile costs about as much as multiplying it by so many rows or columns.
-	xCost, yCost := 1, 1
+	xCost, yCost, slabDepth := 1, 1, 256
 	switch {
 	case p.y.strides[b.columns.axis] != 1 && b.vector > 1:
 		b.packsY, yCost = true, 6
-	case spread(1, 2*b.panel) && rows >= 4*b.height:
+	case spread(1) && rows >= 4*b.height:
 		b.packsY, yCost = true, 3
 	}
-	if len(b.rows) > 0 && p.x.strides[b.rows[len(b.rows)-1].axis] == 1 && spread(0, 2*b.panel) && b.columns.size >= 4*b.panel {
-		b.packsX, xCost = true, 6
+	if spread(0) {
+		xCost, slabDepth = 4, 128 // short slabs keep x's lines in the cache, as packing would
 	}
-
 	outer := p.summed[0].Size
 	b.slabs = span{axis: len(g.domain), size: outer, step: outer}
-	if slabDepth := 256; b.depth > slabDepth*2 {
+	if b.depth > slabDepth*2 {
 		b.slabs.step = evenly(outer, slabDepth*outer/b.depth)
 		if len(p.summed) == 1 {
 			b.slabs.step = ceilDiv(b.slabs.step, b.vector) * b.vector // whole squares for packing
@@ -125,11 +123,16 @@ func (b *blocking) chooseTiles(g *graph, t loop.Target) {
 	// Start from the largest tile that the cache holds, and halve it while threads
 	// would be short of tiles, or a tile would hold up the garbage collector.
 	const (
+		mostRows              = 512
 		fewTiles, enoughTiles = 2, 16
+		tolerableLoss         = 0.06             // of one tile's time, for twice as many tiles
 		leastWork, mostWork   = 1 << 12, 1 << 22 // in FMAs of whole vectors
 	)
 	panels := ceilDiv(b.columns.size, b.panel)
-	height, width := evenly(rows, 512), evenly(panels, t.L2/2/(b.slabDepth()*b.panel*size))
+	height, width := evenly(rows, mostRows), evenly(panels, t.L2/4/(b.slabDepth()*b.panel*size))
+	if b.slabs.steps() > 1 { // the unfinished sums need room too
+		height = evenly(rows, min(height, t.L2/2/(width*b.panel*size)))
+	}
 	overhead := func(height, width int) float64 {
 		return float64(yCost)/float64(height) + float64(xCost)/float64(width*b.panel)
 	}
@@ -140,7 +143,7 @@ func (b *blocking) chooseTiles(g *graph, t loop.Target) {
 		}
 		tiles := batch * ceilDiv(rows, height) * ceilDiv(panels, width)
 		work, loss := height*width*b.panel/b.vector*b.depth, overhead(nextHeight, nextWidth)-overhead(height, width)
-		wanted := work > mostWork || tiles < fewTiles || tiles < enoughTiles && loss*float64(tiles) < 0.06
+		wanted := work > mostWork || tiles < fewTiles || tiles < enoughTiles && loss*float64(tiles) < tolerableLoss
 		if !wanted || work < 2*leastWork {
 			break
 		}

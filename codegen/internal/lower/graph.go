@@ -166,26 +166,11 @@ func (g *graph) compute(n *ir.Node, args ...*expr) *expr {
 	return x
 }
 
-// cycles estimates the cost of x, for one vector.
-func (x *expr) cycles() int {
-	switch x.op {
-	case ir.Const, ir.Copy, ir.Dot:
-		return 0
-	case ir.Div, ir.Sqrt:
-		return 8
-	case ir.Exp, ir.Expm1, ir.Log, ir.Log1p, ir.Tanh, ir.Erf:
-		return 16
-	case ir.Sin, ir.Cos, ir.Pow, ir.Atan2, ir.Rem:
-		return 48
-	}
-	return 1
-}
-
 // cycles estimates the cost of one point, or one vector of points.
 func (g *graph) cycles() int {
 	total := 2 * len(g.stores)
 	for _, x := range g.exprs {
-		total += x.cycles()
+		total += kernel.Cycles(x.op)
 	}
 	return total
 }

@@ -11,19 +11,19 @@ func (i index) since(start index) index {
 	return index{i.terms[len(start.terms):], i.offset - start.offset}
 }
 
-// inSlab returns where the current term lies in a packed slab that has width elements for each.
-func (m *multiplier) inSlab(at loop.Addr, width int) loop.Addr {
-	stride := width * m.dtype.Size()
+// panelDepth returns the room for terms in a packed panel. It is odd, so that
+// the panels of a block do not fall in the same sets of the cache.
+func (m *multiplier) panelDepth() int { return m.slabDepth() | 1 }
+
+// inPanel returns where the current term of the current panel of y lies once packed.
+func (m *multiplier) inPanel() loop.Addr {
+	size := m.dtype.Size()
+	at, stride := m.at[m.columns.axis].since(m.blockStart).from(m.packedY, m.panelDepth()*size), m.panel*size
 	for i, axis := range slices.Backward(m.summed[1:]) {
 		at = m.at[m.slabs.axis+1+i].from(at, stride)
 		stride *= axis.Size
 	}
 	return m.at[m.slabs.axis].since(m.slabStart).from(at, stride)
-}
-
-// inPanel returns where the current term of the current panel of y lies once packed.
-func (m *multiplier) inPanel() loop.Addr {
-	return m.inSlab(m.at[m.columns.axis].since(m.blockStart).from(m.packedY, m.slabDepth()*m.dtype.Size()), m.panel)
 }
 
 func (m *multiplier) loadY(s slot) loop.Reg {
@@ -34,39 +34,21 @@ func (m *multiplier) loadY(s slot) loop.Reg {
 	return m.Load(m.floats, m.dtype, m.address(m.y, size).Plus(s.offset*m.y.strides[m.columns.axis]*size), s.lanes)
 }
 
-// addressOfX returns where the current term lies for a row of the register tile.
-func (m *multiplier) addressOfX(row int) (at loop.Addr) {
-	if m.packsX {
-		return m.inSlab(m.packedX, m.height).Plus(row * m.dtype.Size())
-	}
-	m.atRow(row, loop.Reg{}, func() { at = m.address(m.x, m.dtype.Size()) })
-	return at
-}
-
-// packX copies the current rows of x, which lie side by side, to the scratch.
-// Each store is a whole vector, whose excess the next one overwrites.
-func (m *multiplier) packX(rows int) {
-	size := m.dtype.Size()
-	m.unrolled(4, func() {
-		for _, s := range slotsOf(rows, m.vector) {
-			v := m.Load(m.floats, m.dtype, m.address(m.x, size).Plus(s.offset*size), s.lanes)
-			m.Store(m.dtype, m.addressOfX(s.offset), v, m.vector)
-		}
-	})
-}
-
-// packY copies a panel of y to the scratch. The lanes past its last column become zeros.
-func (m *multiplier) packY(columns int) {
+// packY copies the current slab of a block of y to the scratch. The lanes past
+// its last column become zeros.
+func (m *multiplier) packY(block int) {
 	size, stride := m.dtype.Size(), m.y.strides[m.columns.axis]
 	if stride != 1 && m.vector > 1 && m.summed[len(m.summed)-1].Strides[1] == 1 {
-		m.packTransposed(columns)
+		m.eachPanel(block, m.packTransposed)
 		return
 	}
 	m.eachTerm(1, func(int) {
-		for _, s := range slotsOf(columns, m.vector) {
-			from, to := m.address(m.y, size).Plus(s.offset*stride*size), m.inPanel().Plus(s.offset*size)
-			m.Store(m.dtype, to, m.strided(m.floats, m.dtype, from, stride, s.lanes), m.vector)
-		}
+		m.eachPanel(block, func(columns int) {
+			for _, s := range slotsOf(columns, m.vector) {
+				from := m.address(m.y, size).Plus(s.offset * stride * size)
+				m.Store(m.dtype, m.inPanel().Plus(s.offset*size), m.strided(m.floats, m.dtype, from, stride, s.lanes), m.vector)
+			}
+		})
 	})
 }
 

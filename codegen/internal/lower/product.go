@@ -36,9 +36,9 @@ type multiplier struct {
 	*product
 	blocking
 
-	packedX, packedY loop.Addr
-	unfinished       loop.Addr // the sums of each register tile, between slabs
-	finished         loop.Addr // where a register tile waits for a costly rest of the kernel
+	packedY    loop.Addr
+	unfinished loop.Addr // the sums of each register tile, between slabs
+	finished   loop.Addr // where a register tile waits for a costly rest of the kernel
 
 	// The current block and slab.
 	blockStart, slabStart index
@@ -77,11 +77,8 @@ func (m *multiplier) registerBytes() int { return m.height * m.panel * m.dtype.S
 
 func (m *multiplier) reserve() {
 	m.finished = m.Reserve(m.registerBytes())
-	if m.packsX {
-		m.packedX = m.Reserve((m.slabDepth()*m.height + m.vector) * m.dtype.Size())
-	}
 	if m.packsY {
-		m.packedY = m.Reserve(m.slabDepth() * m.columns.step * m.dtype.Size())
+		m.packedY = m.Reserve(m.panelDepth() * m.columns.step * m.dtype.Size())
 	}
 	if m.slabs.steps() > 1 {
 		tiles := m.columns.step / m.panel
@@ -95,12 +92,9 @@ func (m *multiplier) reserve() {
 func (m *multiplier) slab(block, size int) {
 	m.slabStart, m.slabSize, m.cursor = m.at[m.slabs.axis], size, m.Var(m.Int(0))
 	if m.packsY {
-		m.eachPanel(block, m.packY)
+		m.packY(block)
 	}
 	m.nest(m.rows, func() {}, func(rows int) {
-		if m.packsX {
-			m.packX(rows)
-		}
 		m.eachPanel(block, func(columns int) { m.registerTile(rows, columns) })
 	})
 }
@@ -169,17 +163,19 @@ func (m *multiplier) save(sums [][]loop.Reg, base loop.Addr) {
 }
 
 func (m *multiplier) addSlab(sums [][]loop.Reg, slots []slot) {
-	fmasPerTurn := 24
+	const fmasPerTurn = 48
 	m.unrolled(min(ceilDiv(fmasPerTurn, len(sums)*len(slots)), 4), func() {
 		ys := make([]loop.Reg, len(slots))
 		for i, s := range slots {
 			ys[i] = m.loadY(s)
 		}
 		for r, row := range sums {
-			x := m.Broadcast(m.floats, m.dtype, m.addressOfX(r))
-			for i, y := range ys {
-				m.Update(row[i], loop.FMA, x, y, row[i])
-			}
+			m.atRow(r, loop.Reg{}, func() {
+				x := m.Broadcast(m.floats, m.dtype, m.address(m.x, m.dtype.Size()))
+				for i, y := range ys {
+					m.Update(row[i], loop.FMA, x, y, row[i])
+				}
+			})
 		}
 	})
 }

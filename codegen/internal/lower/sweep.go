@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/codegen/internal/loop"
+	"github.com/gradc/gradc/internal/kernel"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -163,7 +164,7 @@ func (s *sweeper) chooseStash() {
 			}
 			seen[x] = true
 			earlier, again := first[x]
-			if bytes := elements * x.dtype.Size(); again && x.cycles() > 1 && s.varies(x) && x.dtype.IsFloat() && bytes <= maxStash {
+			if bytes := elements * x.dtype.Size(); again && kernel.Cycles(x.op) > 1 && s.varies(x) && x.dtype.IsFloat() && bytes <= maxStash {
 				if _, ok := s.stash[x]; !ok {
 					s.stash[x] = access{operand: loop.Scratch, offset: s.Reserve(bytes).Offset / x.dtype.Size(), strides: strides}
 					s.sweeps[earlier].saves = append(s.sweeps[earlier].saves, x)

@@ -130,9 +130,9 @@ func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 		}
 		o11 := 200704 * r3
 		o19 := 203840 * r6
-		o126 := 256 * r3
-		o128 := 33280 * r6
-		o129 := o128 + 256*r3
+		o133 := 256 * r3
+		o135 := 33280 * r6
+		o136 := o135 + 256*r3
 		r123 := int64(0)
 		if r6 == c43 {
 			r123 = 1
@@ -150,7 +150,7 @@ func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 			r86 := r84 ^ c43
 			for i16 := range r15 {
 				o21 := o20 + 15680*i16
-				o130 := o129 + 2560*i16
+				o137 := o136 + 2560*i16
 				for i17 := range int64(32) {
 					r19 := c18
 					r21 := c18
@@ -188,11 +188,11 @@ func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 						r37 = r53
 					}
 					o13 := o12 + 6272*i17
-					for i54 := range int64(65) {
-						o14 := o13 + 12*i54
+					for i54 := range int64(49) {
+						o14 := o13 + 16*i54
 						r55 := *(*float32)(unsafe.Add(p2, o14))
 						r56 := *(*float32)(unsafe.Add(p2, o14+3136))
-						o22 := o21 + 12*i54
+						o22 := o21 + 16*i54
 						r57 := *(*float32)(unsafe.Add(p1, o22))
 						r19 = float32(r57*r55) + r19
 						r21 = float32(r57*r56) + r21
@@ -242,24 +242,24 @@ func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 						r75 := *(*float32)(unsafe.Add(p1, o22+12552))
 						r35 = float32(r75*r69) + r35
 						r37 = float32(r75*r70) + r37
+						r76 := *(*float32)(unsafe.Add(p2, o14+12))
+						r77 := *(*float32)(unsafe.Add(p2, o14+3148))
+						r78 := *(*float32)(unsafe.Add(p1, o22+12))
+						r19 = float32(r78*r76) + r19
+						r21 = float32(r78*r77) + r21
+						r79 := *(*float32)(unsafe.Add(p1, o22+3148))
+						r23 = float32(r79*r76) + r23
+						r25 = float32(r79*r77) + r25
+						r80 := *(*float32)(unsafe.Add(p1, o22+6284))
+						r27 = float32(r80*r76) + r27
+						r29 = float32(r80*r77) + r29
+						r81 := *(*float32)(unsafe.Add(p1, o22+9420))
+						r31 = float32(r81*r76) + r31
+						r33 = float32(r81*r77) + r33
+						r82 := *(*float32)(unsafe.Add(p1, o22+12556))
+						r35 = float32(r82*r76) + r35
+						r37 = float32(r82*r77) + r37
 					}
-					r76 := *(*float32)(unsafe.Add(p2, o13+780))
-					r77 := *(*float32)(unsafe.Add(p2, o13+3916))
-					r78 := *(*float32)(unsafe.Add(p1, o21+780))
-					r19 = float32(r78*r76) + r19
-					r21 = float32(r78*r77) + r21
-					r79 := *(*float32)(unsafe.Add(p1, o21+3916))
-					r23 = float32(r79*r76) + r23
-					r25 = float32(r79*r77) + r25
-					r80 := *(*float32)(unsafe.Add(p1, o21+7052))
-					r27 = float32(r80*r76) + r27
-					r29 = float32(r80*r77) + r29
-					r81 := *(*float32)(unsafe.Add(p1, o21+10188))
-					r31 = float32(r81*r76) + r31
-					r33 = float32(r81*r77) + r33
-					r82 := *(*float32)(unsafe.Add(p1, o21+13324))
-					r35 = float32(r82*r76) + r35
-					r37 = float32(r82*r77) + r37
 					if r86 != 0 {
 						*(*float32)(unsafe.Add(p0, o1+64)) = r19
 						*(*float32)(unsafe.Add(p0, o1+68)) = r21
@@ -272,95 +272,95 @@ func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 						*(*float32)(unsafe.Add(p0, o1+96)) = r35
 						*(*float32)(unsafe.Add(p0, o1+100)) = r37
 					}
-					o127 := o126 + 8*i17
-					o131 := o130 + 8*i17
+					o134 := o133 + 8*i17
+					o138 := o137 + 8*i17
 					if r84 != 0 {
-						r87 := *(*float32)(unsafe.Add(p3, o127))
+						r87 := *(*float32)(unsafe.Add(p3, o134))
 						r88 := r19 + r87
 						r90bits := math.Float32bits(r88)
 						if c18 > r88 {
 							r90bits = math.Float32bits(c18)
 						}
 						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o131)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o127+4))
+						*(*float32)(unsafe.Add(p4, o138)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o134+4))
 						r92 := r21 + r91
 						r93bits := math.Float32bits(r92)
 						if c18 > r92 {
 							r93bits = math.Float32bits(c18)
 						}
 						r93 := math.Float32frombits(r93bits)
-						*(*float32)(unsafe.Add(p4, o131+4)) = r93
-						r94 := *(*float32)(unsafe.Add(p3, o127))
+						*(*float32)(unsafe.Add(p4, o138+4)) = r93
+						r94 := *(*float32)(unsafe.Add(p3, o134))
 						r95 := r23 + r94
 						r97bits := math.Float32bits(r95)
 						if c18 > r95 {
 							r97bits = math.Float32bits(c18)
 						}
 						r97 := math.Float32frombits(r97bits)
-						*(*float32)(unsafe.Add(p4, o131+512)) = r97
-						r98 := *(*float32)(unsafe.Add(p3, o127+4))
+						*(*float32)(unsafe.Add(p4, o138+512)) = r97
+						r98 := *(*float32)(unsafe.Add(p3, o134+4))
 						r99 := r25 + r98
 						r100bits := math.Float32bits(r99)
 						if c18 > r99 {
 							r100bits = math.Float32bits(c18)
 						}
 						r100 := math.Float32frombits(r100bits)
-						*(*float32)(unsafe.Add(p4, o131+516)) = r100
-						r101 := *(*float32)(unsafe.Add(p3, o127))
+						*(*float32)(unsafe.Add(p4, o138+516)) = r100
+						r101 := *(*float32)(unsafe.Add(p3, o134))
 						r102 := r27 + r101
 						r104bits := math.Float32bits(r102)
 						if c18 > r102 {
 							r104bits = math.Float32bits(c18)
 						}
 						r104 := math.Float32frombits(r104bits)
-						*(*float32)(unsafe.Add(p4, o131+1024)) = r104
-						r105 := *(*float32)(unsafe.Add(p3, o127+4))
+						*(*float32)(unsafe.Add(p4, o138+1024)) = r104
+						r105 := *(*float32)(unsafe.Add(p3, o134+4))
 						r106 := r29 + r105
 						r107bits := math.Float32bits(r106)
 						if c18 > r106 {
 							r107bits = math.Float32bits(c18)
 						}
 						r107 := math.Float32frombits(r107bits)
-						*(*float32)(unsafe.Add(p4, o131+1028)) = r107
-						r108 := *(*float32)(unsafe.Add(p3, o127))
+						*(*float32)(unsafe.Add(p4, o138+1028)) = r107
+						r108 := *(*float32)(unsafe.Add(p3, o134))
 						r109 := r31 + r108
 						r111bits := math.Float32bits(r109)
 						if c18 > r109 {
 							r111bits = math.Float32bits(c18)
 						}
 						r111 := math.Float32frombits(r111bits)
-						*(*float32)(unsafe.Add(p4, o131+1536)) = r111
-						r112 := *(*float32)(unsafe.Add(p3, o127+4))
+						*(*float32)(unsafe.Add(p4, o138+1536)) = r111
+						r112 := *(*float32)(unsafe.Add(p3, o134+4))
 						r113 := r33 + r112
 						r114bits := math.Float32bits(r113)
 						if c18 > r113 {
 							r114bits = math.Float32bits(c18)
 						}
 						r114 := math.Float32frombits(r114bits)
-						*(*float32)(unsafe.Add(p4, o131+1540)) = r114
-						r115 := *(*float32)(unsafe.Add(p3, o127))
+						*(*float32)(unsafe.Add(p4, o138+1540)) = r114
+						r115 := *(*float32)(unsafe.Add(p3, o134))
 						r116 := r35 + r115
 						r118bits := math.Float32bits(r116)
 						if c18 > r116 {
 							r118bits = math.Float32bits(c18)
 						}
 						r118 := math.Float32frombits(r118bits)
-						*(*float32)(unsafe.Add(p4, o131+2048)) = r118
-						r119 := *(*float32)(unsafe.Add(p3, o127+4))
+						*(*float32)(unsafe.Add(p4, o138+2048)) = r118
+						r119 := *(*float32)(unsafe.Add(p3, o134+4))
 						r120 := r37 + r119
 						r121bits := math.Float32bits(r120)
 						if c18 > r120 {
 							r121bits = math.Float32bits(c18)
 						}
 						r121 := math.Float32frombits(r121bits)
-						*(*float32)(unsafe.Add(p4, o131+2052)) = r121
+						*(*float32)(unsafe.Add(p4, o138+2052)) = r121
 					}
 				}
 			}
 			r139 := i7 * c39
 			r140 := c8 + r139
-			o200 := 784 * i7
+			o207 := 784 * i7
 			r171 := int64(0)
 			if r140 == c83 {
 				r171 = 1
@@ -376,128 +376,128 @@ func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 					r136 := c18
 					r141 := r9
 					r9 = r9 + c43
-					o186 := 40 * r141
+					o193 := 40 * r141
 					if r140 != 0 {
-						r143 := *(*float32)(unsafe.Add(p0, o186+64))
+						r143 := *(*float32)(unsafe.Add(p0, o193+64))
 						r126 = r143
-						r144 := *(*float32)(unsafe.Add(p0, o186+68))
+						r144 := *(*float32)(unsafe.Add(p0, o193+68))
 						r128 = r144
-						r145 := *(*float32)(unsafe.Add(p0, o186+72))
+						r145 := *(*float32)(unsafe.Add(p0, o193+72))
 						r130 = r145
-						r146 := *(*float32)(unsafe.Add(p0, o186+76))
+						r146 := *(*float32)(unsafe.Add(p0, o193+76))
 						r132 = r146
-						r147 := *(*float32)(unsafe.Add(p0, o186+80))
+						r147 := *(*float32)(unsafe.Add(p0, o193+80))
 						r134 = r147
-						r148 := *(*float32)(unsafe.Add(p0, o186+84))
+						r148 := *(*float32)(unsafe.Add(p0, o193+84))
 						r136 = r148
 					}
-					o194 := o12 + 6272*i124
+					o201 := o12 + 6272*i124
 					for i149 := range int64(49) {
-						o195 := o194 + 16*i149
-						r150 := *(*float32)(unsafe.Add(p2, o195))
-						r151 := *(*float32)(unsafe.Add(p2, o195+3136))
-						o201 := o200 + 16*i149
-						r152 := *(*float32)(unsafe.Add(p1, o201+392000))
+						o202 := o201 + 16*i149
+						r150 := *(*float32)(unsafe.Add(p2, o202))
+						r151 := *(*float32)(unsafe.Add(p2, o202+3136))
+						o208 := o207 + 16*i149
+						r152 := *(*float32)(unsafe.Add(p1, o208+392000))
 						r126 = float32(r152*r150) + r126
 						r128 = float32(r152*r151) + r128
-						r153 := *(*float32)(unsafe.Add(p1, o201+395136))
+						r153 := *(*float32)(unsafe.Add(p1, o208+395136))
 						r130 = float32(r153*r150) + r130
 						r132 = float32(r153*r151) + r132
-						r154 := *(*float32)(unsafe.Add(p1, o201+398272))
+						r154 := *(*float32)(unsafe.Add(p1, o208+398272))
 						r134 = float32(r154*r150) + r134
 						r136 = float32(r154*r151) + r136
-						r155 := *(*float32)(unsafe.Add(p2, o195+4))
-						r156 := *(*float32)(unsafe.Add(p2, o195+3140))
-						r157 := *(*float32)(unsafe.Add(p1, o201+392004))
+						r155 := *(*float32)(unsafe.Add(p2, o202+4))
+						r156 := *(*float32)(unsafe.Add(p2, o202+3140))
+						r157 := *(*float32)(unsafe.Add(p1, o208+392004))
 						r126 = float32(r157*r155) + r126
 						r128 = float32(r157*r156) + r128
-						r158 := *(*float32)(unsafe.Add(p1, o201+395140))
+						r158 := *(*float32)(unsafe.Add(p1, o208+395140))
 						r130 = float32(r158*r155) + r130
 						r132 = float32(r158*r156) + r132
-						r159 := *(*float32)(unsafe.Add(p1, o201+398276))
+						r159 := *(*float32)(unsafe.Add(p1, o208+398276))
 						r134 = float32(r159*r155) + r134
 						r136 = float32(r159*r156) + r136
-						r160 := *(*float32)(unsafe.Add(p2, o195+8))
-						r161 := *(*float32)(unsafe.Add(p2, o195+3144))
-						r162 := *(*float32)(unsafe.Add(p1, o201+392008))
+						r160 := *(*float32)(unsafe.Add(p2, o202+8))
+						r161 := *(*float32)(unsafe.Add(p2, o202+3144))
+						r162 := *(*float32)(unsafe.Add(p1, o208+392008))
 						r126 = float32(r162*r160) + r126
 						r128 = float32(r162*r161) + r128
-						r163 := *(*float32)(unsafe.Add(p1, o201+395144))
+						r163 := *(*float32)(unsafe.Add(p1, o208+395144))
 						r130 = float32(r163*r160) + r130
 						r132 = float32(r163*r161) + r132
-						r164 := *(*float32)(unsafe.Add(p1, o201+398280))
+						r164 := *(*float32)(unsafe.Add(p1, o208+398280))
 						r134 = float32(r164*r160) + r134
 						r136 = float32(r164*r161) + r136
-						r165 := *(*float32)(unsafe.Add(p2, o195+12))
-						r166 := *(*float32)(unsafe.Add(p2, o195+3148))
-						r167 := *(*float32)(unsafe.Add(p1, o201+392012))
+						r165 := *(*float32)(unsafe.Add(p2, o202+12))
+						r166 := *(*float32)(unsafe.Add(p2, o202+3148))
+						r167 := *(*float32)(unsafe.Add(p1, o208+392012))
 						r126 = float32(r167*r165) + r126
 						r128 = float32(r167*r166) + r128
-						r168 := *(*float32)(unsafe.Add(p1, o201+395148))
+						r168 := *(*float32)(unsafe.Add(p1, o208+395148))
 						r130 = float32(r168*r165) + r130
 						r132 = float32(r168*r166) + r132
-						r169 := *(*float32)(unsafe.Add(p1, o201+398284))
+						r169 := *(*float32)(unsafe.Add(p1, o208+398284))
 						r134 = float32(r169*r165) + r134
 						r136 = float32(r169*r166) + r136
 					}
 					if r173 != 0 {
-						*(*float32)(unsafe.Add(p0, o186+64)) = r126
-						*(*float32)(unsafe.Add(p0, o186+68)) = r128
-						*(*float32)(unsafe.Add(p0, o186+72)) = r130
-						*(*float32)(unsafe.Add(p0, o186+76)) = r132
-						*(*float32)(unsafe.Add(p0, o186+80)) = r134
-						*(*float32)(unsafe.Add(p0, o186+84)) = r136
+						*(*float32)(unsafe.Add(p0, o193+64)) = r126
+						*(*float32)(unsafe.Add(p0, o193+68)) = r128
+						*(*float32)(unsafe.Add(p0, o193+72)) = r130
+						*(*float32)(unsafe.Add(p0, o193+76)) = r132
+						*(*float32)(unsafe.Add(p0, o193+80)) = r134
+						*(*float32)(unsafe.Add(p0, o193+84)) = r136
 					}
-					o255 := o126 + 8*i124
+					o262 := o133 + 8*i124
 					if r171 != 0 {
-						r174 := *(*float32)(unsafe.Add(p3, o255))
+						r174 := *(*float32)(unsafe.Add(p3, o262))
 						r175 := r126 + r174
 						r177bits := math.Float32bits(r175)
 						if c18 > r175 {
 							r177bits = math.Float32bits(c18)
 						}
 						r177 := math.Float32frombits(r177bits)
-						*(*float32)(unsafe.Add(p4, o255+64000)) = r177
-						r178 := *(*float32)(unsafe.Add(p3, o255+4))
+						*(*float32)(unsafe.Add(p4, o262+64000)) = r177
+						r178 := *(*float32)(unsafe.Add(p3, o262+4))
 						r179 := r128 + r178
 						r180bits := math.Float32bits(r179)
 						if c18 > r179 {
 							r180bits = math.Float32bits(c18)
 						}
 						r180 := math.Float32frombits(r180bits)
-						*(*float32)(unsafe.Add(p4, o255+64004)) = r180
-						r181 := *(*float32)(unsafe.Add(p3, o255))
+						*(*float32)(unsafe.Add(p4, o262+64004)) = r180
+						r181 := *(*float32)(unsafe.Add(p3, o262))
 						r182 := r130 + r181
 						r184bits := math.Float32bits(r182)
 						if c18 > r182 {
 							r184bits = math.Float32bits(c18)
 						}
 						r184 := math.Float32frombits(r184bits)
-						*(*float32)(unsafe.Add(p4, o255+64512)) = r184
-						r185 := *(*float32)(unsafe.Add(p3, o255+4))
+						*(*float32)(unsafe.Add(p4, o262+64512)) = r184
+						r185 := *(*float32)(unsafe.Add(p3, o262+4))
 						r186 := r132 + r185
 						r187bits := math.Float32bits(r186)
 						if c18 > r186 {
 							r187bits = math.Float32bits(c18)
 						}
 						r187 := math.Float32frombits(r187bits)
-						*(*float32)(unsafe.Add(p4, o255+64516)) = r187
-						r188 := *(*float32)(unsafe.Add(p3, o255))
+						*(*float32)(unsafe.Add(p4, o262+64516)) = r187
+						r188 := *(*float32)(unsafe.Add(p3, o262))
 						r189 := r134 + r188
 						r191bits := math.Float32bits(r189)
 						if c18 > r189 {
 							r191bits = math.Float32bits(c18)
 						}
 						r191 := math.Float32frombits(r191bits)
-						*(*float32)(unsafe.Add(p4, o255+65024)) = r191
-						r192 := *(*float32)(unsafe.Add(p3, o255+4))
+						*(*float32)(unsafe.Add(p4, o262+65024)) = r191
+						r192 := *(*float32)(unsafe.Add(p3, o262+4))
 						r193 := r136 + r192
 						r194bits := math.Float32bits(r193)
 						if c18 > r193 {
 							r194bits = math.Float32bits(c18)
 						}
 						r194 := math.Float32frombits(r194bits)
-						*(*float32)(unsafe.Add(p4, o255+65028)) = r194
+						*(*float32)(unsafe.Add(p4, o262+65028)) = r194
 					}
 				}
 			}
@@ -516,7 +516,7 @@ func go_Step_model_24(operands *unsafe.Pointer, first, last int) int {
 	c4 := int64(25)
 	c5 := int64(7)
 	c12 := float32(0)
-	c88 := int64(3)
+	c81 := int64(3)
 	for tile := int64(first); tile < int64(last); tile++ {
 		r6 := tile * c5
 		r7 := c4 - r6
@@ -525,10 +525,10 @@ func go_Step_model_24(operands *unsafe.Pointer, first, last int) int {
 			r9 = r7
 		}
 		o5 := 17920 * tile
-		o83 := 1400 * tile
+		o78 := 1400 * tile
 		for i10 := range r9 {
 			o6 := o5 + 2560*i10
-			o84 := o83 + 200*i10
+			o79 := o78 + 200*i10
 			for i11 := range int64(5) {
 				r13 := c12
 				r15 := c12
@@ -541,11 +541,11 @@ func go_Step_model_24(operands *unsafe.Pointer, first, last int) int {
 				r29 := c12
 				r31 := c12
 				o1 := 1024 * i11
-				for i32 := range int64(42) {
-					o2 := o1 + 12*i32
+				for i32 := range int64(32) {
+					o2 := o1 + 16*i32
 					r33 := *(*float32)(unsafe.Add(p2, o2))
 					r34 := *(*float32)(unsafe.Add(p2, o2+512))
-					o7 := o6 + 12*i32
+					o7 := o6 + 16*i32
 					r35 := *(*float32)(unsafe.Add(p1, o7))
 					r13 = float32(r35*r33) + r13
 					r15 = float32(r35*r34) + r15
@@ -595,155 +595,138 @@ func go_Step_model_24(operands *unsafe.Pointer, first, last int) int {
 					r53 := *(*float32)(unsafe.Add(p1, o7+2056))
 					r29 = float32(r53*r47) + r29
 					r31 = float32(r53*r48) + r31
+					r54 := *(*float32)(unsafe.Add(p2, o2+12))
+					r55 := *(*float32)(unsafe.Add(p2, o2+524))
+					r56 := *(*float32)(unsafe.Add(p1, o7+12))
+					r13 = float32(r56*r54) + r13
+					r15 = float32(r56*r55) + r15
+					r57 := *(*float32)(unsafe.Add(p1, o7+524))
+					r17 = float32(r57*r54) + r17
+					r19 = float32(r57*r55) + r19
+					r58 := *(*float32)(unsafe.Add(p1, o7+1036))
+					r21 = float32(r58*r54) + r21
+					r23 = float32(r58*r55) + r23
+					r59 := *(*float32)(unsafe.Add(p1, o7+1548))
+					r25 = float32(r59*r54) + r25
+					r27 = float32(r59*r55) + r27
+					r60 := *(*float32)(unsafe.Add(p1, o7+2060))
+					r29 = float32(r60*r54) + r29
+					r31 = float32(r60*r55) + r31
 				}
-				r54 := *(*float32)(unsafe.Add(p2, o1+504))
-				r55 := *(*float32)(unsafe.Add(p2, o1+1016))
-				r56 := *(*float32)(unsafe.Add(p1, o6+504))
-				r13 = float32(r56*r54) + r13
-				r15 = float32(r56*r55) + r15
-				r57 := *(*float32)(unsafe.Add(p1, o6+1016))
-				r17 = float32(r57*r54) + r17
-				r19 = float32(r57*r55) + r19
-				r58 := *(*float32)(unsafe.Add(p1, o6+1528))
-				r21 = float32(r58*r54) + r21
-				r23 = float32(r58*r55) + r23
-				r59 := *(*float32)(unsafe.Add(p1, o6+2040))
-				r25 = float32(r59*r54) + r25
-				r27 = float32(r59*r55) + r27
-				r60 := *(*float32)(unsafe.Add(p1, o6+2552))
-				r29 = float32(r60*r54) + r29
-				r31 = float32(r60*r55) + r31
-				r61 := *(*float32)(unsafe.Add(p2, o1+508))
-				r62 := *(*float32)(unsafe.Add(p2, o1+1020))
-				r63 := *(*float32)(unsafe.Add(p1, o6+508))
-				r13 = float32(r63*r61) + r13
-				r15 = float32(r63*r62) + r15
-				r64 := *(*float32)(unsafe.Add(p1, o6+1020))
-				r17 = float32(r64*r61) + r17
-				r19 = float32(r64*r62) + r19
-				r65 := *(*float32)(unsafe.Add(p1, o6+1532))
-				r21 = float32(r65*r61) + r21
-				r23 = float32(r65*r62) + r23
-				r66 := *(*float32)(unsafe.Add(p1, o6+2044))
-				r25 = float32(r66*r61) + r25
-				r27 = float32(r66*r62) + r27
-				r67 := *(*float32)(unsafe.Add(p1, o6+2556))
-				r29 = float32(r67*r61) + r29
-				r31 = float32(r67*r62) + r31
-				o82 := 8 * i11
-				r68 := *(*float32)(unsafe.Add(p3, o82))
-				r69 := r13 + r68
-				o85 := o84 + 8*i11
-				*(*float32)(unsafe.Add(p4, o85)) = r69
-				r70 := *(*float32)(unsafe.Add(p3, o82+4))
-				r71 := r15 + r70
-				*(*float32)(unsafe.Add(p4, o85+4)) = r71
-				r72 := *(*float32)(unsafe.Add(p3, o82))
-				r73 := r17 + r72
-				*(*float32)(unsafe.Add(p4, o85+40)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o82+4))
-				r75 := r19 + r74
-				*(*float32)(unsafe.Add(p4, o85+44)) = r75
-				r76 := *(*float32)(unsafe.Add(p3, o82))
-				r77 := r21 + r76
-				*(*float32)(unsafe.Add(p4, o85+80)) = r77
-				r78 := *(*float32)(unsafe.Add(p3, o82+4))
-				r79 := r23 + r78
-				*(*float32)(unsafe.Add(p4, o85+84)) = r79
-				r80 := *(*float32)(unsafe.Add(p3, o82))
-				r81 := r25 + r80
-				*(*float32)(unsafe.Add(p4, o85+120)) = r81
-				r82 := *(*float32)(unsafe.Add(p3, o82+4))
-				r83 := r27 + r82
-				*(*float32)(unsafe.Add(p4, o85+124)) = r83
-				r84 := *(*float32)(unsafe.Add(p3, o82))
-				r85 := r29 + r84
-				*(*float32)(unsafe.Add(p4, o85+160)) = r85
-				r86 := *(*float32)(unsafe.Add(p3, o82+4))
-				r87 := r31 + r86
-				*(*float32)(unsafe.Add(p4, o85+164)) = r87
+				o77 := 8 * i11
+				r61 := *(*float32)(unsafe.Add(p3, o77))
+				r62 := r13 + r61
+				o80 := o79 + 8*i11
+				*(*float32)(unsafe.Add(p4, o80)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o77+4))
+				r64 := r15 + r63
+				*(*float32)(unsafe.Add(p4, o80+4)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o77))
+				r66 := r17 + r65
+				*(*float32)(unsafe.Add(p4, o80+40)) = r66
+				r67 := *(*float32)(unsafe.Add(p3, o77+4))
+				r68 := r19 + r67
+				*(*float32)(unsafe.Add(p4, o80+44)) = r68
+				r69 := *(*float32)(unsafe.Add(p3, o77))
+				r70 := r21 + r69
+				*(*float32)(unsafe.Add(p4, o80+80)) = r70
+				r71 := *(*float32)(unsafe.Add(p3, o77+4))
+				r72 := r23 + r71
+				*(*float32)(unsafe.Add(p4, o80+84)) = r72
+				r73 := *(*float32)(unsafe.Add(p3, o77))
+				r74 := r25 + r73
+				*(*float32)(unsafe.Add(p4, o80+120)) = r74
+				r75 := *(*float32)(unsafe.Add(p3, o77+4))
+				r76 := r27 + r75
+				*(*float32)(unsafe.Add(p4, o80+124)) = r76
+				r77 := *(*float32)(unsafe.Add(p3, o77))
+				r78 := r29 + r77
+				*(*float32)(unsafe.Add(p4, o80+160)) = r78
+				r79 := *(*float32)(unsafe.Add(p3, o77+4))
+				r80 := r31 + r79
+				*(*float32)(unsafe.Add(p4, o80+164)) = r80
 			}
 		}
-		r89 := int64(0)
-		if tile == c88 {
-			r89 = 1
+		r82 := int64(0)
+		if tile == c81 {
+			r82 = 1
 		}
-		if r89 != 0 {
-			for i90 := range int64(5) {
-				r92 := c12
-				r94 := c12
-				r96 := c12
-				r98 := c12
-				r100 := c12
-				r102 := c12
-				o122 := 1024 * i90
-				for i103 := range int64(32) {
-					o123 := o122 + 16*i103
-					r104 := *(*float32)(unsafe.Add(p2, o123))
-					r105 := *(*float32)(unsafe.Add(p2, o123+512))
-					o126 := 16 * i103
-					r106 := *(*float32)(unsafe.Add(p1, o126+64000))
-					r92 = float32(r106*r104) + r92
-					r94 = float32(r106*r105) + r94
-					r107 := *(*float32)(unsafe.Add(p1, o126+64512))
-					r96 = float32(r107*r104) + r96
-					r98 = float32(r107*r105) + r98
-					r108 := *(*float32)(unsafe.Add(p1, o126+65024))
-					r100 = float32(r108*r104) + r100
-					r102 = float32(r108*r105) + r102
-					r109 := *(*float32)(unsafe.Add(p2, o123+4))
-					r110 := *(*float32)(unsafe.Add(p2, o123+516))
-					r111 := *(*float32)(unsafe.Add(p1, o126+64004))
-					r92 = float32(r111*r109) + r92
-					r94 = float32(r111*r110) + r94
-					r112 := *(*float32)(unsafe.Add(p1, o126+64516))
-					r96 = float32(r112*r109) + r96
-					r98 = float32(r112*r110) + r98
-					r113 := *(*float32)(unsafe.Add(p1, o126+65028))
-					r100 = float32(r113*r109) + r100
-					r102 = float32(r113*r110) + r102
-					r114 := *(*float32)(unsafe.Add(p2, o123+8))
-					r115 := *(*float32)(unsafe.Add(p2, o123+520))
-					r116 := *(*float32)(unsafe.Add(p1, o126+64008))
-					r92 = float32(r116*r114) + r92
-					r94 = float32(r116*r115) + r94
-					r117 := *(*float32)(unsafe.Add(p1, o126+64520))
-					r96 = float32(r117*r114) + r96
-					r98 = float32(r117*r115) + r98
-					r118 := *(*float32)(unsafe.Add(p1, o126+65032))
-					r100 = float32(r118*r114) + r100
-					r102 = float32(r118*r115) + r102
-					r119 := *(*float32)(unsafe.Add(p2, o123+12))
-					r120 := *(*float32)(unsafe.Add(p2, o123+524))
-					r121 := *(*float32)(unsafe.Add(p1, o126+64012))
-					r92 = float32(r121*r119) + r92
-					r94 = float32(r121*r120) + r94
-					r122 := *(*float32)(unsafe.Add(p1, o126+64524))
-					r96 = float32(r122*r119) + r96
-					r98 = float32(r122*r120) + r98
-					r123 := *(*float32)(unsafe.Add(p1, o126+65036))
-					r100 = float32(r123*r119) + r100
-					r102 = float32(r123*r120) + r102
+		if r82 != 0 {
+			for i83 := range int64(5) {
+				r85 := c12
+				r87 := c12
+				r89 := c12
+				r91 := c12
+				r93 := c12
+				r95 := c12
+				o117 := 1024 * i83
+				for i96 := range int64(32) {
+					o118 := o117 + 16*i96
+					r97 := *(*float32)(unsafe.Add(p2, o118))
+					r98 := *(*float32)(unsafe.Add(p2, o118+512))
+					o121 := 16 * i96
+					r99 := *(*float32)(unsafe.Add(p1, o121+64000))
+					r85 = float32(r99*r97) + r85
+					r87 = float32(r99*r98) + r87
+					r100 := *(*float32)(unsafe.Add(p1, o121+64512))
+					r89 = float32(r100*r97) + r89
+					r91 = float32(r100*r98) + r91
+					r101 := *(*float32)(unsafe.Add(p1, o121+65024))
+					r93 = float32(r101*r97) + r93
+					r95 = float32(r101*r98) + r95
+					r102 := *(*float32)(unsafe.Add(p2, o118+4))
+					r103 := *(*float32)(unsafe.Add(p2, o118+516))
+					r104 := *(*float32)(unsafe.Add(p1, o121+64004))
+					r85 = float32(r104*r102) + r85
+					r87 = float32(r104*r103) + r87
+					r105 := *(*float32)(unsafe.Add(p1, o121+64516))
+					r89 = float32(r105*r102) + r89
+					r91 = float32(r105*r103) + r91
+					r106 := *(*float32)(unsafe.Add(p1, o121+65028))
+					r93 = float32(r106*r102) + r93
+					r95 = float32(r106*r103) + r95
+					r107 := *(*float32)(unsafe.Add(p2, o118+8))
+					r108 := *(*float32)(unsafe.Add(p2, o118+520))
+					r109 := *(*float32)(unsafe.Add(p1, o121+64008))
+					r85 = float32(r109*r107) + r85
+					r87 = float32(r109*r108) + r87
+					r110 := *(*float32)(unsafe.Add(p1, o121+64520))
+					r89 = float32(r110*r107) + r89
+					r91 = float32(r110*r108) + r91
+					r111 := *(*float32)(unsafe.Add(p1, o121+65032))
+					r93 = float32(r111*r107) + r93
+					r95 = float32(r111*r108) + r95
+					r112 := *(*float32)(unsafe.Add(p2, o118+12))
+					r113 := *(*float32)(unsafe.Add(p2, o118+524))
+					r114 := *(*float32)(unsafe.Add(p1, o121+64012))
+					r85 = float32(r114*r112) + r85
+					r87 = float32(r114*r113) + r87
+					r115 := *(*float32)(unsafe.Add(p1, o121+64524))
+					r89 = float32(r115*r112) + r89
+					r91 = float32(r115*r113) + r91
+					r116 := *(*float32)(unsafe.Add(p1, o121+65036))
+					r93 = float32(r116*r112) + r93
+					r95 = float32(r116*r113) + r95
 				}
-				o150 := 8 * i90
-				r124 := *(*float32)(unsafe.Add(p3, o150))
-				r125 := r92 + r124
-				*(*float32)(unsafe.Add(p4, o150+5000)) = r125
-				r126 := *(*float32)(unsafe.Add(p3, o150+4))
-				r127 := r94 + r126
-				*(*float32)(unsafe.Add(p4, o150+5004)) = r127
-				r128 := *(*float32)(unsafe.Add(p3, o150))
-				r129 := r96 + r128
-				*(*float32)(unsafe.Add(p4, o150+5040)) = r129
-				r130 := *(*float32)(unsafe.Add(p3, o150+4))
-				r131 := r98 + r130
-				*(*float32)(unsafe.Add(p4, o150+5044)) = r131
-				r132 := *(*float32)(unsafe.Add(p3, o150))
-				r133 := r100 + r132
-				*(*float32)(unsafe.Add(p4, o150+5080)) = r133
-				r134 := *(*float32)(unsafe.Add(p3, o150+4))
-				r135 := r102 + r134
-				*(*float32)(unsafe.Add(p4, o150+5084)) = r135
+				o145 := 8 * i83
+				r117 := *(*float32)(unsafe.Add(p3, o145))
+				r118 := r85 + r117
+				*(*float32)(unsafe.Add(p4, o145+5000)) = r118
+				r119 := *(*float32)(unsafe.Add(p3, o145+4))
+				r120 := r87 + r119
+				*(*float32)(unsafe.Add(p4, o145+5004)) = r120
+				r121 := *(*float32)(unsafe.Add(p3, o145))
+				r122 := r89 + r121
+				*(*float32)(unsafe.Add(p4, o145+5040)) = r122
+				r123 := *(*float32)(unsafe.Add(p3, o145+4))
+				r124 := r91 + r123
+				*(*float32)(unsafe.Add(p4, o145+5044)) = r124
+				r125 := *(*float32)(unsafe.Add(p3, o145))
+				r126 := r93 + r125
+				*(*float32)(unsafe.Add(p4, o145+5080)) = r126
+				r127 := *(*float32)(unsafe.Add(p3, o145+4))
+				r128 := r95 + r127
+				*(*float32)(unsafe.Add(p4, o145+5084)) = r128
 			}
 		}
 	}
@@ -1106,7 +1089,7 @@ func go_Step_model_24_2(operands *unsafe.Pointer, first, last int) int {
 	c9 := int64(25)
 	c10 := int64(13)
 	c17 := float32(0)
-	c106 := int64(1)
+	c120 := int64(1)
 	for tile := int64(first); tile < int64(last); tile++ {
 		r3 := int64(0)
 		if c2 != 0 {
@@ -1122,11 +1105,11 @@ func go_Step_model_24_2(operands *unsafe.Pointer, first, last int) int {
 		}
 		o1 := 256 * r3
 		o7 := 2600 * r6
-		o78 := 33280 * r6
-		o79 := o78 + 256*r3
+		o113 := 33280 * r6
+		o114 := o113 + 256*r3
 		for i15 := range r14 {
 			o8 := o7 + 200*i15
-			o80 := o79 + 2560*i15
+			o115 := o114 + 2560*i15
 			for i16 := range int64(32) {
 				r18 := c17
 				r20 := c17
@@ -1139,11 +1122,11 @@ func go_Step_model_24_2(operands *unsafe.Pointer, first, last int) int {
 				r34 := c17
 				r36 := c17
 				o2 := o1 + 8*i16
-				for i37 := range int64(3) {
-					o3 := o2 + 1536*i37
+				for i37 := range int64(2) {
+					o3 := o2 + 2048*i37
 					r38 := *(*float32)(unsafe.Add(p2, o3))
 					r39 := *(*float32)(unsafe.Add(p2, o3+4))
-					o9 := o8 + 12*i37
+					o9 := o8 + 16*i37
 					r40 := *(*float32)(unsafe.Add(p1, o9))
 					r18 = float32(r40*r38) + r18
 					r20 = float32(r40*r39) + r20
@@ -1193,238 +1176,272 @@ func go_Step_model_24_2(operands *unsafe.Pointer, first, last int) int {
 					r58 := *(*float32)(unsafe.Add(p1, o9+168))
 					r34 = float32(r58*r52) + r34
 					r36 = float32(r58*r53) + r36
+					r59 := *(*float32)(unsafe.Add(p2, o3+1536))
+					r60 := *(*float32)(unsafe.Add(p2, o3+1540))
+					r61 := *(*float32)(unsafe.Add(p1, o9+12))
+					r18 = float32(r61*r59) + r18
+					r20 = float32(r61*r60) + r20
+					r62 := *(*float32)(unsafe.Add(p1, o9+52))
+					r22 = float32(r62*r59) + r22
+					r24 = float32(r62*r60) + r24
+					r63 := *(*float32)(unsafe.Add(p1, o9+92))
+					r26 = float32(r63*r59) + r26
+					r28 = float32(r63*r60) + r28
+					r64 := *(*float32)(unsafe.Add(p1, o9+132))
+					r30 = float32(r64*r59) + r30
+					r32 = float32(r64*r60) + r32
+					r65 := *(*float32)(unsafe.Add(p1, o9+172))
+					r34 = float32(r65*r59) + r34
+					r36 = float32(r65*r60) + r36
 				}
-				r59 := *(*float32)(unsafe.Add(p2, o2+4608))
-				r60 := *(*float32)(unsafe.Add(p2, o2+4612))
-				r61 := *(*float32)(unsafe.Add(p1, o8+36))
-				r18 = float32(r61*r59) + r18
-				r20 = float32(r61*r60) + r20
-				r62 := *(*float32)(unsafe.Add(p1, o8+76))
-				r22 = float32(r62*r59) + r22
-				r24 = float32(r62*r60) + r24
-				r63 := *(*float32)(unsafe.Add(p1, o8+116))
-				r26 = float32(r63*r59) + r26
-				r28 = float32(r63*r60) + r28
-				r64 := *(*float32)(unsafe.Add(p1, o8+156))
-				r30 = float32(r64*r59) + r30
-				r32 = float32(r64*r60) + r32
-				r65 := *(*float32)(unsafe.Add(p1, o8+196))
-				r34 = float32(r65*r59) + r34
-				r36 = float32(r65*r60) + r36
-				o81 := o80 + 8*i16
-				r66 := *(*float32)(unsafe.Add(p3, o81))
-				r68 := r66 <= c17
-				r70bits := math.Float32bits(r18)
-				if r68 {
-					r70bits = math.Float32bits(c17)
+				r66 := *(*float32)(unsafe.Add(p2, o2+4096))
+				r67 := *(*float32)(unsafe.Add(p2, o2+4100))
+				r68 := *(*float32)(unsafe.Add(p1, o8+32))
+				r18 = float32(r68*r66) + r18
+				r20 = float32(r68*r67) + r20
+				r69 := *(*float32)(unsafe.Add(p1, o8+72))
+				r22 = float32(r69*r66) + r22
+				r24 = float32(r69*r67) + r24
+				r70 := *(*float32)(unsafe.Add(p1, o8+112))
+				r26 = float32(r70*r66) + r26
+				r28 = float32(r70*r67) + r28
+				r71 := *(*float32)(unsafe.Add(p1, o8+152))
+				r30 = float32(r71*r66) + r30
+				r32 = float32(r71*r67) + r32
+				r72 := *(*float32)(unsafe.Add(p1, o8+192))
+				r34 = float32(r72*r66) + r34
+				r36 = float32(r72*r67) + r36
+				r73 := *(*float32)(unsafe.Add(p2, o2+4608))
+				r74 := *(*float32)(unsafe.Add(p2, o2+4612))
+				r75 := *(*float32)(unsafe.Add(p1, o8+36))
+				r18 = float32(r75*r73) + r18
+				r20 = float32(r75*r74) + r20
+				r76 := *(*float32)(unsafe.Add(p1, o8+76))
+				r22 = float32(r76*r73) + r22
+				r24 = float32(r76*r74) + r24
+				r77 := *(*float32)(unsafe.Add(p1, o8+116))
+				r26 = float32(r77*r73) + r26
+				r28 = float32(r77*r74) + r28
+				r78 := *(*float32)(unsafe.Add(p1, o8+156))
+				r30 = float32(r78*r73) + r30
+				r32 = float32(r78*r74) + r32
+				r79 := *(*float32)(unsafe.Add(p1, o8+196))
+				r34 = float32(r79*r73) + r34
+				r36 = float32(r79*r74) + r36
+				o116 := o115 + 8*i16
+				r80 := *(*float32)(unsafe.Add(p3, o116))
+				r82 := r80 <= c17
+				r84bits := math.Float32bits(r18)
+				if r82 {
+					r84bits = math.Float32bits(c17)
 				}
-				r70 := math.Float32frombits(r70bits)
-				*(*float32)(unsafe.Add(p4, o81)) = r70
-				r71 := *(*float32)(unsafe.Add(p3, o81+4))
-				r72 := r71 <= c17
-				r73bits := math.Float32bits(r20)
-				if r72 {
-					r73bits = math.Float32bits(c17)
+				r84 := math.Float32frombits(r84bits)
+				*(*float32)(unsafe.Add(p4, o116)) = r84
+				r85 := *(*float32)(unsafe.Add(p3, o116+4))
+				r86 := r85 <= c17
+				r87bits := math.Float32bits(r20)
+				if r86 {
+					r87bits = math.Float32bits(c17)
 				}
-				r73 := math.Float32frombits(r73bits)
-				*(*float32)(unsafe.Add(p4, o81+4)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o81+512))
-				r76 := r74 <= c17
-				r78bits := math.Float32bits(r22)
-				if r76 {
-					r78bits = math.Float32bits(c17)
+				r87 := math.Float32frombits(r87bits)
+				*(*float32)(unsafe.Add(p4, o116+4)) = r87
+				r88 := *(*float32)(unsafe.Add(p3, o116+512))
+				r90 := r88 <= c17
+				r92bits := math.Float32bits(r22)
+				if r90 {
+					r92bits = math.Float32bits(c17)
 				}
-				r78 := math.Float32frombits(r78bits)
-				*(*float32)(unsafe.Add(p4, o81+512)) = r78
-				r79 := *(*float32)(unsafe.Add(p3, o81+516))
-				r80 := r79 <= c17
-				r81bits := math.Float32bits(r24)
-				if r80 {
-					r81bits = math.Float32bits(c17)
+				r92 := math.Float32frombits(r92bits)
+				*(*float32)(unsafe.Add(p4, o116+512)) = r92
+				r93 := *(*float32)(unsafe.Add(p3, o116+516))
+				r94 := r93 <= c17
+				r95bits := math.Float32bits(r24)
+				if r94 {
+					r95bits = math.Float32bits(c17)
 				}
-				r81 := math.Float32frombits(r81bits)
-				*(*float32)(unsafe.Add(p4, o81+516)) = r81
-				r82 := *(*float32)(unsafe.Add(p3, o81+1024))
-				r84 := r82 <= c17
-				r86bits := math.Float32bits(r26)
-				if r84 {
-					r86bits = math.Float32bits(c17)
+				r95 := math.Float32frombits(r95bits)
+				*(*float32)(unsafe.Add(p4, o116+516)) = r95
+				r96 := *(*float32)(unsafe.Add(p3, o116+1024))
+				r98 := r96 <= c17
+				r100bits := math.Float32bits(r26)
+				if r98 {
+					r100bits = math.Float32bits(c17)
 				}
-				r86 := math.Float32frombits(r86bits)
-				*(*float32)(unsafe.Add(p4, o81+1024)) = r86
-				r87 := *(*float32)(unsafe.Add(p3, o81+1028))
-				r88 := r87 <= c17
-				r89bits := math.Float32bits(r28)
-				if r88 {
-					r89bits = math.Float32bits(c17)
+				r100 := math.Float32frombits(r100bits)
+				*(*float32)(unsafe.Add(p4, o116+1024)) = r100
+				r101 := *(*float32)(unsafe.Add(p3, o116+1028))
+				r102 := r101 <= c17
+				r103bits := math.Float32bits(r28)
+				if r102 {
+					r103bits = math.Float32bits(c17)
 				}
-				r89 := math.Float32frombits(r89bits)
-				*(*float32)(unsafe.Add(p4, o81+1028)) = r89
-				r90 := *(*float32)(unsafe.Add(p3, o81+1536))
-				r92 := r90 <= c17
-				r94bits := math.Float32bits(r30)
-				if r92 {
-					r94bits = math.Float32bits(c17)
+				r103 := math.Float32frombits(r103bits)
+				*(*float32)(unsafe.Add(p4, o116+1028)) = r103
+				r104 := *(*float32)(unsafe.Add(p3, o116+1536))
+				r106 := r104 <= c17
+				r108bits := math.Float32bits(r30)
+				if r106 {
+					r108bits = math.Float32bits(c17)
 				}
-				r94 := math.Float32frombits(r94bits)
-				*(*float32)(unsafe.Add(p4, o81+1536)) = r94
-				r95 := *(*float32)(unsafe.Add(p3, o81+1540))
-				r96 := r95 <= c17
-				r97bits := math.Float32bits(r32)
-				if r96 {
-					r97bits = math.Float32bits(c17)
+				r108 := math.Float32frombits(r108bits)
+				*(*float32)(unsafe.Add(p4, o116+1536)) = r108
+				r109 := *(*float32)(unsafe.Add(p3, o116+1540))
+				r110 := r109 <= c17
+				r111bits := math.Float32bits(r32)
+				if r110 {
+					r111bits = math.Float32bits(c17)
 				}
-				r97 := math.Float32frombits(r97bits)
-				*(*float32)(unsafe.Add(p4, o81+1540)) = r97
-				r98 := *(*float32)(unsafe.Add(p3, o81+2048))
-				r100 := r98 <= c17
-				r102bits := math.Float32bits(r34)
-				if r100 {
-					r102bits = math.Float32bits(c17)
+				r111 := math.Float32frombits(r111bits)
+				*(*float32)(unsafe.Add(p4, o116+1540)) = r111
+				r112 := *(*float32)(unsafe.Add(p3, o116+2048))
+				r114 := r112 <= c17
+				r116bits := math.Float32bits(r34)
+				if r114 {
+					r116bits = math.Float32bits(c17)
 				}
-				r102 := math.Float32frombits(r102bits)
-				*(*float32)(unsafe.Add(p4, o81+2048)) = r102
-				r103 := *(*float32)(unsafe.Add(p3, o81+2052))
-				r104 := r103 <= c17
-				r105bits := math.Float32bits(r36)
-				if r104 {
-					r105bits = math.Float32bits(c17)
+				r116 := math.Float32frombits(r116bits)
+				*(*float32)(unsafe.Add(p4, o116+2048)) = r116
+				r117 := *(*float32)(unsafe.Add(p3, o116+2052))
+				r118 := r117 <= c17
+				r119bits := math.Float32bits(r36)
+				if r118 {
+					r119bits = math.Float32bits(c17)
 				}
-				r105 := math.Float32frombits(r105bits)
-				*(*float32)(unsafe.Add(p4, o81+2052)) = r105
+				r119 := math.Float32frombits(r119bits)
+				*(*float32)(unsafe.Add(p4, o116+2052)) = r119
 			}
 		}
-		r107 := int64(0)
-		if r6 == c106 {
-			r107 = 1
+		r121 := int64(0)
+		if r6 == c120 {
+			r121 = 1
 		}
-		if r107 != 0 {
-			for i108 := range int64(32) {
-				r110 := c17
-				r112 := c17
-				r114 := c17
-				r116 := c17
-				r118 := c17
-				r120 := c17
-				o159 := o1 + 8*i108
-				for i121 := range int64(2) {
-					o160 := o159 + 2048*i121
-					r122 := *(*float32)(unsafe.Add(p2, o160))
-					r123 := *(*float32)(unsafe.Add(p2, o160+4))
-					o164 := 16 * i121
-					r124 := *(*float32)(unsafe.Add(p1, o164+5000))
-					r110 = float32(r124*r122) + r110
-					r112 = float32(r124*r123) + r112
-					r125 := *(*float32)(unsafe.Add(p1, o164+5040))
-					r114 = float32(r125*r122) + r114
-					r116 = float32(r125*r123) + r116
-					r126 := *(*float32)(unsafe.Add(p1, o164+5080))
-					r118 = float32(r126*r122) + r118
-					r120 = float32(r126*r123) + r120
-					r127 := *(*float32)(unsafe.Add(p2, o160+512))
-					r128 := *(*float32)(unsafe.Add(p2, o160+516))
-					r129 := *(*float32)(unsafe.Add(p1, o164+5004))
-					r110 = float32(r129*r127) + r110
-					r112 = float32(r129*r128) + r112
-					r130 := *(*float32)(unsafe.Add(p1, o164+5044))
-					r114 = float32(r130*r127) + r114
-					r116 = float32(r130*r128) + r116
-					r131 := *(*float32)(unsafe.Add(p1, o164+5084))
-					r118 = float32(r131*r127) + r118
-					r120 = float32(r131*r128) + r120
-					r132 := *(*float32)(unsafe.Add(p2, o160+1024))
-					r133 := *(*float32)(unsafe.Add(p2, o160+1028))
-					r134 := *(*float32)(unsafe.Add(p1, o164+5008))
-					r110 = float32(r134*r132) + r110
-					r112 = float32(r134*r133) + r112
-					r135 := *(*float32)(unsafe.Add(p1, o164+5048))
-					r114 = float32(r135*r132) + r114
-					r116 = float32(r135*r133) + r116
-					r136 := *(*float32)(unsafe.Add(p1, o164+5088))
-					r118 = float32(r136*r132) + r118
-					r120 = float32(r136*r133) + r120
-					r137 := *(*float32)(unsafe.Add(p2, o160+1536))
-					r138 := *(*float32)(unsafe.Add(p2, o160+1540))
-					r139 := *(*float32)(unsafe.Add(p1, o164+5012))
-					r110 = float32(r139*r137) + r110
-					r112 = float32(r139*r138) + r112
-					r140 := *(*float32)(unsafe.Add(p1, o164+5052))
-					r114 = float32(r140*r137) + r114
-					r116 = float32(r140*r138) + r116
-					r141 := *(*float32)(unsafe.Add(p1, o164+5092))
-					r118 = float32(r141*r137) + r118
-					r120 = float32(r141*r138) + r120
+		if r121 != 0 {
+			for i122 := range int64(32) {
+				r124 := c17
+				r126 := c17
+				r128 := c17
+				r130 := c17
+				r132 := c17
+				r134 := c17
+				o194 := o1 + 8*i122
+				for i135 := range int64(2) {
+					o195 := o194 + 2048*i135
+					r136 := *(*float32)(unsafe.Add(p2, o195))
+					r137 := *(*float32)(unsafe.Add(p2, o195+4))
+					o199 := 16 * i135
+					r138 := *(*float32)(unsafe.Add(p1, o199+5000))
+					r124 = float32(r138*r136) + r124
+					r126 = float32(r138*r137) + r126
+					r139 := *(*float32)(unsafe.Add(p1, o199+5040))
+					r128 = float32(r139*r136) + r128
+					r130 = float32(r139*r137) + r130
+					r140 := *(*float32)(unsafe.Add(p1, o199+5080))
+					r132 = float32(r140*r136) + r132
+					r134 = float32(r140*r137) + r134
+					r141 := *(*float32)(unsafe.Add(p2, o195+512))
+					r142 := *(*float32)(unsafe.Add(p2, o195+516))
+					r143 := *(*float32)(unsafe.Add(p1, o199+5004))
+					r124 = float32(r143*r141) + r124
+					r126 = float32(r143*r142) + r126
+					r144 := *(*float32)(unsafe.Add(p1, o199+5044))
+					r128 = float32(r144*r141) + r128
+					r130 = float32(r144*r142) + r130
+					r145 := *(*float32)(unsafe.Add(p1, o199+5084))
+					r132 = float32(r145*r141) + r132
+					r134 = float32(r145*r142) + r134
+					r146 := *(*float32)(unsafe.Add(p2, o195+1024))
+					r147 := *(*float32)(unsafe.Add(p2, o195+1028))
+					r148 := *(*float32)(unsafe.Add(p1, o199+5008))
+					r124 = float32(r148*r146) + r124
+					r126 = float32(r148*r147) + r126
+					r149 := *(*float32)(unsafe.Add(p1, o199+5048))
+					r128 = float32(r149*r146) + r128
+					r130 = float32(r149*r147) + r130
+					r150 := *(*float32)(unsafe.Add(p1, o199+5088))
+					r132 = float32(r150*r146) + r132
+					r134 = float32(r150*r147) + r134
+					r151 := *(*float32)(unsafe.Add(p2, o195+1536))
+					r152 := *(*float32)(unsafe.Add(p2, o195+1540))
+					r153 := *(*float32)(unsafe.Add(p1, o199+5012))
+					r124 = float32(r153*r151) + r124
+					r126 = float32(r153*r152) + r126
+					r154 := *(*float32)(unsafe.Add(p1, o199+5052))
+					r128 = float32(r154*r151) + r128
+					r130 = float32(r154*r152) + r130
+					r155 := *(*float32)(unsafe.Add(p1, o199+5092))
+					r132 = float32(r155*r151) + r132
+					r134 = float32(r155*r152) + r134
 				}
-				r142 := *(*float32)(unsafe.Add(p2, o159+4096))
-				r143 := *(*float32)(unsafe.Add(p2, o159+4100))
-				r144 := *(*float32)(unsafe.Add(p1, 5032))
-				r110 = float32(r144*r142) + r110
-				r112 = float32(r144*r143) + r112
-				r145 := *(*float32)(unsafe.Add(p1, 5072))
-				r114 = float32(r145*r142) + r114
-				r116 = float32(r145*r143) + r116
-				r146 := *(*float32)(unsafe.Add(p1, 5112))
-				r118 = float32(r146*r142) + r118
-				r120 = float32(r146*r143) + r120
-				r147 := *(*float32)(unsafe.Add(p2, o159+4608))
-				r148 := *(*float32)(unsafe.Add(p2, o159+4612))
-				r149 := *(*float32)(unsafe.Add(p1, 5036))
-				r110 = float32(r149*r147) + r110
-				r112 = float32(r149*r148) + r112
-				r150 := *(*float32)(unsafe.Add(p1, 5076))
-				r114 = float32(r150*r147) + r114
-				r116 = float32(r150*r148) + r116
-				r151 := *(*float32)(unsafe.Add(p1, 5116))
-				r118 = float32(r151*r147) + r118
-				r120 = float32(r151*r148) + r120
-				r152 := *(*float32)(unsafe.Add(p3, o159+64000))
-				r154 := r152 <= c17
-				r156bits := math.Float32bits(r110)
-				if r154 {
-					r156bits = math.Float32bits(c17)
+				r156 := *(*float32)(unsafe.Add(p2, o194+4096))
+				r157 := *(*float32)(unsafe.Add(p2, o194+4100))
+				r158 := *(*float32)(unsafe.Add(p1, 5032))
+				r124 = float32(r158*r156) + r124
+				r126 = float32(r158*r157) + r126
+				r159 := *(*float32)(unsafe.Add(p1, 5072))
+				r128 = float32(r159*r156) + r128
+				r130 = float32(r159*r157) + r130
+				r160 := *(*float32)(unsafe.Add(p1, 5112))
+				r132 = float32(r160*r156) + r132
+				r134 = float32(r160*r157) + r134
+				r161 := *(*float32)(unsafe.Add(p2, o194+4608))
+				r162 := *(*float32)(unsafe.Add(p2, o194+4612))
+				r163 := *(*float32)(unsafe.Add(p1, 5036))
+				r124 = float32(r163*r161) + r124
+				r126 = float32(r163*r162) + r126
+				r164 := *(*float32)(unsafe.Add(p1, 5076))
+				r128 = float32(r164*r161) + r128
+				r130 = float32(r164*r162) + r130
+				r165 := *(*float32)(unsafe.Add(p1, 5116))
+				r132 = float32(r165*r161) + r132
+				r134 = float32(r165*r162) + r134
+				r166 := *(*float32)(unsafe.Add(p3, o194+64000))
+				r168 := r166 <= c17
+				r170bits := math.Float32bits(r124)
+				if r168 {
+					r170bits = math.Float32bits(c17)
 				}
-				r156 := math.Float32frombits(r156bits)
-				*(*float32)(unsafe.Add(p4, o159+64000)) = r156
-				r157 := *(*float32)(unsafe.Add(p3, o159+64004))
-				r158 := r157 <= c17
-				r159bits := math.Float32bits(r112)
-				if r158 {
-					r159bits = math.Float32bits(c17)
+				r170 := math.Float32frombits(r170bits)
+				*(*float32)(unsafe.Add(p4, o194+64000)) = r170
+				r171 := *(*float32)(unsafe.Add(p3, o194+64004))
+				r172 := r171 <= c17
+				r173bits := math.Float32bits(r126)
+				if r172 {
+					r173bits = math.Float32bits(c17)
 				}
-				r159 := math.Float32frombits(r159bits)
-				*(*float32)(unsafe.Add(p4, o159+64004)) = r159
-				r160 := *(*float32)(unsafe.Add(p3, o159+64512))
-				r162 := r160 <= c17
-				r164bits := math.Float32bits(r114)
-				if r162 {
-					r164bits = math.Float32bits(c17)
+				r173 := math.Float32frombits(r173bits)
+				*(*float32)(unsafe.Add(p4, o194+64004)) = r173
+				r174 := *(*float32)(unsafe.Add(p3, o194+64512))
+				r176 := r174 <= c17
+				r178bits := math.Float32bits(r128)
+				if r176 {
+					r178bits = math.Float32bits(c17)
 				}
-				r164 := math.Float32frombits(r164bits)
-				*(*float32)(unsafe.Add(p4, o159+64512)) = r164
-				r165 := *(*float32)(unsafe.Add(p3, o159+64516))
-				r166 := r165 <= c17
-				r167bits := math.Float32bits(r116)
-				if r166 {
-					r167bits = math.Float32bits(c17)
+				r178 := math.Float32frombits(r178bits)
+				*(*float32)(unsafe.Add(p4, o194+64512)) = r178
+				r179 := *(*float32)(unsafe.Add(p3, o194+64516))
+				r180 := r179 <= c17
+				r181bits := math.Float32bits(r130)
+				if r180 {
+					r181bits = math.Float32bits(c17)
 				}
-				r167 := math.Float32frombits(r167bits)
-				*(*float32)(unsafe.Add(p4, o159+64516)) = r167
-				r168 := *(*float32)(unsafe.Add(p3, o159+65024))
-				r170 := r168 <= c17
-				r172bits := math.Float32bits(r118)
-				if r170 {
-					r172bits = math.Float32bits(c17)
+				r181 := math.Float32frombits(r181bits)
+				*(*float32)(unsafe.Add(p4, o194+64516)) = r181
+				r182 := *(*float32)(unsafe.Add(p3, o194+65024))
+				r184 := r182 <= c17
+				r186bits := math.Float32bits(r132)
+				if r184 {
+					r186bits = math.Float32bits(c17)
 				}
-				r172 := math.Float32frombits(r172bits)
-				*(*float32)(unsafe.Add(p4, o159+65024)) = r172
-				r173 := *(*float32)(unsafe.Add(p3, o159+65028))
-				r174 := r173 <= c17
-				r175bits := math.Float32bits(r120)
-				if r174 {
-					r175bits = math.Float32bits(c17)
+				r186 := math.Float32frombits(r186bits)
+				*(*float32)(unsafe.Add(p4, o194+65024)) = r186
+				r187 := *(*float32)(unsafe.Add(p3, o194+65028))
+				r188 := r187 <= c17
+				r189bits := math.Float32bits(r134)
+				if r188 {
+					r189bits = math.Float32bits(c17)
 				}
-				r175 := math.Float32frombits(r175bits)
-				*(*float32)(unsafe.Add(p4, o159+65028)) = r175
+				r189 := math.Float32frombits(r189bits)
+				*(*float32)(unsafe.Add(p4, o194+65028)) = r189
 			}
 		}
 	}
@@ -1438,353 +1455,264 @@ func go_Step_model_23_3(operands *unsafe.Pointer, first, last int) int {
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
-	c31 := float32(0)
+	c10 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o1 := 784 * tile
-		for i4 := range int64(98) {
-			o2 := o1 + 8*i4
-			o4 := 1024 * i4
-			for i5 := range int64(128) {
-				o3 := o2 + 3136*i5
+		for i4 := range int64(128) {
+			o2 := o1 + 3136*i4
+			o4 := 8 * i4
+			for i5 := range int64(98) {
+				o3 := o2 + 8*i5
 				r6 := *(*float32)(unsafe.Add(p2, o3))
-				o5 := o4 + 8*i5
-				*(*float32)(unsafe.Add(p0, o5+2688)) = r6
+				o5 := o4 + 1032*i5
+				*(*float32)(unsafe.Add(p0, o5+64)) = r6
 				r7 := *(*float32)(unsafe.Add(p2, o3+4))
-				*(*float32)(unsafe.Add(p0, o5+2692)) = r7
+				*(*float32)(unsafe.Add(p0, o5+68)) = r7
 			}
 		}
 		for i8 := range int64(25) {
-			o11 := 20 * i8
-			for i9 := range int64(32) {
-				o12 := o11 + 2048*i9
-				r10 := *(*float32)(unsafe.Add(p1, o12))
-				o13 := 80 * i9
-				*(*float32)(unsafe.Add(p0, o13+64)) = r10
-				r11 := *(*float32)(unsafe.Add(p1, o12+4))
-				*(*float32)(unsafe.Add(p0, o13+68)) = r11
-				r12 := *(*float32)(unsafe.Add(p1, o12+8))
-				*(*float32)(unsafe.Add(p0, o13+72)) = r12
-				r13 := *(*float32)(unsafe.Add(p1, o12+12))
-				*(*float32)(unsafe.Add(p0, o13+76)) = r13
-				r14 := *(*float32)(unsafe.Add(p1, o12+16))
-				*(*float32)(unsafe.Add(p0, o13+80)) = r14
-				r15 := *(*float32)(unsafe.Add(p1, o12+512))
-				*(*float32)(unsafe.Add(p0, o13+84)) = r15
-				r16 := *(*float32)(unsafe.Add(p1, o12+516))
-				*(*float32)(unsafe.Add(p0, o13+88)) = r16
-				r17 := *(*float32)(unsafe.Add(p1, o12+520))
-				*(*float32)(unsafe.Add(p0, o13+92)) = r17
-				r18 := *(*float32)(unsafe.Add(p1, o12+524))
-				*(*float32)(unsafe.Add(p0, o13+96)) = r18
-				r19 := *(*float32)(unsafe.Add(p1, o12+528))
-				*(*float32)(unsafe.Add(p0, o13+100)) = r19
-				r20 := *(*float32)(unsafe.Add(p1, o12+1024))
-				*(*float32)(unsafe.Add(p0, o13+104)) = r20
-				r21 := *(*float32)(unsafe.Add(p1, o12+1028))
-				*(*float32)(unsafe.Add(p0, o13+108)) = r21
-				r22 := *(*float32)(unsafe.Add(p1, o12+1032))
-				*(*float32)(unsafe.Add(p0, o13+112)) = r22
-				r23 := *(*float32)(unsafe.Add(p1, o12+1036))
-				*(*float32)(unsafe.Add(p0, o13+116)) = r23
-				r24 := *(*float32)(unsafe.Add(p1, o12+1040))
-				*(*float32)(unsafe.Add(p0, o13+120)) = r24
-				r25 := *(*float32)(unsafe.Add(p1, o12+1536))
-				*(*float32)(unsafe.Add(p0, o13+124)) = r25
-				r26 := *(*float32)(unsafe.Add(p1, o12+1540))
-				*(*float32)(unsafe.Add(p0, o13+128)) = r26
-				r27 := *(*float32)(unsafe.Add(p1, o12+1544))
-				*(*float32)(unsafe.Add(p0, o13+132)) = r27
-				r28 := *(*float32)(unsafe.Add(p1, o12+1548))
-				*(*float32)(unsafe.Add(p0, o13+136)) = r28
-				r29 := *(*float32)(unsafe.Add(p1, o12+1552))
-				*(*float32)(unsafe.Add(p0, o13+140)) = r29
-			}
-			o103 := o1 + 15680*i8
-			for i30 := range int64(98) {
-				r32 := c31
-				r34 := c31
-				r36 := c31
-				r38 := c31
-				r40 := c31
-				r42 := c31
-				r44 := c31
-				r46 := c31
-				r48 := c31
-				r50 := c31
-				o71 := 1024 * i30
-				for i51 := range int64(42) {
-					o72 := o71 + 24*i51
-					r52 := *(*float32)(unsafe.Add(p0, o72+2688))
-					r53 := *(*float32)(unsafe.Add(p0, o72+2692))
-					o75 := 60 * i51
-					r54 := *(*float32)(unsafe.Add(p0, o75+64))
-					r32 = float32(r54*r52) + r32
-					r34 = float32(r54*r53) + r34
-					r55 := *(*float32)(unsafe.Add(p0, o75+68))
-					r36 = float32(r55*r52) + r36
-					r38 = float32(r55*r53) + r38
-					r56 := *(*float32)(unsafe.Add(p0, o75+72))
-					r40 = float32(r56*r52) + r40
-					r42 = float32(r56*r53) + r42
-					r57 := *(*float32)(unsafe.Add(p0, o75+76))
-					r44 = float32(r57*r52) + r44
-					r46 = float32(r57*r53) + r46
-					r58 := *(*float32)(unsafe.Add(p0, o75+80))
-					r48 = float32(r58*r52) + r48
-					r50 = float32(r58*r53) + r50
-					r59 := *(*float32)(unsafe.Add(p0, o72+2696))
-					r60 := *(*float32)(unsafe.Add(p0, o72+2700))
-					r61 := *(*float32)(unsafe.Add(p0, o75+84))
-					r32 = float32(r61*r59) + r32
-					r34 = float32(r61*r60) + r34
-					r62 := *(*float32)(unsafe.Add(p0, o75+88))
-					r36 = float32(r62*r59) + r36
-					r38 = float32(r62*r60) + r38
-					r63 := *(*float32)(unsafe.Add(p0, o75+92))
-					r40 = float32(r63*r59) + r40
-					r42 = float32(r63*r60) + r42
-					r64 := *(*float32)(unsafe.Add(p0, o75+96))
-					r44 = float32(r64*r59) + r44
-					r46 = float32(r64*r60) + r46
-					r65 := *(*float32)(unsafe.Add(p0, o75+100))
-					r48 = float32(r65*r59) + r48
-					r50 = float32(r65*r60) + r50
-					r66 := *(*float32)(unsafe.Add(p0, o72+2704))
-					r67 := *(*float32)(unsafe.Add(p0, o72+2708))
-					r68 := *(*float32)(unsafe.Add(p0, o75+104))
-					r32 = float32(r68*r66) + r32
-					r34 = float32(r68*r67) + r34
-					r69 := *(*float32)(unsafe.Add(p0, o75+108))
-					r36 = float32(r69*r66) + r36
-					r38 = float32(r69*r67) + r38
-					r70 := *(*float32)(unsafe.Add(p0, o75+112))
-					r40 = float32(r70*r66) + r40
-					r42 = float32(r70*r67) + r42
-					r71 := *(*float32)(unsafe.Add(p0, o75+116))
-					r44 = float32(r71*r66) + r44
-					r46 = float32(r71*r67) + r46
-					r72 := *(*float32)(unsafe.Add(p0, o75+120))
-					r48 = float32(r72*r66) + r48
-					r50 = float32(r72*r67) + r50
+			o15 := 20 * i8
+			o68 := o1 + 15680*i8
+			for i9 := range int64(98) {
+				r11 := c10
+				r13 := c10
+				r15 := c10
+				r17 := c10
+				r19 := c10
+				r21 := c10
+				r23 := c10
+				r25 := c10
+				r27 := c10
+				r29 := c10
+				o11 := 1032 * i9
+				for i30 := range int64(32) {
+					o12 := o11 + 32*i30
+					r31 := *(*float32)(unsafe.Add(p0, o12+64))
+					r32 := *(*float32)(unsafe.Add(p0, o12+68))
+					o16 := o15 + 2048*i30
+					r33 := *(*float32)(unsafe.Add(p1, o16))
+					r11 = float32(r33*r31) + r11
+					r13 = float32(r33*r32) + r13
+					r34 := *(*float32)(unsafe.Add(p1, o16+4))
+					r15 = float32(r34*r31) + r15
+					r17 = float32(r34*r32) + r17
+					r35 := *(*float32)(unsafe.Add(p1, o16+8))
+					r19 = float32(r35*r31) + r19
+					r21 = float32(r35*r32) + r21
+					r36 := *(*float32)(unsafe.Add(p1, o16+12))
+					r23 = float32(r36*r31) + r23
+					r25 = float32(r36*r32) + r25
+					r37 := *(*float32)(unsafe.Add(p1, o16+16))
+					r27 = float32(r37*r31) + r27
+					r29 = float32(r37*r32) + r29
+					r38 := *(*float32)(unsafe.Add(p0, o12+72))
+					r39 := *(*float32)(unsafe.Add(p0, o12+76))
+					r40 := *(*float32)(unsafe.Add(p1, o16+512))
+					r11 = float32(r40*r38) + r11
+					r13 = float32(r40*r39) + r13
+					r41 := *(*float32)(unsafe.Add(p1, o16+516))
+					r15 = float32(r41*r38) + r15
+					r17 = float32(r41*r39) + r17
+					r42 := *(*float32)(unsafe.Add(p1, o16+520))
+					r19 = float32(r42*r38) + r19
+					r21 = float32(r42*r39) + r21
+					r43 := *(*float32)(unsafe.Add(p1, o16+524))
+					r23 = float32(r43*r38) + r23
+					r25 = float32(r43*r39) + r25
+					r44 := *(*float32)(unsafe.Add(p1, o16+528))
+					r27 = float32(r44*r38) + r27
+					r29 = float32(r44*r39) + r29
+					r45 := *(*float32)(unsafe.Add(p0, o12+80))
+					r46 := *(*float32)(unsafe.Add(p0, o12+84))
+					r47 := *(*float32)(unsafe.Add(p1, o16+1024))
+					r11 = float32(r47*r45) + r11
+					r13 = float32(r47*r46) + r13
+					r48 := *(*float32)(unsafe.Add(p1, o16+1028))
+					r15 = float32(r48*r45) + r15
+					r17 = float32(r48*r46) + r17
+					r49 := *(*float32)(unsafe.Add(p1, o16+1032))
+					r19 = float32(r49*r45) + r19
+					r21 = float32(r49*r46) + r21
+					r50 := *(*float32)(unsafe.Add(p1, o16+1036))
+					r23 = float32(r50*r45) + r23
+					r25 = float32(r50*r46) + r25
+					r51 := *(*float32)(unsafe.Add(p1, o16+1040))
+					r27 = float32(r51*r45) + r27
+					r29 = float32(r51*r46) + r29
+					r52 := *(*float32)(unsafe.Add(p0, o12+88))
+					r53 := *(*float32)(unsafe.Add(p0, o12+92))
+					r54 := *(*float32)(unsafe.Add(p1, o16+1536))
+					r11 = float32(r54*r52) + r11
+					r13 = float32(r54*r53) + r13
+					r55 := *(*float32)(unsafe.Add(p1, o16+1540))
+					r15 = float32(r55*r52) + r15
+					r17 = float32(r55*r53) + r17
+					r56 := *(*float32)(unsafe.Add(p1, o16+1544))
+					r19 = float32(r56*r52) + r19
+					r21 = float32(r56*r53) + r21
+					r57 := *(*float32)(unsafe.Add(p1, o16+1548))
+					r23 = float32(r57*r52) + r23
+					r25 = float32(r57*r53) + r25
+					r58 := *(*float32)(unsafe.Add(p1, o16+1552))
+					r27 = float32(r58*r52) + r27
+					r29 = float32(r58*r53) + r29
 				}
-				r73 := *(*float32)(unsafe.Add(p0, o71+3696))
-				r74 := *(*float32)(unsafe.Add(p0, o71+3700))
-				r75 := *(*float32)(unsafe.Add(p0, 2584))
-				r32 = float32(r75*r73) + r32
-				r34 = float32(r75*r74) + r34
-				r76 := *(*float32)(unsafe.Add(p0, 2588))
-				r36 = float32(r76*r73) + r36
-				r38 = float32(r76*r74) + r38
-				r77 := *(*float32)(unsafe.Add(p0, 2592))
-				r40 = float32(r77*r73) + r40
-				r42 = float32(r77*r74) + r42
-				r78 := *(*float32)(unsafe.Add(p0, 2596))
-				r44 = float32(r78*r73) + r44
-				r46 = float32(r78*r74) + r46
-				r79 := *(*float32)(unsafe.Add(p0, 2600))
-				r48 = float32(r79*r73) + r48
-				r50 = float32(r79*r74) + r50
-				r80 := *(*float32)(unsafe.Add(p0, o71+3704))
-				r81 := *(*float32)(unsafe.Add(p0, o71+3708))
-				r82 := *(*float32)(unsafe.Add(p0, 2604))
-				r32 = float32(r82*r80) + r32
-				r34 = float32(r82*r81) + r34
-				r83 := *(*float32)(unsafe.Add(p0, 2608))
-				r36 = float32(r83*r80) + r36
-				r38 = float32(r83*r81) + r38
-				r84 := *(*float32)(unsafe.Add(p0, 2612))
-				r40 = float32(r84*r80) + r40
-				r42 = float32(r84*r81) + r42
-				r85 := *(*float32)(unsafe.Add(p0, 2616))
-				r44 = float32(r85*r80) + r44
-				r46 = float32(r85*r81) + r46
-				r86 := *(*float32)(unsafe.Add(p0, 2620))
-				r48 = float32(r86*r80) + r48
-				r50 = float32(r86*r81) + r50
-				r87 := r32 - r32
-				r88 := r87 != r87
-				if r88 {
+				r59 := r11 - r11
+				r60 := r59 != r59
+				if r60 {
 					return 1
 				}
-				o104 := o103 + 8*i30
-				*(*float32)(unsafe.Add(p3, o104)) = r32
-				r89 := r34 - r34
-				r90 := r89 != r89
-				if r90 {
+				o69 := o68 + 8*i9
+				*(*float32)(unsafe.Add(p3, o69)) = r11
+				r61 := r13 - r13
+				r62 := r61 != r61
+				if r62 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+4)) = r34
-				r91 := r36 - r36
-				r92 := r91 != r91
-				if r92 {
+				*(*float32)(unsafe.Add(p3, o69+4)) = r13
+				r63 := r15 - r15
+				r64 := r63 != r63
+				if r64 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+3136)) = r36
-				r93 := r38 - r38
-				r94 := r93 != r93
-				if r94 {
+				*(*float32)(unsafe.Add(p3, o69+3136)) = r15
+				r65 := r17 - r17
+				r66 := r65 != r65
+				if r66 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+3140)) = r38
-				r95 := r40 - r40
-				r96 := r95 != r95
-				if r96 {
+				*(*float32)(unsafe.Add(p3, o69+3140)) = r17
+				r67 := r19 - r19
+				r68 := r67 != r67
+				if r68 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+6272)) = r40
-				r97 := r42 - r42
-				r98 := r97 != r97
-				if r98 {
+				*(*float32)(unsafe.Add(p3, o69+6272)) = r19
+				r69 := r21 - r21
+				r70 := r69 != r69
+				if r70 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+6276)) = r42
-				r99 := r44 - r44
-				r100 := r99 != r99
-				if r100 {
+				*(*float32)(unsafe.Add(p3, o69+6276)) = r21
+				r71 := r23 - r23
+				r72 := r71 != r71
+				if r72 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+9408)) = r44
-				r101 := r46 - r46
-				r102 := r101 != r101
-				if r102 {
+				*(*float32)(unsafe.Add(p3, o69+9408)) = r23
+				r73 := r25 - r25
+				r74 := r73 != r73
+				if r74 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+9412)) = r46
-				r103 := r48 - r48
-				r104 := r103 != r103
-				if r104 {
+				*(*float32)(unsafe.Add(p3, o69+9412)) = r25
+				r75 := r27 - r27
+				r76 := r75 != r75
+				if r76 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+12544)) = r48
-				r105 := r50 - r50
-				r106 := r105 != r105
-				if r106 {
+				*(*float32)(unsafe.Add(p3, o69+12544)) = r27
+				r77 := r29 - r29
+				r78 := r77 != r77
+				if r78 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o104+12548)) = r50
+				*(*float32)(unsafe.Add(p3, o69+12548)) = r29
 			}
 		}
-		for i107 := range int64(32) {
-			o132 := 2048 * i107
-			r108 := *(*float32)(unsafe.Add(p1, o132+500))
-			o133 := 80 * i107
-			*(*float32)(unsafe.Add(p0, o133+64)) = r108
-			r109 := *(*float32)(unsafe.Add(p1, o132+504))
-			*(*float32)(unsafe.Add(p0, o133+68)) = r109
-			r110 := *(*float32)(unsafe.Add(p1, o132+508))
-			*(*float32)(unsafe.Add(p0, o133+72)) = r110
-			r111 := *(*float32)(unsafe.Add(p1, o132+1012))
-			*(*float32)(unsafe.Add(p0, o133+84)) = r111
-			r112 := *(*float32)(unsafe.Add(p1, o132+1016))
-			*(*float32)(unsafe.Add(p0, o133+88)) = r112
-			r113 := *(*float32)(unsafe.Add(p1, o132+1020))
-			*(*float32)(unsafe.Add(p0, o133+92)) = r113
-			r114 := *(*float32)(unsafe.Add(p1, o132+1524))
-			*(*float32)(unsafe.Add(p0, o133+104)) = r114
-			r115 := *(*float32)(unsafe.Add(p1, o132+1528))
-			*(*float32)(unsafe.Add(p0, o133+108)) = r115
-			r116 := *(*float32)(unsafe.Add(p1, o132+1532))
-			*(*float32)(unsafe.Add(p0, o133+112)) = r116
-			r117 := *(*float32)(unsafe.Add(p1, o132+2036))
-			*(*float32)(unsafe.Add(p0, o133+124)) = r117
-			r118 := *(*float32)(unsafe.Add(p1, o132+2040))
-			*(*float32)(unsafe.Add(p0, o133+128)) = r118
-			r119 := *(*float32)(unsafe.Add(p1, o132+2044))
-			*(*float32)(unsafe.Add(p0, o133+132)) = r119
-		}
-		for i120 := range int64(98) {
-			r122 := c31
-			r124 := c31
-			r126 := c31
-			r128 := c31
-			r130 := c31
-			r132 := c31
-			o156 := 1024 * i120
-			for i133 := range int64(32) {
-				o157 := o156 + 32*i133
-				r134 := *(*float32)(unsafe.Add(p0, o157+2688))
-				r135 := *(*float32)(unsafe.Add(p0, o157+2692))
-				o160 := 80 * i133
-				r136 := *(*float32)(unsafe.Add(p0, o160+64))
-				r122 = float32(r136*r134) + r122
-				r124 = float32(r136*r135) + r124
-				r137 := *(*float32)(unsafe.Add(p0, o160+68))
-				r126 = float32(r137*r134) + r126
-				r128 = float32(r137*r135) + r128
-				r138 := *(*float32)(unsafe.Add(p0, o160+72))
-				r130 = float32(r138*r134) + r130
-				r132 = float32(r138*r135) + r132
-				r139 := *(*float32)(unsafe.Add(p0, o157+2696))
-				r140 := *(*float32)(unsafe.Add(p0, o157+2700))
-				r141 := *(*float32)(unsafe.Add(p0, o160+84))
-				r122 = float32(r141*r139) + r122
-				r124 = float32(r141*r140) + r124
-				r142 := *(*float32)(unsafe.Add(p0, o160+88))
-				r126 = float32(r142*r139) + r126
-				r128 = float32(r142*r140) + r128
-				r143 := *(*float32)(unsafe.Add(p0, o160+92))
-				r130 = float32(r143*r139) + r130
-				r132 = float32(r143*r140) + r132
-				r144 := *(*float32)(unsafe.Add(p0, o157+2704))
-				r145 := *(*float32)(unsafe.Add(p0, o157+2708))
-				r146 := *(*float32)(unsafe.Add(p0, o160+104))
-				r122 = float32(r146*r144) + r122
-				r124 = float32(r146*r145) + r124
-				r147 := *(*float32)(unsafe.Add(p0, o160+108))
-				r126 = float32(r147*r144) + r126
-				r128 = float32(r147*r145) + r128
-				r148 := *(*float32)(unsafe.Add(p0, o160+112))
-				r130 = float32(r148*r144) + r130
-				r132 = float32(r148*r145) + r132
-				r149 := *(*float32)(unsafe.Add(p0, o157+2712))
-				r150 := *(*float32)(unsafe.Add(p0, o157+2716))
-				r151 := *(*float32)(unsafe.Add(p0, o160+124))
-				r122 = float32(r151*r149) + r122
-				r124 = float32(r151*r150) + r124
-				r152 := *(*float32)(unsafe.Add(p0, o160+128))
-				r126 = float32(r152*r149) + r126
-				r128 = float32(r152*r150) + r128
-				r153 := *(*float32)(unsafe.Add(p0, o160+132))
-				r130 = float32(r153*r149) + r130
-				r132 = float32(r153*r150) + r132
+		for i79 := range int64(98) {
+			r81 := c10
+			r83 := c10
+			r85 := c10
+			r87 := c10
+			r89 := c10
+			r91 := c10
+			o97 := 1032 * i79
+			for i92 := range int64(32) {
+				o98 := o97 + 32*i92
+				r93 := *(*float32)(unsafe.Add(p0, o98+64))
+				r94 := *(*float32)(unsafe.Add(p0, o98+68))
+				o101 := 2048 * i92
+				r95 := *(*float32)(unsafe.Add(p1, o101+500))
+				r81 = float32(r95*r93) + r81
+				r83 = float32(r95*r94) + r83
+				r96 := *(*float32)(unsafe.Add(p1, o101+504))
+				r85 = float32(r96*r93) + r85
+				r87 = float32(r96*r94) + r87
+				r97 := *(*float32)(unsafe.Add(p1, o101+508))
+				r89 = float32(r97*r93) + r89
+				r91 = float32(r97*r94) + r91
+				r98 := *(*float32)(unsafe.Add(p0, o98+72))
+				r99 := *(*float32)(unsafe.Add(p0, o98+76))
+				r100 := *(*float32)(unsafe.Add(p1, o101+1012))
+				r81 = float32(r100*r98) + r81
+				r83 = float32(r100*r99) + r83
+				r101 := *(*float32)(unsafe.Add(p1, o101+1016))
+				r85 = float32(r101*r98) + r85
+				r87 = float32(r101*r99) + r87
+				r102 := *(*float32)(unsafe.Add(p1, o101+1020))
+				r89 = float32(r102*r98) + r89
+				r91 = float32(r102*r99) + r91
+				r103 := *(*float32)(unsafe.Add(p0, o98+80))
+				r104 := *(*float32)(unsafe.Add(p0, o98+84))
+				r105 := *(*float32)(unsafe.Add(p1, o101+1524))
+				r81 = float32(r105*r103) + r81
+				r83 = float32(r105*r104) + r83
+				r106 := *(*float32)(unsafe.Add(p1, o101+1528))
+				r85 = float32(r106*r103) + r85
+				r87 = float32(r106*r104) + r87
+				r107 := *(*float32)(unsafe.Add(p1, o101+1532))
+				r89 = float32(r107*r103) + r89
+				r91 = float32(r107*r104) + r91
+				r108 := *(*float32)(unsafe.Add(p0, o98+88))
+				r109 := *(*float32)(unsafe.Add(p0, o98+92))
+				r110 := *(*float32)(unsafe.Add(p1, o101+2036))
+				r81 = float32(r110*r108) + r81
+				r83 = float32(r110*r109) + r83
+				r111 := *(*float32)(unsafe.Add(p1, o101+2040))
+				r85 = float32(r111*r108) + r85
+				r87 = float32(r111*r109) + r87
+				r112 := *(*float32)(unsafe.Add(p1, o101+2044))
+				r89 = float32(r112*r108) + r89
+				r91 = float32(r112*r109) + r91
 			}
-			r154 := r122 - r122
-			r155 := r154 != r154
-			if r155 {
+			r113 := r81 - r81
+			r114 := r113 != r113
+			if r114 {
 				return 1
 			}
-			o185 := o1 + 8*i120
-			*(*float32)(unsafe.Add(p3, o185+392000)) = r122
-			r156 := r124 - r124
-			r157 := r156 != r156
-			if r157 {
+			o126 := o1 + 8*i79
+			*(*float32)(unsafe.Add(p3, o126+392000)) = r81
+			r115 := r83 - r83
+			r116 := r115 != r115
+			if r116 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o185+392004)) = r124
-			r158 := r126 - r126
-			r159 := r158 != r158
-			if r159 {
+			*(*float32)(unsafe.Add(p3, o126+392004)) = r83
+			r117 := r85 - r85
+			r118 := r117 != r117
+			if r118 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o185+395136)) = r126
-			r160 := r128 - r128
-			r161 := r160 != r160
-			if r161 {
+			*(*float32)(unsafe.Add(p3, o126+395136)) = r85
+			r119 := r87 - r87
+			r120 := r119 != r119
+			if r120 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o185+395140)) = r128
-			r162 := r130 - r130
-			r163 := r162 != r162
-			if r163 {
+			*(*float32)(unsafe.Add(p3, o126+395140)) = r87
+			r121 := r89 - r89
+			r122 := r121 != r121
+			if r122 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o185+398272)) = r130
-			r164 := r132 - r132
-			r165 := r164 != r164
-			if r165 {
+			*(*float32)(unsafe.Add(p3, o126+398272)) = r89
+			r123 := r91 - r91
+			r124 := r123 != r123
+			if r124 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o185+398276)) = r132
+			*(*float32)(unsafe.Add(p3, o126+398276)) = r91
 		}
 	}
 	return 0
@@ -1856,7 +1784,7 @@ func go_Step_model_24_3(operands *unsafe.Pointer, first, last int) int {
 		o1 := 128 * tile
 		for i4 := range int64(2) {
 			o7 := 20 * i4
-			o68 := o1 + 2560*i4
+			o66 := o1 + 2560*i4
 			for i5 := range int64(16) {
 				r7 := c6
 				r9 := c6
@@ -1869,11 +1797,11 @@ func go_Step_model_24_3(operands *unsafe.Pointer, first, last int) int {
 				r23 := c6
 				r25 := c6
 				o2 := o1 + 8*i5
-				for i26 := range int64(42) {
-					o3 := o2 + 1536*i26
+				for i26 := range int64(32) {
+					o3 := o2 + 2048*i26
 					r27 := *(*float32)(unsafe.Add(p2, o3))
 					r28 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 120*i26
+					o8 := o7 + 160*i26
 					r29 := *(*float32)(unsafe.Add(p1, o8))
 					r7 = float32(r29*r27) + r7
 					r9 = float32(r29*r28) + r9
@@ -1923,102 +1851,85 @@ func go_Step_model_24_3(operands *unsafe.Pointer, first, last int) int {
 					r47 := *(*float32)(unsafe.Add(p1, o8+96))
 					r23 = float32(r47*r41) + r23
 					r25 = float32(r47*r42) + r25
+					r48 := *(*float32)(unsafe.Add(p2, o3+1536))
+					r49 := *(*float32)(unsafe.Add(p2, o3+1540))
+					r50 := *(*float32)(unsafe.Add(p1, o8+120))
+					r7 = float32(r50*r48) + r7
+					r9 = float32(r50*r49) + r9
+					r51 := *(*float32)(unsafe.Add(p1, o8+124))
+					r11 = float32(r51*r48) + r11
+					r13 = float32(r51*r49) + r13
+					r52 := *(*float32)(unsafe.Add(p1, o8+128))
+					r15 = float32(r52*r48) + r15
+					r17 = float32(r52*r49) + r17
+					r53 := *(*float32)(unsafe.Add(p1, o8+132))
+					r19 = float32(r53*r48) + r19
+					r21 = float32(r53*r49) + r21
+					r54 := *(*float32)(unsafe.Add(p1, o8+136))
+					r23 = float32(r54*r48) + r23
+					r25 = float32(r54*r49) + r25
 				}
-				r48 := *(*float32)(unsafe.Add(p2, o2+64512))
-				r49 := *(*float32)(unsafe.Add(p2, o2+64516))
-				r50 := *(*float32)(unsafe.Add(p1, o7+5040))
-				r7 = float32(r50*r48) + r7
-				r9 = float32(r50*r49) + r9
-				r51 := *(*float32)(unsafe.Add(p1, o7+5044))
-				r11 = float32(r51*r48) + r11
-				r13 = float32(r51*r49) + r13
-				r52 := *(*float32)(unsafe.Add(p1, o7+5048))
-				r15 = float32(r52*r48) + r15
-				r17 = float32(r52*r49) + r17
-				r53 := *(*float32)(unsafe.Add(p1, o7+5052))
-				r19 = float32(r53*r48) + r19
-				r21 = float32(r53*r49) + r21
-				r54 := *(*float32)(unsafe.Add(p1, o7+5056))
-				r23 = float32(r54*r48) + r23
-				r25 = float32(r54*r49) + r25
-				r55 := *(*float32)(unsafe.Add(p2, o2+65024))
-				r56 := *(*float32)(unsafe.Add(p2, o2+65028))
-				r57 := *(*float32)(unsafe.Add(p1, o7+5080))
-				r7 = float32(r57*r55) + r7
-				r9 = float32(r57*r56) + r9
-				r58 := *(*float32)(unsafe.Add(p1, o7+5084))
-				r11 = float32(r58*r55) + r11
-				r13 = float32(r58*r56) + r13
-				r59 := *(*float32)(unsafe.Add(p1, o7+5088))
-				r15 = float32(r59*r55) + r15
-				r17 = float32(r59*r56) + r17
-				r60 := *(*float32)(unsafe.Add(p1, o7+5092))
-				r19 = float32(r60*r55) + r19
-				r21 = float32(r60*r56) + r21
-				r61 := *(*float32)(unsafe.Add(p1, o7+5096))
-				r23 = float32(r61*r55) + r23
-				r25 = float32(r61*r56) + r25
-				r62 := r7 - r7
-				r63 := r62 != r62
-				if r63 {
+				r55 := r7 - r7
+				r56 := r55 != r55
+				if r56 {
 					return 1
 				}
-				o69 := o68 + 8*i5
-				*(*float32)(unsafe.Add(p3, o69)) = r7
-				r64 := r9 - r9
-				r65 := r64 != r64
-				if r65 {
+				o67 := o66 + 8*i5
+				*(*float32)(unsafe.Add(p3, o67)) = r7
+				r57 := r9 - r9
+				r58 := r57 != r57
+				if r58 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+4)) = r9
-				r66 := r11 - r11
-				r67 := r66 != r66
-				if r67 {
+				*(*float32)(unsafe.Add(p3, o67+4)) = r9
+				r59 := r11 - r11
+				r60 := r59 != r59
+				if r60 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+512)) = r11
-				r68 := r13 - r13
-				r69 := r68 != r68
-				if r69 {
+				*(*float32)(unsafe.Add(p3, o67+512)) = r11
+				r61 := r13 - r13
+				r62 := r61 != r61
+				if r62 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+516)) = r13
-				r70 := r15 - r15
-				r71 := r70 != r70
-				if r71 {
+				*(*float32)(unsafe.Add(p3, o67+516)) = r13
+				r63 := r15 - r15
+				r64 := r63 != r63
+				if r64 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+1024)) = r15
-				r72 := r17 - r17
-				r73 := r72 != r72
-				if r73 {
+				*(*float32)(unsafe.Add(p3, o67+1024)) = r15
+				r65 := r17 - r17
+				r66 := r65 != r65
+				if r66 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+1028)) = r17
-				r74 := r19 - r19
-				r75 := r74 != r74
-				if r75 {
+				*(*float32)(unsafe.Add(p3, o67+1028)) = r17
+				r67 := r19 - r19
+				r68 := r67 != r67
+				if r68 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+1536)) = r19
-				r76 := r21 - r21
-				r77 := r76 != r76
-				if r77 {
+				*(*float32)(unsafe.Add(p3, o67+1536)) = r19
+				r69 := r21 - r21
+				r70 := r69 != r69
+				if r70 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+1540)) = r21
-				r78 := r23 - r23
-				r79 := r78 != r78
-				if r79 {
+				*(*float32)(unsafe.Add(p3, o67+1540)) = r21
+				r71 := r23 - r23
+				r72 := r71 != r71
+				if r72 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+2048)) = r23
-				r80 := r25 - r25
-				r81 := r80 != r80
-				if r81 {
+				*(*float32)(unsafe.Add(p3, o67+2048)) = r23
+				r73 := r25 - r25
+				r74 := r73 != r73
+				if r74 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o69+2052)) = r25
+				*(*float32)(unsafe.Add(p3, o67+2052)) = r25
 			}
 		}
 	}
@@ -2122,12 +2033,24 @@ func go_Step_model_32_2(operands *unsafe.Pointer, first, last int) int {
 
 // From model.go:32.
 func go_Step_model_32_3(operands *unsafe.Pointer, first, last int) int {
-	table := unsafe.Slice(operands, 6)
+	table := unsafe.Slice(operands, 18)
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
 	p5 := table[5]
+	p6 := table[6]
+	p7 := table[7]
+	p8 := table[8]
+	p9 := table[9]
+	p10 := table[10]
+	p11 := table[11]
+	p12 := table[12]
+	p13 := table[13]
+	p14 := table[14]
+	p15 := table[15]
+	p16 := table[16]
+	p17 := table[17]
 	c3 := int64(1)
 	c6 := float32(-0.0010005003)
 	c8 := float32(-87.33655)
@@ -2224,9 +2147,249 @@ func go_Step_model_32_3(operands *unsafe.Pointer, first, last int) int {
 		r86 := math.Float32frombits(r86bits)
 		r88 := math.Float32frombits(math.Float32bits(r86) ^ math.Float32bits(c37))
 		r89 := r49 / r88
-		*(*int64)(p3) = r4
-		*(*float32)(p4) = r47
-		*(*float32)(p5) = r89
+		r90 := *(*int64)(p3)
+		r92 := r90 + c3
+		r93 := float32(r92)
+		r95 := float32(r93 * c6)
+		r97bits := math.Float32bits(r95)
+		if c8 > r95 {
+			r97bits = math.Float32bits(c8)
+		}
+		r97 := math.Float32frombits(r97bits)
+		r99bits := math.Float32bits(r97)
+		if c10 < r97 {
+			r99bits = math.Float32bits(c10)
+		}
+		r99 := math.Float32frombits(r99bits)
+		r102 := float32(r99*c13) + c12
+		r103 := r102 - c12
+		r106 := float32(r103*c17) + r99
+		r107 := float32(r103*c16) + r106
+		r108 := int32(math.Float32bits(r102))
+		r109 := r108 << 23
+		r110 := math.Float32frombits(uint32(r109))
+		r111 := float32(r107 * r107)
+		r114 := float32(c24*r107) + c25
+		r116 := float32(r114*r107) + c27
+		r118 := float32(r116*r107) + c29
+		r120 := float32(r118*r107) + c31
+		r121 := float32(r111*r120) + r107
+		r123 := r110 - c31
+		r124 := float32(r110*r121) + r123
+		r126 := math.Float32frombits(math.Float32bits(r95) &^ math.Float32bits(c37))
+		r128 := r126 < c39
+		r129 := r124 + r124
+		r130bits := math.Float32bits(r129)
+		if r128 {
+			r130bits = math.Float32bits(r95)
+		}
+		r130 := math.Float32frombits(r130bits)
+		r132 := math.Float32frombits(math.Float32bits(r130) ^ math.Float32bits(c37))
+		r133 := float32(math.Sqrt(float64(r132)))
+		r135 := float32(r133 * c46)
+		r136 := float32(r48 * r133)
+		r138 := float32(r93 * c50)
+		r140bits := math.Float32bits(r138)
+		if c8 > r138 {
+			r140bits = math.Float32bits(c8)
+		}
+		r140 := math.Float32frombits(r140bits)
+		r142bits := math.Float32bits(r140)
+		if c10 < r140 {
+			r142bits = math.Float32bits(c10)
+		}
+		r142 := math.Float32frombits(r142bits)
+		r145 := float32(r142*c13) + c12
+		r146 := r145 - c12
+		r149 := float32(r146*c17) + r142
+		r150 := float32(r146*c16) + r149
+		r151 := int32(math.Float32bits(r145))
+		r152 := r151 << 23
+		r153 := math.Float32frombits(uint32(r152))
+		r154 := float32(r150 * r150)
+		r157 := float32(c24*r150) + c25
+		r159 := float32(r157*r150) + c27
+		r161 := float32(r159*r150) + c29
+		r163 := float32(r161*r150) + c31
+		r164 := float32(r154*r163) + r150
+		r166 := r153 - c31
+		r167 := float32(r153*r164) + r166
+		r169 := math.Float32frombits(math.Float32bits(r138) &^ math.Float32bits(c37))
+		r171 := r169 < c39
+		r172 := r167 + r167
+		r173bits := math.Float32bits(r172)
+		if r171 {
+			r173bits = math.Float32bits(r138)
+		}
+		r173 := math.Float32frombits(r173bits)
+		r175 := math.Float32frombits(math.Float32bits(r173) ^ math.Float32bits(c37))
+		r176 := r136 / r175
+		r177 := *(*int64)(p4)
+		r179 := r177 + c3
+		r180 := float32(r179)
+		r182 := float32(r180 * c6)
+		r184bits := math.Float32bits(r182)
+		if c8 > r182 {
+			r184bits = math.Float32bits(c8)
+		}
+		r184 := math.Float32frombits(r184bits)
+		r186bits := math.Float32bits(r184)
+		if c10 < r184 {
+			r186bits = math.Float32bits(c10)
+		}
+		r186 := math.Float32frombits(r186bits)
+		r189 := float32(r186*c13) + c12
+		r190 := r189 - c12
+		r193 := float32(r190*c17) + r186
+		r194 := float32(r190*c16) + r193
+		r195 := int32(math.Float32bits(r189))
+		r196 := r195 << 23
+		r197 := math.Float32frombits(uint32(r196))
+		r198 := float32(r194 * r194)
+		r201 := float32(c24*r194) + c25
+		r203 := float32(r201*r194) + c27
+		r205 := float32(r203*r194) + c29
+		r207 := float32(r205*r194) + c31
+		r208 := float32(r198*r207) + r194
+		r210 := r197 - c31
+		r211 := float32(r197*r208) + r210
+		r213 := math.Float32frombits(math.Float32bits(r182) &^ math.Float32bits(c37))
+		r215 := r213 < c39
+		r216 := r211 + r211
+		r217bits := math.Float32bits(r216)
+		if r215 {
+			r217bits = math.Float32bits(r182)
+		}
+		r217 := math.Float32frombits(r217bits)
+		r219 := math.Float32frombits(math.Float32bits(r217) ^ math.Float32bits(c37))
+		r220 := float32(math.Sqrt(float64(r219)))
+		r222 := float32(r220 * c46)
+		r223 := float32(r48 * r220)
+		r225 := float32(r180 * c50)
+		r227bits := math.Float32bits(r225)
+		if c8 > r225 {
+			r227bits = math.Float32bits(c8)
+		}
+		r227 := math.Float32frombits(r227bits)
+		r229bits := math.Float32bits(r227)
+		if c10 < r227 {
+			r229bits = math.Float32bits(c10)
+		}
+		r229 := math.Float32frombits(r229bits)
+		r232 := float32(r229*c13) + c12
+		r233 := r232 - c12
+		r236 := float32(r233*c17) + r229
+		r237 := float32(r233*c16) + r236
+		r238 := int32(math.Float32bits(r232))
+		r239 := r238 << 23
+		r240 := math.Float32frombits(uint32(r239))
+		r241 := float32(r237 * r237)
+		r244 := float32(c24*r237) + c25
+		r246 := float32(r244*r237) + c27
+		r248 := float32(r246*r237) + c29
+		r250 := float32(r248*r237) + c31
+		r251 := float32(r241*r250) + r237
+		r253 := r240 - c31
+		r254 := float32(r240*r251) + r253
+		r256 := math.Float32frombits(math.Float32bits(r225) &^ math.Float32bits(c37))
+		r258 := r256 < c39
+		r259 := r254 + r254
+		r260bits := math.Float32bits(r259)
+		if r258 {
+			r260bits = math.Float32bits(r225)
+		}
+		r260 := math.Float32frombits(r260bits)
+		r262 := math.Float32frombits(math.Float32bits(r260) ^ math.Float32bits(c37))
+		r263 := r223 / r262
+		r264 := *(*int64)(p5)
+		r266 := r264 + c3
+		r267 := float32(r266)
+		r269 := float32(r267 * c6)
+		r271bits := math.Float32bits(r269)
+		if c8 > r269 {
+			r271bits = math.Float32bits(c8)
+		}
+		r271 := math.Float32frombits(r271bits)
+		r273bits := math.Float32bits(r271)
+		if c10 < r271 {
+			r273bits = math.Float32bits(c10)
+		}
+		r273 := math.Float32frombits(r273bits)
+		r276 := float32(r273*c13) + c12
+		r277 := r276 - c12
+		r280 := float32(r277*c17) + r273
+		r281 := float32(r277*c16) + r280
+		r282 := int32(math.Float32bits(r276))
+		r283 := r282 << 23
+		r284 := math.Float32frombits(uint32(r283))
+		r285 := float32(r281 * r281)
+		r288 := float32(c24*r281) + c25
+		r290 := float32(r288*r281) + c27
+		r292 := float32(r290*r281) + c29
+		r294 := float32(r292*r281) + c31
+		r295 := float32(r285*r294) + r281
+		r297 := r284 - c31
+		r298 := float32(r284*r295) + r297
+		r300 := math.Float32frombits(math.Float32bits(r269) &^ math.Float32bits(c37))
+		r302 := r300 < c39
+		r303 := r298 + r298
+		r304bits := math.Float32bits(r303)
+		if r302 {
+			r304bits = math.Float32bits(r269)
+		}
+		r304 := math.Float32frombits(r304bits)
+		r306 := math.Float32frombits(math.Float32bits(r304) ^ math.Float32bits(c37))
+		r307 := float32(math.Sqrt(float64(r306)))
+		r309 := float32(r307 * c46)
+		r310 := float32(r48 * r307)
+		r312 := float32(r267 * c50)
+		r314bits := math.Float32bits(r312)
+		if c8 > r312 {
+			r314bits = math.Float32bits(c8)
+		}
+		r314 := math.Float32frombits(r314bits)
+		r316bits := math.Float32bits(r314)
+		if c10 < r314 {
+			r316bits = math.Float32bits(c10)
+		}
+		r316 := math.Float32frombits(r316bits)
+		r319 := float32(r316*c13) + c12
+		r320 := r319 - c12
+		r323 := float32(r320*c17) + r316
+		r324 := float32(r320*c16) + r323
+		r325 := int32(math.Float32bits(r319))
+		r326 := r325 << 23
+		r327 := math.Float32frombits(uint32(r326))
+		r328 := float32(r324 * r324)
+		r331 := float32(c24*r324) + c25
+		r333 := float32(r331*r324) + c27
+		r335 := float32(r333*r324) + c29
+		r337 := float32(r335*r324) + c31
+		r338 := float32(r328*r337) + r324
+		r340 := r327 - c31
+		r341 := float32(r327*r338) + r340
+		r343 := math.Float32frombits(math.Float32bits(r312) &^ math.Float32bits(c37))
+		r345 := r343 < c39
+		r346 := r341 + r341
+		r347bits := math.Float32bits(r346)
+		if r345 {
+			r347bits = math.Float32bits(r312)
+		}
+		r347 := math.Float32frombits(r347bits)
+		r349 := math.Float32frombits(math.Float32bits(r347) ^ math.Float32bits(c37))
+		r350 := r310 / r349
+		*(*int64)(p6) = r4
+		*(*float32)(p7) = r47
+		*(*float32)(p8) = r89
+		*(*int64)(p9) = r92
+		*(*float32)(p10) = r135
+		*(*float32)(p11) = r176
+		*(*int64)(p12) = r179
+		*(*float32)(p13) = r222
+		*(*float32)(p14) = r263
+		*(*int64)(p15) = r266
+		*(*float32)(p16) = r309
+		*(*float32)(p17) = r350
 	}
 	return 0
 }
@@ -2546,7 +2709,7 @@ func go_Step_model_23_5(operands *unsafe.Pointer, first, last int) int {
 	c62 := int64(588)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o9 := 100352 * tile
-		o91 := 128 * tile
+		o97 := 128 * tile
 		for i2 := range int64(4) {
 			r4 := c3
 			r25 := i2 * c24
@@ -2560,7 +2723,7 @@ func go_Step_model_23_5(operands *unsafe.Pointer, first, last int) int {
 			r65 := r63 ^ c28
 			for i5 := range int64(4) {
 				o18 := o17 + 12544*i5
-				o94 := o91 + 2048*i5
+				o100 := o97 + 2048*i5
 				for i6 := range int64(16) {
 					r8 := c7
 					r10 := c7
@@ -2592,11 +2755,11 @@ func go_Step_model_23_5(operands *unsafe.Pointer, first, last int) int {
 						r22 = r36
 					}
 					o11 := o10 + 6272*i6
-					for i37 := range int64(65) {
-						o12 := o11 + 12*i37
+					for i37 := range int64(49) {
+						o12 := o11 + 16*i37
 						r38 := *(*float32)(unsafe.Add(p2, o12))
 						r39 := *(*float32)(unsafe.Add(p2, o12+3136))
-						o19 := o18 + 12*i37
+						o19 := o18 + 16*i37
 						r40 := *(*float32)(unsafe.Add(p1, o19))
 						r8 = float32(r40*r38) + r8
 						r10 = float32(r40*r39) + r10
@@ -2637,21 +2800,21 @@ func go_Step_model_23_5(operands *unsafe.Pointer, first, last int) int {
 						r55 := *(*float32)(unsafe.Add(p1, o19+9416))
 						r20 = float32(r55*r50) + r20
 						r22 = float32(r55*r51) + r22
+						r56 := *(*float32)(unsafe.Add(p2, o12+12))
+						r57 := *(*float32)(unsafe.Add(p2, o12+3148))
+						r58 := *(*float32)(unsafe.Add(p1, o19+12))
+						r8 = float32(r58*r56) + r8
+						r10 = float32(r58*r57) + r10
+						r59 := *(*float32)(unsafe.Add(p1, o19+3148))
+						r12 = float32(r59*r56) + r12
+						r14 = float32(r59*r57) + r14
+						r60 := *(*float32)(unsafe.Add(p1, o19+6284))
+						r16 = float32(r60*r56) + r16
+						r18 = float32(r60*r57) + r18
+						r61 := *(*float32)(unsafe.Add(p1, o19+9420))
+						r20 = float32(r61*r56) + r20
+						r22 = float32(r61*r57) + r22
 					}
-					r56 := *(*float32)(unsafe.Add(p2, o11+780))
-					r57 := *(*float32)(unsafe.Add(p2, o11+3916))
-					r58 := *(*float32)(unsafe.Add(p1, o18+780))
-					r8 = float32(r58*r56) + r8
-					r10 = float32(r58*r57) + r10
-					r59 := *(*float32)(unsafe.Add(p1, o18+3916))
-					r12 = float32(r59*r56) + r12
-					r14 = float32(r59*r57) + r14
-					r60 := *(*float32)(unsafe.Add(p1, o18+7052))
-					r16 = float32(r60*r56) + r16
-					r18 = float32(r60*r57) + r18
-					r61 := *(*float32)(unsafe.Add(p1, o18+10188))
-					r20 = float32(r61*r56) + r20
-					r22 = float32(r61*r57) + r22
 					if r65 != 0 {
 						*(*float32)(unsafe.Add(p0, o1+64)) = r8
 						*(*float32)(unsafe.Add(p0, o1+68)) = r10
@@ -2662,73 +2825,73 @@ func go_Step_model_23_5(operands *unsafe.Pointer, first, last int) int {
 						*(*float32)(unsafe.Add(p0, o1+88)) = r20
 						*(*float32)(unsafe.Add(p0, o1+92)) = r22
 					}
-					o92 := o91 + 8*i6
-					o95 := o94 + 8*i6
+					o98 := o97 + 8*i6
+					o101 := o100 + 8*i6
 					if r63 != 0 {
-						r66 := *(*float32)(unsafe.Add(p3, o92))
+						r66 := *(*float32)(unsafe.Add(p3, o98))
 						r67 := r8 + r66
 						r69bits := math.Float32bits(r67)
 						if c7 > r67 {
 							r69bits = math.Float32bits(c7)
 						}
 						r69 := math.Float32frombits(r69bits)
-						*(*float32)(unsafe.Add(p4, o95)) = r69
-						r70 := *(*float32)(unsafe.Add(p3, o92+4))
+						*(*float32)(unsafe.Add(p4, o101)) = r69
+						r70 := *(*float32)(unsafe.Add(p3, o98+4))
 						r71 := r10 + r70
 						r72bits := math.Float32bits(r71)
 						if c7 > r71 {
 							r72bits = math.Float32bits(c7)
 						}
 						r72 := math.Float32frombits(r72bits)
-						*(*float32)(unsafe.Add(p4, o95+4)) = r72
-						r73 := *(*float32)(unsafe.Add(p3, o92))
+						*(*float32)(unsafe.Add(p4, o101+4)) = r72
+						r73 := *(*float32)(unsafe.Add(p3, o98))
 						r74 := r12 + r73
 						r76bits := math.Float32bits(r74)
 						if c7 > r74 {
 							r76bits = math.Float32bits(c7)
 						}
 						r76 := math.Float32frombits(r76bits)
-						*(*float32)(unsafe.Add(p4, o95+512)) = r76
-						r77 := *(*float32)(unsafe.Add(p3, o92+4))
+						*(*float32)(unsafe.Add(p4, o101+512)) = r76
+						r77 := *(*float32)(unsafe.Add(p3, o98+4))
 						r78 := r14 + r77
 						r79bits := math.Float32bits(r78)
 						if c7 > r78 {
 							r79bits = math.Float32bits(c7)
 						}
 						r79 := math.Float32frombits(r79bits)
-						*(*float32)(unsafe.Add(p4, o95+516)) = r79
-						r80 := *(*float32)(unsafe.Add(p3, o92))
+						*(*float32)(unsafe.Add(p4, o101+516)) = r79
+						r80 := *(*float32)(unsafe.Add(p3, o98))
 						r81 := r16 + r80
 						r83bits := math.Float32bits(r81)
 						if c7 > r81 {
 							r83bits = math.Float32bits(c7)
 						}
 						r83 := math.Float32frombits(r83bits)
-						*(*float32)(unsafe.Add(p4, o95+1024)) = r83
-						r84 := *(*float32)(unsafe.Add(p3, o92+4))
+						*(*float32)(unsafe.Add(p4, o101+1024)) = r83
+						r84 := *(*float32)(unsafe.Add(p3, o98+4))
 						r85 := r18 + r84
 						r86bits := math.Float32bits(r85)
 						if c7 > r85 {
 							r86bits = math.Float32bits(c7)
 						}
 						r86 := math.Float32frombits(r86bits)
-						*(*float32)(unsafe.Add(p4, o95+1028)) = r86
-						r87 := *(*float32)(unsafe.Add(p3, o92))
+						*(*float32)(unsafe.Add(p4, o101+1028)) = r86
+						r87 := *(*float32)(unsafe.Add(p3, o98))
 						r88 := r20 + r87
 						r90bits := math.Float32bits(r88)
 						if c7 > r88 {
 							r90bits = math.Float32bits(c7)
 						}
 						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o95+1536)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o92+4))
+						*(*float32)(unsafe.Add(p4, o101+1536)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o98+4))
 						r92 := r22 + r91
 						r93bits := math.Float32bits(r92)
 						if c7 > r92 {
 							r93bits = math.Float32bits(c7)
 						}
 						r93 := math.Float32frombits(r93bits)
-						*(*float32)(unsafe.Add(p4, o95+1540)) = r93
+						*(*float32)(unsafe.Add(p4, o101+1540)) = r93
 					}
 				}
 			}
@@ -2747,10 +2910,10 @@ func go_Step_model_24_4(operands *unsafe.Pointer, first, last int) int {
 	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o5 := 4096 * tile
-		o70 := 320 * tile
+		o66 := 320 * tile
 		for i4 := range int64(2) {
 			o6 := o5 + 2048*i4
-			o71 := o70 + 160*i4
+			o67 := o66 + 160*i4
 			for i5 := range int64(5) {
 				r7 := c6
 				r9 := c6
@@ -2761,11 +2924,11 @@ func go_Step_model_24_4(operands *unsafe.Pointer, first, last int) int {
 				r19 := c6
 				r21 := c6
 				o1 := 1024 * i5
-				for i22 := range int64(42) {
-					o2 := o1 + 12*i22
+				for i22 := range int64(32) {
+					o2 := o1 + 16*i22
 					r23 := *(*float32)(unsafe.Add(p2, o2))
 					r24 := *(*float32)(unsafe.Add(p2, o2+512))
-					o7 := o6 + 12*i22
+					o7 := o6 + 16*i22
 					r25 := *(*float32)(unsafe.Add(p1, o7))
 					r7 = float32(r25*r23) + r7
 					r9 = float32(r25*r24) + r9
@@ -2806,61 +2969,47 @@ func go_Step_model_24_4(operands *unsafe.Pointer, first, last int) int {
 					r40 := *(*float32)(unsafe.Add(p1, o7+1544))
 					r19 = float32(r40*r35) + r19
 					r21 = float32(r40*r36) + r21
+					r41 := *(*float32)(unsafe.Add(p2, o2+12))
+					r42 := *(*float32)(unsafe.Add(p2, o2+524))
+					r43 := *(*float32)(unsafe.Add(p1, o7+12))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o7+524))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o7+1036))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o7+1548))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
 				}
-				r41 := *(*float32)(unsafe.Add(p2, o1+504))
-				r42 := *(*float32)(unsafe.Add(p2, o1+1016))
-				r43 := *(*float32)(unsafe.Add(p1, o6+504))
-				r7 = float32(r43*r41) + r7
-				r9 = float32(r43*r42) + r9
-				r44 := *(*float32)(unsafe.Add(p1, o6+1016))
-				r11 = float32(r44*r41) + r11
-				r13 = float32(r44*r42) + r13
-				r45 := *(*float32)(unsafe.Add(p1, o6+1528))
-				r15 = float32(r45*r41) + r15
-				r17 = float32(r45*r42) + r17
-				r46 := *(*float32)(unsafe.Add(p1, o6+2040))
-				r19 = float32(r46*r41) + r19
-				r21 = float32(r46*r42) + r21
-				r47 := *(*float32)(unsafe.Add(p2, o1+508))
-				r48 := *(*float32)(unsafe.Add(p2, o1+1020))
-				r49 := *(*float32)(unsafe.Add(p1, o6+508))
-				r7 = float32(r49*r47) + r7
-				r9 = float32(r49*r48) + r9
-				r50 := *(*float32)(unsafe.Add(p1, o6+1020))
-				r11 = float32(r50*r47) + r11
-				r13 = float32(r50*r48) + r13
-				r51 := *(*float32)(unsafe.Add(p1, o6+1532))
-				r15 = float32(r51*r47) + r15
-				r17 = float32(r51*r48) + r17
-				r52 := *(*float32)(unsafe.Add(p1, o6+2044))
-				r19 = float32(r52*r47) + r19
-				r21 = float32(r52*r48) + r21
-				o69 := 8 * i5
-				r53 := *(*float32)(unsafe.Add(p3, o69))
-				r54 := r7 + r53
-				o72 := o71 + 8*i5
-				*(*float32)(unsafe.Add(p4, o72)) = r54
-				r55 := *(*float32)(unsafe.Add(p3, o69+4))
-				r56 := r9 + r55
-				*(*float32)(unsafe.Add(p4, o72+4)) = r56
-				r57 := *(*float32)(unsafe.Add(p3, o69))
-				r58 := r11 + r57
-				*(*float32)(unsafe.Add(p4, o72+40)) = r58
-				r59 := *(*float32)(unsafe.Add(p3, o69+4))
-				r60 := r13 + r59
-				*(*float32)(unsafe.Add(p4, o72+44)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o69))
-				r62 := r15 + r61
-				*(*float32)(unsafe.Add(p4, o72+80)) = r62
-				r63 := *(*float32)(unsafe.Add(p3, o69+4))
-				r64 := r17 + r63
-				*(*float32)(unsafe.Add(p4, o72+84)) = r64
-				r65 := *(*float32)(unsafe.Add(p3, o69))
-				r66 := r19 + r65
-				*(*float32)(unsafe.Add(p4, o72+120)) = r66
-				r67 := *(*float32)(unsafe.Add(p3, o69+4))
-				r68 := r21 + r67
-				*(*float32)(unsafe.Add(p4, o72+124)) = r68
+				o65 := 8 * i5
+				r47 := *(*float32)(unsafe.Add(p3, o65))
+				r48 := r7 + r47
+				o68 := o67 + 8*i5
+				*(*float32)(unsafe.Add(p4, o68)) = r48
+				r49 := *(*float32)(unsafe.Add(p3, o65+4))
+				r50 := r9 + r49
+				*(*float32)(unsafe.Add(p4, o68+4)) = r50
+				r51 := *(*float32)(unsafe.Add(p3, o65))
+				r52 := r11 + r51
+				*(*float32)(unsafe.Add(p4, o68+40)) = r52
+				r53 := *(*float32)(unsafe.Add(p3, o65+4))
+				r54 := r13 + r53
+				*(*float32)(unsafe.Add(p4, o68+44)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o65))
+				r56 := r15 + r55
+				*(*float32)(unsafe.Add(p4, o68+80)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o65+4))
+				r58 := r17 + r57
+				*(*float32)(unsafe.Add(p4, o68+84)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o65))
+				r60 := r19 + r59
+				*(*float32)(unsafe.Add(p4, o68+120)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o65+4))
+				r62 := r21 + r61
+				*(*float32)(unsafe.Add(p4, o68+124)) = r62
 			}
 		}
 	}
@@ -3222,7 +3371,7 @@ func go_Step_model_24_5(operands *unsafe.Pointer, first, last int) int {
 		o1 := 128 * tile
 		for i4 := range int64(4) {
 			o7 := 160 * i4
-			o52 := o1 + 2048*i4
+			o74 := o1 + 2048*i4
 			for i5 := range int64(16) {
 				r7 := c6
 				r9 := c6
@@ -3233,11 +3382,11 @@ func go_Step_model_24_5(operands *unsafe.Pointer, first, last int) int {
 				r19 := c6
 				r21 := c6
 				o2 := o1 + 8*i5
-				for i22 := range int64(3) {
-					o3 := o2 + 1536*i22
+				for i22 := range int64(2) {
+					o3 := o2 + 2048*i22
 					r23 := *(*float32)(unsafe.Add(p2, o3))
 					r24 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 12*i22
+					o8 := o7 + 16*i22
 					r25 := *(*float32)(unsafe.Add(p1, o8))
 					r7 = float32(r25*r23) + r7
 					r9 = float32(r25*r24) + r9
@@ -3278,86 +3427,114 @@ func go_Step_model_24_5(operands *unsafe.Pointer, first, last int) int {
 					r40 := *(*float32)(unsafe.Add(p1, o8+128))
 					r19 = float32(r40*r35) + r19
 					r21 = float32(r40*r36) + r21
+					r41 := *(*float32)(unsafe.Add(p2, o3+1536))
+					r42 := *(*float32)(unsafe.Add(p2, o3+1540))
+					r43 := *(*float32)(unsafe.Add(p1, o8+12))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o8+52))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o8+92))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o8+132))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
 				}
-				r41 := *(*float32)(unsafe.Add(p2, o2+4608))
-				r42 := *(*float32)(unsafe.Add(p2, o2+4612))
-				r43 := *(*float32)(unsafe.Add(p1, o7+36))
-				r7 = float32(r43*r41) + r7
-				r9 = float32(r43*r42) + r9
-				r44 := *(*float32)(unsafe.Add(p1, o7+76))
-				r11 = float32(r44*r41) + r11
-				r13 = float32(r44*r42) + r13
-				r45 := *(*float32)(unsafe.Add(p1, o7+116))
-				r15 = float32(r45*r41) + r15
-				r17 = float32(r45*r42) + r17
-				r46 := *(*float32)(unsafe.Add(p1, o7+156))
-				r19 = float32(r46*r41) + r19
-				r21 = float32(r46*r42) + r21
-				o53 := o52 + 8*i5
-				r47 := *(*float32)(unsafe.Add(p3, o53))
-				r49 := r47 <= c6
-				r51bits := math.Float32bits(r7)
-				if r49 {
-					r51bits = math.Float32bits(c6)
-				}
-				r51 := math.Float32frombits(r51bits)
-				*(*float32)(unsafe.Add(p4, o53)) = r51
-				r52 := *(*float32)(unsafe.Add(p3, o53+4))
-				r53 := r52 <= c6
-				r54bits := math.Float32bits(r9)
-				if r53 {
-					r54bits = math.Float32bits(c6)
-				}
-				r54 := math.Float32frombits(r54bits)
-				*(*float32)(unsafe.Add(p4, o53+4)) = r54
-				r55 := *(*float32)(unsafe.Add(p3, o53+512))
-				r57 := r55 <= c6
-				r59bits := math.Float32bits(r11)
-				if r57 {
-					r59bits = math.Float32bits(c6)
-				}
-				r59 := math.Float32frombits(r59bits)
-				*(*float32)(unsafe.Add(p4, o53+512)) = r59
-				r60 := *(*float32)(unsafe.Add(p3, o53+516))
-				r61 := r60 <= c6
-				r62bits := math.Float32bits(r13)
+				r47 := *(*float32)(unsafe.Add(p2, o2+4096))
+				r48 := *(*float32)(unsafe.Add(p2, o2+4100))
+				r49 := *(*float32)(unsafe.Add(p1, o7+32))
+				r7 = float32(r49*r47) + r7
+				r9 = float32(r49*r48) + r9
+				r50 := *(*float32)(unsafe.Add(p1, o7+72))
+				r11 = float32(r50*r47) + r11
+				r13 = float32(r50*r48) + r13
+				r51 := *(*float32)(unsafe.Add(p1, o7+112))
+				r15 = float32(r51*r47) + r15
+				r17 = float32(r51*r48) + r17
+				r52 := *(*float32)(unsafe.Add(p1, o7+152))
+				r19 = float32(r52*r47) + r19
+				r21 = float32(r52*r48) + r21
+				r53 := *(*float32)(unsafe.Add(p2, o2+4608))
+				r54 := *(*float32)(unsafe.Add(p2, o2+4612))
+				r55 := *(*float32)(unsafe.Add(p1, o7+36))
+				r7 = float32(r55*r53) + r7
+				r9 = float32(r55*r54) + r9
+				r56 := *(*float32)(unsafe.Add(p1, o7+76))
+				r11 = float32(r56*r53) + r11
+				r13 = float32(r56*r54) + r13
+				r57 := *(*float32)(unsafe.Add(p1, o7+116))
+				r15 = float32(r57*r53) + r15
+				r17 = float32(r57*r54) + r17
+				r58 := *(*float32)(unsafe.Add(p1, o7+156))
+				r19 = float32(r58*r53) + r19
+				r21 = float32(r58*r54) + r21
+				o75 := o74 + 8*i5
+				r59 := *(*float32)(unsafe.Add(p3, o75))
+				r61 := r59 <= c6
+				r63bits := math.Float32bits(r7)
 				if r61 {
-					r62bits = math.Float32bits(c6)
+					r63bits = math.Float32bits(c6)
 				}
-				r62 := math.Float32frombits(r62bits)
-				*(*float32)(unsafe.Add(p4, o53+516)) = r62
-				r63 := *(*float32)(unsafe.Add(p3, o53+1024))
-				r65 := r63 <= c6
-				r67bits := math.Float32bits(r15)
+				r63 := math.Float32frombits(r63bits)
+				*(*float32)(unsafe.Add(p4, o75)) = r63
+				r64 := *(*float32)(unsafe.Add(p3, o75+4))
+				r65 := r64 <= c6
+				r66bits := math.Float32bits(r9)
 				if r65 {
-					r67bits = math.Float32bits(c6)
+					r66bits = math.Float32bits(c6)
 				}
-				r67 := math.Float32frombits(r67bits)
-				*(*float32)(unsafe.Add(p4, o53+1024)) = r67
-				r68 := *(*float32)(unsafe.Add(p3, o53+1028))
-				r69 := r68 <= c6
-				r70bits := math.Float32bits(r17)
+				r66 := math.Float32frombits(r66bits)
+				*(*float32)(unsafe.Add(p4, o75+4)) = r66
+				r67 := *(*float32)(unsafe.Add(p3, o75+512))
+				r69 := r67 <= c6
+				r71bits := math.Float32bits(r11)
 				if r69 {
-					r70bits = math.Float32bits(c6)
+					r71bits = math.Float32bits(c6)
 				}
-				r70 := math.Float32frombits(r70bits)
-				*(*float32)(unsafe.Add(p4, o53+1028)) = r70
-				r71 := *(*float32)(unsafe.Add(p3, o53+1536))
-				r73 := r71 <= c6
-				r75bits := math.Float32bits(r19)
+				r71 := math.Float32frombits(r71bits)
+				*(*float32)(unsafe.Add(p4, o75+512)) = r71
+				r72 := *(*float32)(unsafe.Add(p3, o75+516))
+				r73 := r72 <= c6
+				r74bits := math.Float32bits(r13)
 				if r73 {
-					r75bits = math.Float32bits(c6)
+					r74bits = math.Float32bits(c6)
 				}
-				r75 := math.Float32frombits(r75bits)
-				*(*float32)(unsafe.Add(p4, o53+1536)) = r75
-				r76 := *(*float32)(unsafe.Add(p3, o53+1540))
-				r77 := r76 <= c6
-				r78bits := math.Float32bits(r21)
+				r74 := math.Float32frombits(r74bits)
+				*(*float32)(unsafe.Add(p4, o75+516)) = r74
+				r75 := *(*float32)(unsafe.Add(p3, o75+1024))
+				r77 := r75 <= c6
+				r79bits := math.Float32bits(r15)
 				if r77 {
-					r78bits = math.Float32bits(c6)
+					r79bits = math.Float32bits(c6)
 				}
-				r78 := math.Float32frombits(r78bits)
-				*(*float32)(unsafe.Add(p4, o53+1540)) = r78
+				r79 := math.Float32frombits(r79bits)
+				*(*float32)(unsafe.Add(p4, o75+1024)) = r79
+				r80 := *(*float32)(unsafe.Add(p3, o75+1028))
+				r81 := r80 <= c6
+				r82bits := math.Float32bits(r17)
+				if r81 {
+					r82bits = math.Float32bits(c6)
+				}
+				r82 := math.Float32frombits(r82bits)
+				*(*float32)(unsafe.Add(p4, o75+1028)) = r82
+				r83 := *(*float32)(unsafe.Add(p3, o75+1536))
+				r85 := r83 <= c6
+				r87bits := math.Float32bits(r19)
+				if r85 {
+					r87bits = math.Float32bits(c6)
+				}
+				r87 := math.Float32frombits(r87bits)
+				*(*float32)(unsafe.Add(p4, o75+1536)) = r87
+				r88 := *(*float32)(unsafe.Add(p3, o75+1540))
+				r89 := r88 <= c6
+				r90bits := math.Float32bits(r21)
+				if r89 {
+					r90bits = math.Float32bits(c6)
+				}
+				r90 := math.Float32frombits(r90bits)
+				*(*float32)(unsafe.Add(p4, o75+1540)) = r90
 			}
 		}
 	}
@@ -3375,7 +3552,7 @@ func go_Step_model_24_6(operands *unsafe.Pointer, first, last int) int {
 		o1 := 128 * tile
 		for i4 := range int64(2) {
 			o7 := 20 * i4
-			o59 := o1 + 2560*i4
+			o66 := o1 + 2560*i4
 			for i5 := range int64(16) {
 				r7 := c6
 				r9 := c6
@@ -3388,11 +3565,11 @@ func go_Step_model_24_6(operands *unsafe.Pointer, first, last int) int {
 				r23 := c6
 				r25 := c6
 				o2 := o1 + 8*i5
-				for i26 := range int64(5) {
-					o3 := o2 + 1536*i26
+				for i26 := range int64(4) {
+					o3 := o2 + 2048*i26
 					r27 := *(*float32)(unsafe.Add(p2, o3))
 					r28 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 120*i26
+					o8 := o7 + 160*i26
 					r29 := *(*float32)(unsafe.Add(p1, o8))
 					r7 = float32(r29*r27) + r7
 					r9 = float32(r29*r28) + r9
@@ -3442,85 +3619,85 @@ func go_Step_model_24_6(operands *unsafe.Pointer, first, last int) int {
 					r47 := *(*float32)(unsafe.Add(p1, o8+96))
 					r23 = float32(r47*r41) + r23
 					r25 = float32(r47*r42) + r25
+					r48 := *(*float32)(unsafe.Add(p2, o3+1536))
+					r49 := *(*float32)(unsafe.Add(p2, o3+1540))
+					r50 := *(*float32)(unsafe.Add(p1, o8+120))
+					r7 = float32(r50*r48) + r7
+					r9 = float32(r50*r49) + r9
+					r51 := *(*float32)(unsafe.Add(p1, o8+124))
+					r11 = float32(r51*r48) + r11
+					r13 = float32(r51*r49) + r13
+					r52 := *(*float32)(unsafe.Add(p1, o8+128))
+					r15 = float32(r52*r48) + r15
+					r17 = float32(r52*r49) + r17
+					r53 := *(*float32)(unsafe.Add(p1, o8+132))
+					r19 = float32(r53*r48) + r19
+					r21 = float32(r53*r49) + r21
+					r54 := *(*float32)(unsafe.Add(p1, o8+136))
+					r23 = float32(r54*r48) + r23
+					r25 = float32(r54*r49) + r25
 				}
-				r48 := *(*float32)(unsafe.Add(p2, o2+7680))
-				r49 := *(*float32)(unsafe.Add(p2, o2+7684))
-				r50 := *(*float32)(unsafe.Add(p1, o7+600))
-				r7 = float32(r50*r48) + r7
-				r9 = float32(r50*r49) + r9
-				r51 := *(*float32)(unsafe.Add(p1, o7+604))
-				r11 = float32(r51*r48) + r11
-				r13 = float32(r51*r49) + r13
-				r52 := *(*float32)(unsafe.Add(p1, o7+608))
-				r15 = float32(r52*r48) + r15
-				r17 = float32(r52*r49) + r17
-				r53 := *(*float32)(unsafe.Add(p1, o7+612))
-				r19 = float32(r53*r48) + r19
-				r21 = float32(r53*r49) + r21
-				r54 := *(*float32)(unsafe.Add(p1, o7+616))
-				r23 = float32(r54*r48) + r23
-				r25 = float32(r54*r49) + r25
 				r55 := r7 - r7
 				r56 := r55 != r55
 				if r56 {
 					return 1
 				}
-				o60 := o59 + 8*i5
-				*(*float32)(unsafe.Add(p3, o60)) = r7
+				o67 := o66 + 8*i5
+				*(*float32)(unsafe.Add(p3, o67)) = r7
 				r57 := r9 - r9
 				r58 := r57 != r57
 				if r58 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+4)) = r9
+				*(*float32)(unsafe.Add(p3, o67+4)) = r9
 				r59 := r11 - r11
 				r60 := r59 != r59
 				if r60 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+512)) = r11
+				*(*float32)(unsafe.Add(p3, o67+512)) = r11
 				r61 := r13 - r13
 				r62 := r61 != r61
 				if r62 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+516)) = r13
+				*(*float32)(unsafe.Add(p3, o67+516)) = r13
 				r63 := r15 - r15
 				r64 := r63 != r63
 				if r64 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+1024)) = r15
+				*(*float32)(unsafe.Add(p3, o67+1024)) = r15
 				r65 := r17 - r17
 				r66 := r65 != r65
 				if r66 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+1028)) = r17
+				*(*float32)(unsafe.Add(p3, o67+1028)) = r17
 				r67 := r19 - r19
 				r68 := r67 != r67
 				if r68 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+1536)) = r19
+				*(*float32)(unsafe.Add(p3, o67+1536)) = r19
 				r69 := r21 - r21
 				r70 := r69 != r69
 				if r70 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+1540)) = r21
+				*(*float32)(unsafe.Add(p3, o67+1540)) = r21
 				r71 := r23 - r23
 				r72 := r71 != r71
 				if r72 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+2048)) = r23
+				*(*float32)(unsafe.Add(p3, o67+2048)) = r23
 				r73 := r25 - r25
 				r74 := r73 != r73
 				if r74 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o60+2052)) = r25
+				*(*float32)(unsafe.Add(p3, o67+2052)) = r25
 			}
 		}
 	}
@@ -3617,13 +3794,13 @@ func go_Step_model_23_6(operands *unsafe.Pointer, first, last int) int {
 	c10 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o1 := 392 * tile
-		for i4 := range int64(49) {
-			o2 := o1 + 8*i4
-			o4 := 128 * i4
-			for i5 := range int64(16) {
-				o3 := o2 + 3136*i5
+		for i4 := range int64(16) {
+			o2 := o1 + 3136*i4
+			o4 := 8 * i4
+			for i5 := range int64(49) {
+				o3 := o2 + 8*i5
 				r6 := *(*float32)(unsafe.Add(p2, o3))
-				o5 := o4 + 8*i5
+				o5 := o4 + 136*i5
 				*(*float32)(unsafe.Add(p0, o5+64)) = r6
 				r7 := *(*float32)(unsafe.Add(p2, o3+4))
 				*(*float32)(unsafe.Add(p0, o5+68)) = r7
@@ -3631,7 +3808,7 @@ func go_Step_model_23_6(operands *unsafe.Pointer, first, last int) int {
 		}
 		for i8 := range int64(25) {
 			o15 := 20 * i8
-			o61 := o1 + 15680*i8
+			o68 := o1 + 15680*i8
 			for i9 := range int64(49) {
 				r11 := c10
 				r13 := c10
@@ -3643,12 +3820,12 @@ func go_Step_model_23_6(operands *unsafe.Pointer, first, last int) int {
 				r25 := c10
 				r27 := c10
 				r29 := c10
-				o11 := 128 * i9
-				for i30 := range int64(5) {
-					o12 := o11 + 24*i30
+				o11 := 136 * i9
+				for i30 := range int64(4) {
+					o12 := o11 + 32*i30
 					r31 := *(*float32)(unsafe.Add(p0, o12+64))
 					r32 := *(*float32)(unsafe.Add(p0, o12+68))
-					o16 := o15 + 1536*i30
+					o16 := o15 + 2048*i30
 					r33 := *(*float32)(unsafe.Add(p1, o16))
 					r11 = float32(r33*r31) + r11
 					r13 = float32(r33*r32) + r13
@@ -3698,85 +3875,85 @@ func go_Step_model_23_6(operands *unsafe.Pointer, first, last int) int {
 					r51 := *(*float32)(unsafe.Add(p1, o16+1040))
 					r27 = float32(r51*r45) + r27
 					r29 = float32(r51*r46) + r29
+					r52 := *(*float32)(unsafe.Add(p0, o12+88))
+					r53 := *(*float32)(unsafe.Add(p0, o12+92))
+					r54 := *(*float32)(unsafe.Add(p1, o16+1536))
+					r11 = float32(r54*r52) + r11
+					r13 = float32(r54*r53) + r13
+					r55 := *(*float32)(unsafe.Add(p1, o16+1540))
+					r15 = float32(r55*r52) + r15
+					r17 = float32(r55*r53) + r17
+					r56 := *(*float32)(unsafe.Add(p1, o16+1544))
+					r19 = float32(r56*r52) + r19
+					r21 = float32(r56*r53) + r21
+					r57 := *(*float32)(unsafe.Add(p1, o16+1548))
+					r23 = float32(r57*r52) + r23
+					r25 = float32(r57*r53) + r25
+					r58 := *(*float32)(unsafe.Add(p1, o16+1552))
+					r27 = float32(r58*r52) + r27
+					r29 = float32(r58*r53) + r29
 				}
-				r52 := *(*float32)(unsafe.Add(p0, o11+184))
-				r53 := *(*float32)(unsafe.Add(p0, o11+188))
-				r54 := *(*float32)(unsafe.Add(p1, o15+7680))
-				r11 = float32(r54*r52) + r11
-				r13 = float32(r54*r53) + r13
-				r55 := *(*float32)(unsafe.Add(p1, o15+7684))
-				r15 = float32(r55*r52) + r15
-				r17 = float32(r55*r53) + r17
-				r56 := *(*float32)(unsafe.Add(p1, o15+7688))
-				r19 = float32(r56*r52) + r19
-				r21 = float32(r56*r53) + r21
-				r57 := *(*float32)(unsafe.Add(p1, o15+7692))
-				r23 = float32(r57*r52) + r23
-				r25 = float32(r57*r53) + r25
-				r58 := *(*float32)(unsafe.Add(p1, o15+7696))
-				r27 = float32(r58*r52) + r27
-				r29 = float32(r58*r53) + r29
 				r59 := r11 - r11
 				r60 := r59 != r59
 				if r60 {
 					return 1
 				}
-				o62 := o61 + 8*i9
-				*(*float32)(unsafe.Add(p3, o62)) = r11
+				o69 := o68 + 8*i9
+				*(*float32)(unsafe.Add(p3, o69)) = r11
 				r61 := r13 - r13
 				r62 := r61 != r61
 				if r62 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+4)) = r13
+				*(*float32)(unsafe.Add(p3, o69+4)) = r13
 				r63 := r15 - r15
 				r64 := r63 != r63
 				if r64 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+3136)) = r15
+				*(*float32)(unsafe.Add(p3, o69+3136)) = r15
 				r65 := r17 - r17
 				r66 := r65 != r65
 				if r66 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+3140)) = r17
+				*(*float32)(unsafe.Add(p3, o69+3140)) = r17
 				r67 := r19 - r19
 				r68 := r67 != r67
 				if r68 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+6272)) = r19
+				*(*float32)(unsafe.Add(p3, o69+6272)) = r19
 				r69 := r21 - r21
 				r70 := r69 != r69
 				if r70 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+6276)) = r21
+				*(*float32)(unsafe.Add(p3, o69+6276)) = r21
 				r71 := r23 - r23
 				r72 := r71 != r71
 				if r72 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+9408)) = r23
+				*(*float32)(unsafe.Add(p3, o69+9408)) = r23
 				r73 := r25 - r25
 				r74 := r73 != r73
 				if r74 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+9412)) = r25
+				*(*float32)(unsafe.Add(p3, o69+9412)) = r25
 				r75 := r27 - r27
 				r76 := r75 != r75
 				if r76 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+12544)) = r27
+				*(*float32)(unsafe.Add(p3, o69+12544)) = r27
 				r77 := r29 - r29
 				r78 := r77 != r77
 				if r78 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o62+12548)) = r29
+				*(*float32)(unsafe.Add(p3, o69+12548)) = r29
 			}
 		}
 		for i79 := range int64(49) {
@@ -3786,52 +3963,52 @@ func go_Step_model_23_6(operands *unsafe.Pointer, first, last int) int {
 			r87 := c10
 			r89 := c10
 			r91 := c10
-			o90 := 128 * i79
+			o97 := 136 * i79
 			for i92 := range int64(4) {
-				o91 := o90 + 32*i92
-				r93 := *(*float32)(unsafe.Add(p0, o91+64))
-				r94 := *(*float32)(unsafe.Add(p0, o91+68))
-				o94 := 2048 * i92
-				r95 := *(*float32)(unsafe.Add(p1, o94+500))
+				o98 := o97 + 32*i92
+				r93 := *(*float32)(unsafe.Add(p0, o98+64))
+				r94 := *(*float32)(unsafe.Add(p0, o98+68))
+				o101 := 2048 * i92
+				r95 := *(*float32)(unsafe.Add(p1, o101+500))
 				r81 = float32(r95*r93) + r81
 				r83 = float32(r95*r94) + r83
-				r96 := *(*float32)(unsafe.Add(p1, o94+504))
+				r96 := *(*float32)(unsafe.Add(p1, o101+504))
 				r85 = float32(r96*r93) + r85
 				r87 = float32(r96*r94) + r87
-				r97 := *(*float32)(unsafe.Add(p1, o94+508))
+				r97 := *(*float32)(unsafe.Add(p1, o101+508))
 				r89 = float32(r97*r93) + r89
 				r91 = float32(r97*r94) + r91
-				r98 := *(*float32)(unsafe.Add(p0, o91+72))
-				r99 := *(*float32)(unsafe.Add(p0, o91+76))
-				r100 := *(*float32)(unsafe.Add(p1, o94+1012))
+				r98 := *(*float32)(unsafe.Add(p0, o98+72))
+				r99 := *(*float32)(unsafe.Add(p0, o98+76))
+				r100 := *(*float32)(unsafe.Add(p1, o101+1012))
 				r81 = float32(r100*r98) + r81
 				r83 = float32(r100*r99) + r83
-				r101 := *(*float32)(unsafe.Add(p1, o94+1016))
+				r101 := *(*float32)(unsafe.Add(p1, o101+1016))
 				r85 = float32(r101*r98) + r85
 				r87 = float32(r101*r99) + r87
-				r102 := *(*float32)(unsafe.Add(p1, o94+1020))
+				r102 := *(*float32)(unsafe.Add(p1, o101+1020))
 				r89 = float32(r102*r98) + r89
 				r91 = float32(r102*r99) + r91
-				r103 := *(*float32)(unsafe.Add(p0, o91+80))
-				r104 := *(*float32)(unsafe.Add(p0, o91+84))
-				r105 := *(*float32)(unsafe.Add(p1, o94+1524))
+				r103 := *(*float32)(unsafe.Add(p0, o98+80))
+				r104 := *(*float32)(unsafe.Add(p0, o98+84))
+				r105 := *(*float32)(unsafe.Add(p1, o101+1524))
 				r81 = float32(r105*r103) + r81
 				r83 = float32(r105*r104) + r83
-				r106 := *(*float32)(unsafe.Add(p1, o94+1528))
+				r106 := *(*float32)(unsafe.Add(p1, o101+1528))
 				r85 = float32(r106*r103) + r85
 				r87 = float32(r106*r104) + r87
-				r107 := *(*float32)(unsafe.Add(p1, o94+1532))
+				r107 := *(*float32)(unsafe.Add(p1, o101+1532))
 				r89 = float32(r107*r103) + r89
 				r91 = float32(r107*r104) + r91
-				r108 := *(*float32)(unsafe.Add(p0, o91+88))
-				r109 := *(*float32)(unsafe.Add(p0, o91+92))
-				r110 := *(*float32)(unsafe.Add(p1, o94+2036))
+				r108 := *(*float32)(unsafe.Add(p0, o98+88))
+				r109 := *(*float32)(unsafe.Add(p0, o98+92))
+				r110 := *(*float32)(unsafe.Add(p1, o101+2036))
 				r81 = float32(r110*r108) + r81
 				r83 = float32(r110*r109) + r83
-				r111 := *(*float32)(unsafe.Add(p1, o94+2040))
+				r111 := *(*float32)(unsafe.Add(p1, o101+2040))
 				r85 = float32(r111*r108) + r85
 				r87 = float32(r111*r109) + r87
-				r112 := *(*float32)(unsafe.Add(p1, o94+2044))
+				r112 := *(*float32)(unsafe.Add(p1, o101+2044))
 				r89 = float32(r112*r108) + r89
 				r91 = float32(r112*r109) + r91
 			}
@@ -3840,38 +4017,38 @@ func go_Step_model_23_6(operands *unsafe.Pointer, first, last int) int {
 			if r114 {
 				return 1
 			}
-			o119 := o1 + 8*i79
-			*(*float32)(unsafe.Add(p3, o119+392000)) = r81
+			o126 := o1 + 8*i79
+			*(*float32)(unsafe.Add(p3, o126+392000)) = r81
 			r115 := r83 - r83
 			r116 := r115 != r115
 			if r116 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+392004)) = r83
+			*(*float32)(unsafe.Add(p3, o126+392004)) = r83
 			r117 := r85 - r85
 			r118 := r117 != r117
 			if r118 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+395136)) = r85
+			*(*float32)(unsafe.Add(p3, o126+395136)) = r85
 			r119 := r87 - r87
 			r120 := r119 != r119
 			if r120 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+395140)) = r87
+			*(*float32)(unsafe.Add(p3, o126+395140)) = r87
 			r121 := r89 - r89
 			r122 := r121 != r121
 			if r122 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+398272)) = r89
+			*(*float32)(unsafe.Add(p3, o126+398272)) = r89
 			r123 := r91 - r91
 			r124 := r123 != r123
 			if r124 {
 				return 1
 			}
-			*(*float32)(unsafe.Add(p3, o119+398276)) = r91
+			*(*float32)(unsafe.Add(p3, o126+398276)) = r91
 		}
 	}
 	return 0
@@ -4007,9 +4184,9 @@ func go_Step_model_23_8(operands *unsafe.Pointer, first, last int) int {
 		r6 := tile - r5
 		o9 := 200704 * r3
 		o17 := 150528 * r6
-		o107 := 256 * r3
-		o109 := 24576 * r6
-		o110 := o109 + 256*r3
+		o113 := 256 * r3
+		o115 := 24576 * r6
+		o116 := o115 + 256*r3
 		for i7 := range int64(4) {
 			r9 := c8
 			r30 := i7 * c29
@@ -4023,7 +4200,7 @@ func go_Step_model_23_8(operands *unsafe.Pointer, first, last int) int {
 			r70 := r68 ^ c33
 			for i10 := range int64(12) {
 				o19 := o18 + 12544*i10
-				o111 := o110 + 2048*i10
+				o117 := o116 + 2048*i10
 				for i11 := range int64(32) {
 					r13 := c12
 					r15 := c12
@@ -4055,11 +4232,11 @@ func go_Step_model_23_8(operands *unsafe.Pointer, first, last int) int {
 						r27 = r41
 					}
 					o11 := o10 + 6272*i11
-					for i42 := range int64(65) {
-						o12 := o11 + 12*i42
+					for i42 := range int64(49) {
+						o12 := o11 + 16*i42
 						r43 := *(*float32)(unsafe.Add(p2, o12))
 						r44 := *(*float32)(unsafe.Add(p2, o12+3136))
-						o20 := o19 + 12*i42
+						o20 := o19 + 16*i42
 						r45 := *(*float32)(unsafe.Add(p1, o20))
 						r13 = float32(r45*r43) + r13
 						r15 = float32(r45*r44) + r15
@@ -4100,21 +4277,21 @@ func go_Step_model_23_8(operands *unsafe.Pointer, first, last int) int {
 						r60 := *(*float32)(unsafe.Add(p1, o20+9416))
 						r25 = float32(r60*r55) + r25
 						r27 = float32(r60*r56) + r27
+						r61 := *(*float32)(unsafe.Add(p2, o12+12))
+						r62 := *(*float32)(unsafe.Add(p2, o12+3148))
+						r63 := *(*float32)(unsafe.Add(p1, o20+12))
+						r13 = float32(r63*r61) + r13
+						r15 = float32(r63*r62) + r15
+						r64 := *(*float32)(unsafe.Add(p1, o20+3148))
+						r17 = float32(r64*r61) + r17
+						r19 = float32(r64*r62) + r19
+						r65 := *(*float32)(unsafe.Add(p1, o20+6284))
+						r21 = float32(r65*r61) + r21
+						r23 = float32(r65*r62) + r23
+						r66 := *(*float32)(unsafe.Add(p1, o20+9420))
+						r25 = float32(r66*r61) + r25
+						r27 = float32(r66*r62) + r27
 					}
-					r61 := *(*float32)(unsafe.Add(p2, o11+780))
-					r62 := *(*float32)(unsafe.Add(p2, o11+3916))
-					r63 := *(*float32)(unsafe.Add(p1, o19+780))
-					r13 = float32(r63*r61) + r13
-					r15 = float32(r63*r62) + r15
-					r64 := *(*float32)(unsafe.Add(p1, o19+3916))
-					r17 = float32(r64*r61) + r17
-					r19 = float32(r64*r62) + r19
-					r65 := *(*float32)(unsafe.Add(p1, o19+7052))
-					r21 = float32(r65*r61) + r21
-					r23 = float32(r65*r62) + r23
-					r66 := *(*float32)(unsafe.Add(p1, o19+10188))
-					r25 = float32(r66*r61) + r25
-					r27 = float32(r66*r62) + r27
 					if r70 != 0 {
 						*(*float32)(unsafe.Add(p0, o1+64)) = r13
 						*(*float32)(unsafe.Add(p0, o1+68)) = r15
@@ -4125,73 +4302,73 @@ func go_Step_model_23_8(operands *unsafe.Pointer, first, last int) int {
 						*(*float32)(unsafe.Add(p0, o1+88)) = r25
 						*(*float32)(unsafe.Add(p0, o1+92)) = r27
 					}
-					o108 := o107 + 8*i11
-					o112 := o111 + 8*i11
+					o114 := o113 + 8*i11
+					o118 := o117 + 8*i11
 					if r68 != 0 {
-						r71 := *(*float32)(unsafe.Add(p3, o108))
+						r71 := *(*float32)(unsafe.Add(p3, o114))
 						r72 := r13 + r71
 						r74bits := math.Float32bits(r72)
 						if c12 > r72 {
 							r74bits = math.Float32bits(c12)
 						}
 						r74 := math.Float32frombits(r74bits)
-						*(*float32)(unsafe.Add(p4, o112)) = r74
-						r75 := *(*float32)(unsafe.Add(p3, o108+4))
+						*(*float32)(unsafe.Add(p4, o118)) = r74
+						r75 := *(*float32)(unsafe.Add(p3, o114+4))
 						r76 := r15 + r75
 						r77bits := math.Float32bits(r76)
 						if c12 > r76 {
 							r77bits = math.Float32bits(c12)
 						}
 						r77 := math.Float32frombits(r77bits)
-						*(*float32)(unsafe.Add(p4, o112+4)) = r77
-						r78 := *(*float32)(unsafe.Add(p3, o108))
+						*(*float32)(unsafe.Add(p4, o118+4)) = r77
+						r78 := *(*float32)(unsafe.Add(p3, o114))
 						r79 := r17 + r78
 						r81bits := math.Float32bits(r79)
 						if c12 > r79 {
 							r81bits = math.Float32bits(c12)
 						}
 						r81 := math.Float32frombits(r81bits)
-						*(*float32)(unsafe.Add(p4, o112+512)) = r81
-						r82 := *(*float32)(unsafe.Add(p3, o108+4))
+						*(*float32)(unsafe.Add(p4, o118+512)) = r81
+						r82 := *(*float32)(unsafe.Add(p3, o114+4))
 						r83 := r19 + r82
 						r84bits := math.Float32bits(r83)
 						if c12 > r83 {
 							r84bits = math.Float32bits(c12)
 						}
 						r84 := math.Float32frombits(r84bits)
-						*(*float32)(unsafe.Add(p4, o112+516)) = r84
-						r85 := *(*float32)(unsafe.Add(p3, o108))
+						*(*float32)(unsafe.Add(p4, o118+516)) = r84
+						r85 := *(*float32)(unsafe.Add(p3, o114))
 						r86 := r21 + r85
 						r88bits := math.Float32bits(r86)
 						if c12 > r86 {
 							r88bits = math.Float32bits(c12)
 						}
 						r88 := math.Float32frombits(r88bits)
-						*(*float32)(unsafe.Add(p4, o112+1024)) = r88
-						r89 := *(*float32)(unsafe.Add(p3, o108+4))
+						*(*float32)(unsafe.Add(p4, o118+1024)) = r88
+						r89 := *(*float32)(unsafe.Add(p3, o114+4))
 						r90 := r23 + r89
 						r91bits := math.Float32bits(r90)
 						if c12 > r90 {
 							r91bits = math.Float32bits(c12)
 						}
 						r91 := math.Float32frombits(r91bits)
-						*(*float32)(unsafe.Add(p4, o112+1028)) = r91
-						r92 := *(*float32)(unsafe.Add(p3, o108))
+						*(*float32)(unsafe.Add(p4, o118+1028)) = r91
+						r92 := *(*float32)(unsafe.Add(p3, o114))
 						r93 := r25 + r92
 						r95bits := math.Float32bits(r93)
 						if c12 > r93 {
 							r95bits = math.Float32bits(c12)
 						}
 						r95 := math.Float32frombits(r95bits)
-						*(*float32)(unsafe.Add(p4, o112+1536)) = r95
-						r96 := *(*float32)(unsafe.Add(p3, o108+4))
+						*(*float32)(unsafe.Add(p4, o118+1536)) = r95
+						r96 := *(*float32)(unsafe.Add(p3, o114+4))
 						r97 := r27 + r96
 						r98bits := math.Float32bits(r97)
 						if c12 > r97 {
 							r98bits = math.Float32bits(c12)
 						}
 						r98 := math.Float32frombits(r98bits)
-						*(*float32)(unsafe.Add(p4, o112+1540)) = r98
+						*(*float32)(unsafe.Add(p4, o118+1540)) = r98
 					}
 				}
 			}
@@ -4210,10 +4387,10 @@ func go_Step_model_24_7(operands *unsafe.Pointer, first, last int) int {
 	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o5 := 12288 * tile
-		o70 := 960 * tile
+		o66 := 960 * tile
 		for i4 := range int64(6) {
 			o6 := o5 + 2048*i4
-			o71 := o70 + 160*i4
+			o67 := o66 + 160*i4
 			for i5 := range int64(5) {
 				r7 := c6
 				r9 := c6
@@ -4224,11 +4401,11 @@ func go_Step_model_24_7(operands *unsafe.Pointer, first, last int) int {
 				r19 := c6
 				r21 := c6
 				o1 := 1024 * i5
-				for i22 := range int64(42) {
-					o2 := o1 + 12*i22
+				for i22 := range int64(32) {
+					o2 := o1 + 16*i22
 					r23 := *(*float32)(unsafe.Add(p2, o2))
 					r24 := *(*float32)(unsafe.Add(p2, o2+512))
-					o7 := o6 + 12*i22
+					o7 := o6 + 16*i22
 					r25 := *(*float32)(unsafe.Add(p1, o7))
 					r7 = float32(r25*r23) + r7
 					r9 = float32(r25*r24) + r9
@@ -4269,61 +4446,47 @@ func go_Step_model_24_7(operands *unsafe.Pointer, first, last int) int {
 					r40 := *(*float32)(unsafe.Add(p1, o7+1544))
 					r19 = float32(r40*r35) + r19
 					r21 = float32(r40*r36) + r21
+					r41 := *(*float32)(unsafe.Add(p2, o2+12))
+					r42 := *(*float32)(unsafe.Add(p2, o2+524))
+					r43 := *(*float32)(unsafe.Add(p1, o7+12))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o7+524))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o7+1036))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o7+1548))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
 				}
-				r41 := *(*float32)(unsafe.Add(p2, o1+504))
-				r42 := *(*float32)(unsafe.Add(p2, o1+1016))
-				r43 := *(*float32)(unsafe.Add(p1, o6+504))
-				r7 = float32(r43*r41) + r7
-				r9 = float32(r43*r42) + r9
-				r44 := *(*float32)(unsafe.Add(p1, o6+1016))
-				r11 = float32(r44*r41) + r11
-				r13 = float32(r44*r42) + r13
-				r45 := *(*float32)(unsafe.Add(p1, o6+1528))
-				r15 = float32(r45*r41) + r15
-				r17 = float32(r45*r42) + r17
-				r46 := *(*float32)(unsafe.Add(p1, o6+2040))
-				r19 = float32(r46*r41) + r19
-				r21 = float32(r46*r42) + r21
-				r47 := *(*float32)(unsafe.Add(p2, o1+508))
-				r48 := *(*float32)(unsafe.Add(p2, o1+1020))
-				r49 := *(*float32)(unsafe.Add(p1, o6+508))
-				r7 = float32(r49*r47) + r7
-				r9 = float32(r49*r48) + r9
-				r50 := *(*float32)(unsafe.Add(p1, o6+1020))
-				r11 = float32(r50*r47) + r11
-				r13 = float32(r50*r48) + r13
-				r51 := *(*float32)(unsafe.Add(p1, o6+1532))
-				r15 = float32(r51*r47) + r15
-				r17 = float32(r51*r48) + r17
-				r52 := *(*float32)(unsafe.Add(p1, o6+2044))
-				r19 = float32(r52*r47) + r19
-				r21 = float32(r52*r48) + r21
-				o69 := 8 * i5
-				r53 := *(*float32)(unsafe.Add(p3, o69))
-				r54 := r7 + r53
-				o72 := o71 + 8*i5
-				*(*float32)(unsafe.Add(p4, o72)) = r54
-				r55 := *(*float32)(unsafe.Add(p3, o69+4))
-				r56 := r9 + r55
-				*(*float32)(unsafe.Add(p4, o72+4)) = r56
-				r57 := *(*float32)(unsafe.Add(p3, o69))
-				r58 := r11 + r57
-				*(*float32)(unsafe.Add(p4, o72+40)) = r58
-				r59 := *(*float32)(unsafe.Add(p3, o69+4))
-				r60 := r13 + r59
-				*(*float32)(unsafe.Add(p4, o72+44)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o69))
-				r62 := r15 + r61
-				*(*float32)(unsafe.Add(p4, o72+80)) = r62
-				r63 := *(*float32)(unsafe.Add(p3, o69+4))
-				r64 := r17 + r63
-				*(*float32)(unsafe.Add(p4, o72+84)) = r64
-				r65 := *(*float32)(unsafe.Add(p3, o69))
-				r66 := r19 + r65
-				*(*float32)(unsafe.Add(p4, o72+120)) = r66
-				r67 := *(*float32)(unsafe.Add(p3, o69+4))
-				r68 := r21 + r67
-				*(*float32)(unsafe.Add(p4, o72+124)) = r68
+				o65 := 8 * i5
+				r47 := *(*float32)(unsafe.Add(p3, o65))
+				r48 := r7 + r47
+				o68 := o67 + 8*i5
+				*(*float32)(unsafe.Add(p4, o68)) = r48
+				r49 := *(*float32)(unsafe.Add(p3, o65+4))
+				r50 := r9 + r49
+				*(*float32)(unsafe.Add(p4, o68+4)) = r50
+				r51 := *(*float32)(unsafe.Add(p3, o65))
+				r52 := r11 + r51
+				*(*float32)(unsafe.Add(p4, o68+40)) = r52
+				r53 := *(*float32)(unsafe.Add(p3, o65+4))
+				r54 := r13 + r53
+				*(*float32)(unsafe.Add(p4, o68+44)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o65))
+				r56 := r15 + r55
+				*(*float32)(unsafe.Add(p4, o68+80)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o65+4))
+				r58 := r17 + r57
+				*(*float32)(unsafe.Add(p4, o68+84)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o65))
+				r60 := r19 + r59
+				*(*float32)(unsafe.Add(p4, o68+120)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o65+4))
+				r62 := r21 + r61
+				*(*float32)(unsafe.Add(p4, o68+124)) = r62
 			}
 		}
 	}
@@ -4606,11 +4769,11 @@ func go_Step_model_24_8(operands *unsafe.Pointer, first, last int) int {
 		r6 := tile - r5
 		o1 := 256 * r3
 		o7 := 1920 * r6
-		o67 := 24576 * r6
-		o68 := o67 + 256*r3
+		o97 := 24576 * r6
+		o98 := o97 + 256*r3
 		for i9 := range int64(12) {
 			o8 := o7 + 160*i9
-			o69 := o68 + 2048*i9
+			o99 := o98 + 2048*i9
 			for i10 := range int64(32) {
 				r12 := c11
 				r14 := c11
@@ -4621,11 +4784,11 @@ func go_Step_model_24_8(operands *unsafe.Pointer, first, last int) int {
 				r24 := c11
 				r26 := c11
 				o2 := o1 + 8*i10
-				for i27 := range int64(3) {
-					o3 := o2 + 1536*i27
+				for i27 := range int64(2) {
+					o3 := o2 + 2048*i27
 					r28 := *(*float32)(unsafe.Add(p2, o3))
 					r29 := *(*float32)(unsafe.Add(p2, o3+4))
-					o9 := o8 + 12*i27
+					o9 := o8 + 16*i27
 					r30 := *(*float32)(unsafe.Add(p1, o9))
 					r12 = float32(r30*r28) + r12
 					r14 = float32(r30*r29) + r14
@@ -4666,86 +4829,114 @@ func go_Step_model_24_8(operands *unsafe.Pointer, first, last int) int {
 					r45 := *(*float32)(unsafe.Add(p1, o9+128))
 					r24 = float32(r45*r40) + r24
 					r26 = float32(r45*r41) + r26
+					r46 := *(*float32)(unsafe.Add(p2, o3+1536))
+					r47 := *(*float32)(unsafe.Add(p2, o3+1540))
+					r48 := *(*float32)(unsafe.Add(p1, o9+12))
+					r12 = float32(r48*r46) + r12
+					r14 = float32(r48*r47) + r14
+					r49 := *(*float32)(unsafe.Add(p1, o9+52))
+					r16 = float32(r49*r46) + r16
+					r18 = float32(r49*r47) + r18
+					r50 := *(*float32)(unsafe.Add(p1, o9+92))
+					r20 = float32(r50*r46) + r20
+					r22 = float32(r50*r47) + r22
+					r51 := *(*float32)(unsafe.Add(p1, o9+132))
+					r24 = float32(r51*r46) + r24
+					r26 = float32(r51*r47) + r26
 				}
-				r46 := *(*float32)(unsafe.Add(p2, o2+4608))
-				r47 := *(*float32)(unsafe.Add(p2, o2+4612))
-				r48 := *(*float32)(unsafe.Add(p1, o8+36))
-				r12 = float32(r48*r46) + r12
-				r14 = float32(r48*r47) + r14
-				r49 := *(*float32)(unsafe.Add(p1, o8+76))
-				r16 = float32(r49*r46) + r16
-				r18 = float32(r49*r47) + r18
-				r50 := *(*float32)(unsafe.Add(p1, o8+116))
-				r20 = float32(r50*r46) + r20
-				r22 = float32(r50*r47) + r22
-				r51 := *(*float32)(unsafe.Add(p1, o8+156))
-				r24 = float32(r51*r46) + r24
-				r26 = float32(r51*r47) + r26
-				o70 := o69 + 8*i10
-				r52 := *(*float32)(unsafe.Add(p3, o70))
-				r54 := r52 <= c11
-				r56bits := math.Float32bits(r12)
-				if r54 {
-					r56bits = math.Float32bits(c11)
-				}
-				r56 := math.Float32frombits(r56bits)
-				*(*float32)(unsafe.Add(p4, o70)) = r56
-				r57 := *(*float32)(unsafe.Add(p3, o70+4))
-				r58 := r57 <= c11
-				r59bits := math.Float32bits(r14)
-				if r58 {
-					r59bits = math.Float32bits(c11)
-				}
-				r59 := math.Float32frombits(r59bits)
-				*(*float32)(unsafe.Add(p4, o70+4)) = r59
-				r60 := *(*float32)(unsafe.Add(p3, o70+512))
-				r62 := r60 <= c11
-				r64bits := math.Float32bits(r16)
-				if r62 {
-					r64bits = math.Float32bits(c11)
-				}
-				r64 := math.Float32frombits(r64bits)
-				*(*float32)(unsafe.Add(p4, o70+512)) = r64
-				r65 := *(*float32)(unsafe.Add(p3, o70+516))
-				r66 := r65 <= c11
-				r67bits := math.Float32bits(r18)
+				r52 := *(*float32)(unsafe.Add(p2, o2+4096))
+				r53 := *(*float32)(unsafe.Add(p2, o2+4100))
+				r54 := *(*float32)(unsafe.Add(p1, o8+32))
+				r12 = float32(r54*r52) + r12
+				r14 = float32(r54*r53) + r14
+				r55 := *(*float32)(unsafe.Add(p1, o8+72))
+				r16 = float32(r55*r52) + r16
+				r18 = float32(r55*r53) + r18
+				r56 := *(*float32)(unsafe.Add(p1, o8+112))
+				r20 = float32(r56*r52) + r20
+				r22 = float32(r56*r53) + r22
+				r57 := *(*float32)(unsafe.Add(p1, o8+152))
+				r24 = float32(r57*r52) + r24
+				r26 = float32(r57*r53) + r26
+				r58 := *(*float32)(unsafe.Add(p2, o2+4608))
+				r59 := *(*float32)(unsafe.Add(p2, o2+4612))
+				r60 := *(*float32)(unsafe.Add(p1, o8+36))
+				r12 = float32(r60*r58) + r12
+				r14 = float32(r60*r59) + r14
+				r61 := *(*float32)(unsafe.Add(p1, o8+76))
+				r16 = float32(r61*r58) + r16
+				r18 = float32(r61*r59) + r18
+				r62 := *(*float32)(unsafe.Add(p1, o8+116))
+				r20 = float32(r62*r58) + r20
+				r22 = float32(r62*r59) + r22
+				r63 := *(*float32)(unsafe.Add(p1, o8+156))
+				r24 = float32(r63*r58) + r24
+				r26 = float32(r63*r59) + r26
+				o100 := o99 + 8*i10
+				r64 := *(*float32)(unsafe.Add(p3, o100))
+				r66 := r64 <= c11
+				r68bits := math.Float32bits(r12)
 				if r66 {
-					r67bits = math.Float32bits(c11)
+					r68bits = math.Float32bits(c11)
 				}
-				r67 := math.Float32frombits(r67bits)
-				*(*float32)(unsafe.Add(p4, o70+516)) = r67
-				r68 := *(*float32)(unsafe.Add(p3, o70+1024))
-				r70 := r68 <= c11
-				r72bits := math.Float32bits(r20)
+				r68 := math.Float32frombits(r68bits)
+				*(*float32)(unsafe.Add(p4, o100)) = r68
+				r69 := *(*float32)(unsafe.Add(p3, o100+4))
+				r70 := r69 <= c11
+				r71bits := math.Float32bits(r14)
 				if r70 {
-					r72bits = math.Float32bits(c11)
+					r71bits = math.Float32bits(c11)
 				}
-				r72 := math.Float32frombits(r72bits)
-				*(*float32)(unsafe.Add(p4, o70+1024)) = r72
-				r73 := *(*float32)(unsafe.Add(p3, o70+1028))
-				r74 := r73 <= c11
-				r75bits := math.Float32bits(r22)
+				r71 := math.Float32frombits(r71bits)
+				*(*float32)(unsafe.Add(p4, o100+4)) = r71
+				r72 := *(*float32)(unsafe.Add(p3, o100+512))
+				r74 := r72 <= c11
+				r76bits := math.Float32bits(r16)
 				if r74 {
-					r75bits = math.Float32bits(c11)
+					r76bits = math.Float32bits(c11)
 				}
-				r75 := math.Float32frombits(r75bits)
-				*(*float32)(unsafe.Add(p4, o70+1028)) = r75
-				r76 := *(*float32)(unsafe.Add(p3, o70+1536))
-				r78 := r76 <= c11
-				r80bits := math.Float32bits(r24)
+				r76 := math.Float32frombits(r76bits)
+				*(*float32)(unsafe.Add(p4, o100+512)) = r76
+				r77 := *(*float32)(unsafe.Add(p3, o100+516))
+				r78 := r77 <= c11
+				r79bits := math.Float32bits(r18)
 				if r78 {
-					r80bits = math.Float32bits(c11)
+					r79bits = math.Float32bits(c11)
 				}
-				r80 := math.Float32frombits(r80bits)
-				*(*float32)(unsafe.Add(p4, o70+1536)) = r80
-				r81 := *(*float32)(unsafe.Add(p3, o70+1540))
-				r82 := r81 <= c11
-				r83bits := math.Float32bits(r26)
+				r79 := math.Float32frombits(r79bits)
+				*(*float32)(unsafe.Add(p4, o100+516)) = r79
+				r80 := *(*float32)(unsafe.Add(p3, o100+1024))
+				r82 := r80 <= c11
+				r84bits := math.Float32bits(r20)
 				if r82 {
-					r83bits = math.Float32bits(c11)
+					r84bits = math.Float32bits(c11)
 				}
-				r83 := math.Float32frombits(r83bits)
-				*(*float32)(unsafe.Add(p4, o70+1540)) = r83
+				r84 := math.Float32frombits(r84bits)
+				*(*float32)(unsafe.Add(p4, o100+1024)) = r84
+				r85 := *(*float32)(unsafe.Add(p3, o100+1028))
+				r86 := r85 <= c11
+				r87bits := math.Float32bits(r22)
+				if r86 {
+					r87bits = math.Float32bits(c11)
+				}
+				r87 := math.Float32frombits(r87bits)
+				*(*float32)(unsafe.Add(p4, o100+1028)) = r87
+				r88 := *(*float32)(unsafe.Add(p3, o100+1536))
+				r90 := r88 <= c11
+				r92bits := math.Float32bits(r24)
+				if r90 {
+					r92bits = math.Float32bits(c11)
+				}
+				r92 := math.Float32frombits(r92bits)
+				*(*float32)(unsafe.Add(p4, o100+1536)) = r92
+				r93 := *(*float32)(unsafe.Add(p3, o100+1540))
+				r94 := r93 <= c11
+				r95bits := math.Float32bits(r26)
+				if r94 {
+					r95bits = math.Float32bits(c11)
+				}
+				r95 := math.Float32frombits(r95bits)
+				*(*float32)(unsafe.Add(p4, o100+1540)) = r95
 			}
 		}
 	}
@@ -4763,7 +4954,7 @@ func go_Step_model_24_9(operands *unsafe.Pointer, first, last int) int {
 		o1 := 128 * tile
 		for i4 := range int64(2) {
 			o7 := 20 * i4
-			o50 := o1 + 2560*i4
+			o66 := o1 + 2560*i4
 			for i5 := range int64(16) {
 				r7 := c6
 				r9 := c6
@@ -4776,11 +4967,11 @@ func go_Step_model_24_9(operands *unsafe.Pointer, first, last int) int {
 				r23 := c6
 				r25 := c6
 				o2 := o1 + 8*i5
-				for i26 := range int64(32) {
-					o3 := o2 + 1536*i26
+				for i26 := range int64(24) {
+					o3 := o2 + 2048*i26
 					r27 := *(*float32)(unsafe.Add(p2, o3))
 					r28 := *(*float32)(unsafe.Add(p2, o3+4))
-					o8 := o7 + 120*i26
+					o8 := o7 + 160*i26
 					r29 := *(*float32)(unsafe.Add(p1, o8))
 					r7 = float32(r29*r27) + r7
 					r9 = float32(r29*r28) + r9
@@ -4830,68 +5021,85 @@ func go_Step_model_24_9(operands *unsafe.Pointer, first, last int) int {
 					r47 := *(*float32)(unsafe.Add(p1, o8+96))
 					r23 = float32(r47*r41) + r23
 					r25 = float32(r47*r42) + r25
+					r48 := *(*float32)(unsafe.Add(p2, o3+1536))
+					r49 := *(*float32)(unsafe.Add(p2, o3+1540))
+					r50 := *(*float32)(unsafe.Add(p1, o8+120))
+					r7 = float32(r50*r48) + r7
+					r9 = float32(r50*r49) + r9
+					r51 := *(*float32)(unsafe.Add(p1, o8+124))
+					r11 = float32(r51*r48) + r11
+					r13 = float32(r51*r49) + r13
+					r52 := *(*float32)(unsafe.Add(p1, o8+128))
+					r15 = float32(r52*r48) + r15
+					r17 = float32(r52*r49) + r17
+					r53 := *(*float32)(unsafe.Add(p1, o8+132))
+					r19 = float32(r53*r48) + r19
+					r21 = float32(r53*r49) + r21
+					r54 := *(*float32)(unsafe.Add(p1, o8+136))
+					r23 = float32(r54*r48) + r23
+					r25 = float32(r54*r49) + r25
 				}
-				r48 := r7 - r7
-				r49 := r48 != r48
-				if r49 {
+				r55 := r7 - r7
+				r56 := r55 != r55
+				if r56 {
 					return 1
 				}
-				o51 := o50 + 8*i5
-				*(*float32)(unsafe.Add(p3, o51)) = r7
-				r50 := r9 - r9
-				r51 := r50 != r50
-				if r51 {
+				o67 := o66 + 8*i5
+				*(*float32)(unsafe.Add(p3, o67)) = r7
+				r57 := r9 - r9
+				r58 := r57 != r57
+				if r58 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+4)) = r9
-				r52 := r11 - r11
-				r53 := r52 != r52
-				if r53 {
+				*(*float32)(unsafe.Add(p3, o67+4)) = r9
+				r59 := r11 - r11
+				r60 := r59 != r59
+				if r60 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+512)) = r11
-				r54 := r13 - r13
-				r55 := r54 != r54
-				if r55 {
+				*(*float32)(unsafe.Add(p3, o67+512)) = r11
+				r61 := r13 - r13
+				r62 := r61 != r61
+				if r62 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+516)) = r13
-				r56 := r15 - r15
-				r57 := r56 != r56
-				if r57 {
+				*(*float32)(unsafe.Add(p3, o67+516)) = r13
+				r63 := r15 - r15
+				r64 := r63 != r63
+				if r64 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+1024)) = r15
-				r58 := r17 - r17
-				r59 := r58 != r58
-				if r59 {
+				*(*float32)(unsafe.Add(p3, o67+1024)) = r15
+				r65 := r17 - r17
+				r66 := r65 != r65
+				if r66 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+1028)) = r17
-				r60 := r19 - r19
-				r61 := r60 != r60
-				if r61 {
+				*(*float32)(unsafe.Add(p3, o67+1028)) = r17
+				r67 := r19 - r19
+				r68 := r67 != r67
+				if r68 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+1536)) = r19
-				r62 := r21 - r21
-				r63 := r62 != r62
-				if r63 {
+				*(*float32)(unsafe.Add(p3, o67+1536)) = r19
+				r69 := r21 - r21
+				r70 := r69 != r69
+				if r70 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+1540)) = r21
-				r64 := r23 - r23
-				r65 := r64 != r64
-				if r65 {
+				*(*float32)(unsafe.Add(p3, o67+1540)) = r21
+				r71 := r23 - r23
+				r72 := r71 != r71
+				if r72 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+2048)) = r23
-				r66 := r25 - r25
-				r67 := r66 != r66
-				if r67 {
+				*(*float32)(unsafe.Add(p3, o67+2048)) = r23
+				r73 := r25 - r25
+				r74 := r73 != r73
+				if r74 {
 					return 1
 				}
-				*(*float32)(unsafe.Add(p3, o51+2052)) = r25
+				*(*float32)(unsafe.Add(p3, o67+2052)) = r25
 			}
 		}
 	}
@@ -5000,319 +5208,537 @@ func go_Step_model_23_9(operands *unsafe.Pointer, first, last int) int {
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
-	c31 := float32(0)
+	c2 := int64(5)
+	c3 := int64(1)
+	c17 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o1 := 784 * tile
-		for i4 := range int64(98) {
-			o2 := o1 + 8*i4
-			o4 := 768 * i4
-			for i5 := range int64(96) {
-				o3 := o2 + 3136*i5
-				r6 := *(*float32)(unsafe.Add(p2, o3))
-				o5 := o4 + 8*i5
-				*(*float32)(unsafe.Add(p0, o5+2048)) = r6
-				r7 := *(*float32)(unsafe.Add(p2, o3+4))
-				*(*float32)(unsafe.Add(p0, o5+2052)) = r7
+		r4 := tile * c3
+		r5 := c2 - r4
+		r7 := c3
+		if r5 < c3 {
+			r7 = r5
+		}
+		o1 := 528 * tile
+		for i8 := range r7 {
+			o2 := o1 + 528*i8
+			for i11 := range int64(96) {
+				o3 := o2 + 3136*i11
+				o5 := 8 * i11
+				for i12 := range int64(66) {
+					o4 := o3 + 8*i12
+					r13 := *(*float32)(unsafe.Add(p2, o4))
+					o6 := o5 + 776*i12
+					*(*float32)(unsafe.Add(p0, o6+64)) = r13
+					r14 := *(*float32)(unsafe.Add(p2, o4+4))
+					*(*float32)(unsafe.Add(p0, o6+68)) = r14
+				}
+			}
+			for i15 := range int64(25) {
+				o17 := 20 * i15
+				o71 := o2 + 15680*i15
+				for i16 := range int64(66) {
+					r18 := c17
+					r20 := c17
+					r22 := c17
+					r24 := c17
+					r26 := c17
+					r28 := c17
+					r30 := c17
+					r32 := c17
+					r34 := c17
+					r36 := c17
+					o13 := 776 * i16
+					for i37 := range int64(24) {
+						o14 := o13 + 32*i37
+						r38 := *(*float32)(unsafe.Add(p0, o14+64))
+						r39 := *(*float32)(unsafe.Add(p0, o14+68))
+						o18 := o17 + 2048*i37
+						r40 := *(*float32)(unsafe.Add(p1, o18))
+						r18 = float32(r40*r38) + r18
+						r20 = float32(r40*r39) + r20
+						r41 := *(*float32)(unsafe.Add(p1, o18+4))
+						r22 = float32(r41*r38) + r22
+						r24 = float32(r41*r39) + r24
+						r42 := *(*float32)(unsafe.Add(p1, o18+8))
+						r26 = float32(r42*r38) + r26
+						r28 = float32(r42*r39) + r28
+						r43 := *(*float32)(unsafe.Add(p1, o18+12))
+						r30 = float32(r43*r38) + r30
+						r32 = float32(r43*r39) + r32
+						r44 := *(*float32)(unsafe.Add(p1, o18+16))
+						r34 = float32(r44*r38) + r34
+						r36 = float32(r44*r39) + r36
+						r45 := *(*float32)(unsafe.Add(p0, o14+72))
+						r46 := *(*float32)(unsafe.Add(p0, o14+76))
+						r47 := *(*float32)(unsafe.Add(p1, o18+512))
+						r18 = float32(r47*r45) + r18
+						r20 = float32(r47*r46) + r20
+						r48 := *(*float32)(unsafe.Add(p1, o18+516))
+						r22 = float32(r48*r45) + r22
+						r24 = float32(r48*r46) + r24
+						r49 := *(*float32)(unsafe.Add(p1, o18+520))
+						r26 = float32(r49*r45) + r26
+						r28 = float32(r49*r46) + r28
+						r50 := *(*float32)(unsafe.Add(p1, o18+524))
+						r30 = float32(r50*r45) + r30
+						r32 = float32(r50*r46) + r32
+						r51 := *(*float32)(unsafe.Add(p1, o18+528))
+						r34 = float32(r51*r45) + r34
+						r36 = float32(r51*r46) + r36
+						r52 := *(*float32)(unsafe.Add(p0, o14+80))
+						r53 := *(*float32)(unsafe.Add(p0, o14+84))
+						r54 := *(*float32)(unsafe.Add(p1, o18+1024))
+						r18 = float32(r54*r52) + r18
+						r20 = float32(r54*r53) + r20
+						r55 := *(*float32)(unsafe.Add(p1, o18+1028))
+						r22 = float32(r55*r52) + r22
+						r24 = float32(r55*r53) + r24
+						r56 := *(*float32)(unsafe.Add(p1, o18+1032))
+						r26 = float32(r56*r52) + r26
+						r28 = float32(r56*r53) + r28
+						r57 := *(*float32)(unsafe.Add(p1, o18+1036))
+						r30 = float32(r57*r52) + r30
+						r32 = float32(r57*r53) + r32
+						r58 := *(*float32)(unsafe.Add(p1, o18+1040))
+						r34 = float32(r58*r52) + r34
+						r36 = float32(r58*r53) + r36
+						r59 := *(*float32)(unsafe.Add(p0, o14+88))
+						r60 := *(*float32)(unsafe.Add(p0, o14+92))
+						r61 := *(*float32)(unsafe.Add(p1, o18+1536))
+						r18 = float32(r61*r59) + r18
+						r20 = float32(r61*r60) + r20
+						r62 := *(*float32)(unsafe.Add(p1, o18+1540))
+						r22 = float32(r62*r59) + r22
+						r24 = float32(r62*r60) + r24
+						r63 := *(*float32)(unsafe.Add(p1, o18+1544))
+						r26 = float32(r63*r59) + r26
+						r28 = float32(r63*r60) + r28
+						r64 := *(*float32)(unsafe.Add(p1, o18+1548))
+						r30 = float32(r64*r59) + r30
+						r32 = float32(r64*r60) + r32
+						r65 := *(*float32)(unsafe.Add(p1, o18+1552))
+						r34 = float32(r65*r59) + r34
+						r36 = float32(r65*r60) + r36
+					}
+					r66 := r18 - r18
+					r67 := r66 != r66
+					if r67 {
+						return 1
+					}
+					o72 := o71 + 8*i16
+					*(*float32)(unsafe.Add(p3, o72)) = r18
+					r68 := r20 - r20
+					r69 := r68 != r68
+					if r69 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+4)) = r20
+					r70 := r22 - r22
+					r71 := r70 != r70
+					if r71 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+3136)) = r22
+					r72 := r24 - r24
+					r73 := r72 != r72
+					if r73 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+3140)) = r24
+					r74 := r26 - r26
+					r75 := r74 != r74
+					if r75 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+6272)) = r26
+					r76 := r28 - r28
+					r77 := r76 != r76
+					if r77 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+6276)) = r28
+					r78 := r30 - r30
+					r79 := r78 != r78
+					if r79 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+9408)) = r30
+					r80 := r32 - r32
+					r81 := r80 != r80
+					if r81 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+9412)) = r32
+					r82 := r34 - r34
+					r83 := r82 != r82
+					if r83 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+12544)) = r34
+					r84 := r36 - r36
+					r85 := r84 != r84
+					if r85 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o72+12548)) = r36
+				}
+			}
+			for i86 := range int64(66) {
+				r88 := c17
+				r90 := c17
+				r92 := c17
+				r94 := c17
+				r96 := c17
+				r98 := c17
+				o109 := 776 * i86
+				for i99 := range int64(24) {
+					o110 := o109 + 32*i99
+					r100 := *(*float32)(unsafe.Add(p0, o110+64))
+					r101 := *(*float32)(unsafe.Add(p0, o110+68))
+					o113 := 2048 * i99
+					r102 := *(*float32)(unsafe.Add(p1, o113+500))
+					r88 = float32(r102*r100) + r88
+					r90 = float32(r102*r101) + r90
+					r103 := *(*float32)(unsafe.Add(p1, o113+504))
+					r92 = float32(r103*r100) + r92
+					r94 = float32(r103*r101) + r94
+					r104 := *(*float32)(unsafe.Add(p1, o113+508))
+					r96 = float32(r104*r100) + r96
+					r98 = float32(r104*r101) + r98
+					r105 := *(*float32)(unsafe.Add(p0, o110+72))
+					r106 := *(*float32)(unsafe.Add(p0, o110+76))
+					r107 := *(*float32)(unsafe.Add(p1, o113+1012))
+					r88 = float32(r107*r105) + r88
+					r90 = float32(r107*r106) + r90
+					r108 := *(*float32)(unsafe.Add(p1, o113+1016))
+					r92 = float32(r108*r105) + r92
+					r94 = float32(r108*r106) + r94
+					r109 := *(*float32)(unsafe.Add(p1, o113+1020))
+					r96 = float32(r109*r105) + r96
+					r98 = float32(r109*r106) + r98
+					r110 := *(*float32)(unsafe.Add(p0, o110+80))
+					r111 := *(*float32)(unsafe.Add(p0, o110+84))
+					r112 := *(*float32)(unsafe.Add(p1, o113+1524))
+					r88 = float32(r112*r110) + r88
+					r90 = float32(r112*r111) + r90
+					r113 := *(*float32)(unsafe.Add(p1, o113+1528))
+					r92 = float32(r113*r110) + r92
+					r94 = float32(r113*r111) + r94
+					r114 := *(*float32)(unsafe.Add(p1, o113+1532))
+					r96 = float32(r114*r110) + r96
+					r98 = float32(r114*r111) + r98
+					r115 := *(*float32)(unsafe.Add(p0, o110+88))
+					r116 := *(*float32)(unsafe.Add(p0, o110+92))
+					r117 := *(*float32)(unsafe.Add(p1, o113+2036))
+					r88 = float32(r117*r115) + r88
+					r90 = float32(r117*r116) + r90
+					r118 := *(*float32)(unsafe.Add(p1, o113+2040))
+					r92 = float32(r118*r115) + r92
+					r94 = float32(r118*r116) + r94
+					r119 := *(*float32)(unsafe.Add(p1, o113+2044))
+					r96 = float32(r119*r115) + r96
+					r98 = float32(r119*r116) + r98
+				}
+				r120 := r88 - r88
+				r121 := r120 != r120
+				if r121 {
+					return 1
+				}
+				o139 := o2 + 8*i86
+				*(*float32)(unsafe.Add(p3, o139+392000)) = r88
+				r122 := r90 - r90
+				r123 := r122 != r122
+				if r123 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o139+392004)) = r90
+				r124 := r92 - r92
+				r125 := r124 != r124
+				if r125 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o139+395136)) = r92
+				r126 := r94 - r94
+				r127 := r126 != r126
+				if r127 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o139+395140)) = r94
+				r128 := r96 - r96
+				r129 := r128 != r128
+				if r129 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o139+398272)) = r96
+				r130 := r98 - r98
+				r131 := r130 != r130
+				if r131 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o139+398276)) = r98
 			}
 		}
-		for i8 := range int64(25) {
-			o11 := 20 * i8
-			for i9 := range int64(24) {
-				o12 := o11 + 2048*i9
-				r10 := *(*float32)(unsafe.Add(p1, o12))
-				o13 := 80 * i9
-				*(*float32)(unsafe.Add(p0, o13+64)) = r10
-				r11 := *(*float32)(unsafe.Add(p1, o12+4))
-				*(*float32)(unsafe.Add(p0, o13+68)) = r11
-				r12 := *(*float32)(unsafe.Add(p1, o12+8))
-				*(*float32)(unsafe.Add(p0, o13+72)) = r12
-				r13 := *(*float32)(unsafe.Add(p1, o12+12))
-				*(*float32)(unsafe.Add(p0, o13+76)) = r13
-				r14 := *(*float32)(unsafe.Add(p1, o12+16))
-				*(*float32)(unsafe.Add(p0, o13+80)) = r14
-				r15 := *(*float32)(unsafe.Add(p1, o12+512))
-				*(*float32)(unsafe.Add(p0, o13+84)) = r15
-				r16 := *(*float32)(unsafe.Add(p1, o12+516))
-				*(*float32)(unsafe.Add(p0, o13+88)) = r16
-				r17 := *(*float32)(unsafe.Add(p1, o12+520))
-				*(*float32)(unsafe.Add(p0, o13+92)) = r17
-				r18 := *(*float32)(unsafe.Add(p1, o12+524))
-				*(*float32)(unsafe.Add(p0, o13+96)) = r18
-				r19 := *(*float32)(unsafe.Add(p1, o12+528))
-				*(*float32)(unsafe.Add(p0, o13+100)) = r19
-				r20 := *(*float32)(unsafe.Add(p1, o12+1024))
-				*(*float32)(unsafe.Add(p0, o13+104)) = r20
-				r21 := *(*float32)(unsafe.Add(p1, o12+1028))
-				*(*float32)(unsafe.Add(p0, o13+108)) = r21
-				r22 := *(*float32)(unsafe.Add(p1, o12+1032))
-				*(*float32)(unsafe.Add(p0, o13+112)) = r22
-				r23 := *(*float32)(unsafe.Add(p1, o12+1036))
-				*(*float32)(unsafe.Add(p0, o13+116)) = r23
-				r24 := *(*float32)(unsafe.Add(p1, o12+1040))
-				*(*float32)(unsafe.Add(p0, o13+120)) = r24
-				r25 := *(*float32)(unsafe.Add(p1, o12+1536))
-				*(*float32)(unsafe.Add(p0, o13+124)) = r25
-				r26 := *(*float32)(unsafe.Add(p1, o12+1540))
-				*(*float32)(unsafe.Add(p0, o13+128)) = r26
-				r27 := *(*float32)(unsafe.Add(p1, o12+1544))
-				*(*float32)(unsafe.Add(p0, o13+132)) = r27
-				r28 := *(*float32)(unsafe.Add(p1, o12+1548))
-				*(*float32)(unsafe.Add(p0, o13+136)) = r28
-				r29 := *(*float32)(unsafe.Add(p1, o12+1552))
-				*(*float32)(unsafe.Add(p0, o13+140)) = r29
-			}
-			o99 := o1 + 15680*i8
-			for i30 := range int64(98) {
-				r32 := c31
-				r34 := c31
-				r36 := c31
-				r38 := c31
-				r40 := c31
-				r42 := c31
-				r44 := c31
-				r46 := c31
-				r48 := c31
-				r50 := c31
-				o71 := 768 * i30
-				for i51 := range int64(32) {
-					o72 := o71 + 24*i51
-					r52 := *(*float32)(unsafe.Add(p0, o72+2048))
-					r53 := *(*float32)(unsafe.Add(p0, o72+2052))
-					o75 := 60 * i51
-					r54 := *(*float32)(unsafe.Add(p0, o75+64))
-					r32 = float32(r54*r52) + r32
-					r34 = float32(r54*r53) + r34
-					r55 := *(*float32)(unsafe.Add(p0, o75+68))
-					r36 = float32(r55*r52) + r36
-					r38 = float32(r55*r53) + r38
-					r56 := *(*float32)(unsafe.Add(p0, o75+72))
-					r40 = float32(r56*r52) + r40
-					r42 = float32(r56*r53) + r42
-					r57 := *(*float32)(unsafe.Add(p0, o75+76))
-					r44 = float32(r57*r52) + r44
-					r46 = float32(r57*r53) + r46
-					r58 := *(*float32)(unsafe.Add(p0, o75+80))
-					r48 = float32(r58*r52) + r48
-					r50 = float32(r58*r53) + r50
-					r59 := *(*float32)(unsafe.Add(p0, o72+2056))
-					r60 := *(*float32)(unsafe.Add(p0, o72+2060))
-					r61 := *(*float32)(unsafe.Add(p0, o75+84))
-					r32 = float32(r61*r59) + r32
-					r34 = float32(r61*r60) + r34
-					r62 := *(*float32)(unsafe.Add(p0, o75+88))
-					r36 = float32(r62*r59) + r36
-					r38 = float32(r62*r60) + r38
-					r63 := *(*float32)(unsafe.Add(p0, o75+92))
-					r40 = float32(r63*r59) + r40
-					r42 = float32(r63*r60) + r42
-					r64 := *(*float32)(unsafe.Add(p0, o75+96))
-					r44 = float32(r64*r59) + r44
-					r46 = float32(r64*r60) + r46
-					r65 := *(*float32)(unsafe.Add(p0, o75+100))
-					r48 = float32(r65*r59) + r48
-					r50 = float32(r65*r60) + r50
-					r66 := *(*float32)(unsafe.Add(p0, o72+2064))
-					r67 := *(*float32)(unsafe.Add(p0, o72+2068))
-					r68 := *(*float32)(unsafe.Add(p0, o75+104))
-					r32 = float32(r68*r66) + r32
-					r34 = float32(r68*r67) + r34
-					r69 := *(*float32)(unsafe.Add(p0, o75+108))
-					r36 = float32(r69*r66) + r36
-					r38 = float32(r69*r67) + r38
-					r70 := *(*float32)(unsafe.Add(p0, o75+112))
-					r40 = float32(r70*r66) + r40
-					r42 = float32(r70*r67) + r42
-					r71 := *(*float32)(unsafe.Add(p0, o75+116))
-					r44 = float32(r71*r66) + r44
-					r46 = float32(r71*r67) + r46
-					r72 := *(*float32)(unsafe.Add(p0, o75+120))
-					r48 = float32(r72*r66) + r48
-					r50 = float32(r72*r67) + r50
-				}
-				r73 := r32 - r32
-				r74 := r73 != r73
-				if r74 {
-					return 1
-				}
-				o100 := o99 + 8*i30
-				*(*float32)(unsafe.Add(p3, o100)) = r32
-				r75 := r34 - r34
-				r76 := r75 != r75
-				if r76 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+4)) = r34
-				r77 := r36 - r36
-				r78 := r77 != r77
-				if r78 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+3136)) = r36
-				r79 := r38 - r38
-				r80 := r79 != r79
-				if r80 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+3140)) = r38
-				r81 := r40 - r40
-				r82 := r81 != r81
-				if r82 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+6272)) = r40
-				r83 := r42 - r42
-				r84 := r83 != r83
-				if r84 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+6276)) = r42
-				r85 := r44 - r44
-				r86 := r85 != r85
-				if r86 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+9408)) = r44
-				r87 := r46 - r46
-				r88 := r87 != r87
-				if r88 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+9412)) = r46
-				r89 := r48 - r48
-				r90 := r89 != r89
-				if r90 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+12544)) = r48
-				r91 := r50 - r50
-				r92 := r91 != r91
-				if r92 {
-					return 1
-				}
-				*(*float32)(unsafe.Add(p3, o100+12548)) = r50
-			}
+		r133 := int64(0)
+		if tile == c2 {
+			r133 = 1
 		}
-		for i93 := range int64(24) {
-			o128 := 2048 * i93
-			r94 := *(*float32)(unsafe.Add(p1, o128+500))
-			o129 := 80 * i93
-			*(*float32)(unsafe.Add(p0, o129+64)) = r94
-			r95 := *(*float32)(unsafe.Add(p1, o128+504))
-			*(*float32)(unsafe.Add(p0, o129+68)) = r95
-			r96 := *(*float32)(unsafe.Add(p1, o128+508))
-			*(*float32)(unsafe.Add(p0, o129+72)) = r96
-			r97 := *(*float32)(unsafe.Add(p1, o128+1012))
-			*(*float32)(unsafe.Add(p0, o129+84)) = r97
-			r98 := *(*float32)(unsafe.Add(p1, o128+1016))
-			*(*float32)(unsafe.Add(p0, o129+88)) = r98
-			r99 := *(*float32)(unsafe.Add(p1, o128+1020))
-			*(*float32)(unsafe.Add(p0, o129+92)) = r99
-			r100 := *(*float32)(unsafe.Add(p1, o128+1524))
-			*(*float32)(unsafe.Add(p0, o129+104)) = r100
-			r101 := *(*float32)(unsafe.Add(p1, o128+1528))
-			*(*float32)(unsafe.Add(p0, o129+108)) = r101
-			r102 := *(*float32)(unsafe.Add(p1, o128+1532))
-			*(*float32)(unsafe.Add(p0, o129+112)) = r102
-			r103 := *(*float32)(unsafe.Add(p1, o128+2036))
-			*(*float32)(unsafe.Add(p0, o129+124)) = r103
-			r104 := *(*float32)(unsafe.Add(p1, o128+2040))
-			*(*float32)(unsafe.Add(p0, o129+128)) = r104
-			r105 := *(*float32)(unsafe.Add(p1, o128+2044))
-			*(*float32)(unsafe.Add(p0, o129+132)) = r105
-		}
-		for i106 := range int64(98) {
-			r108 := c31
-			r110 := c31
-			r112 := c31
-			r114 := c31
-			r116 := c31
-			r118 := c31
-			o152 := 768 * i106
-			for i119 := range int64(24) {
-				o153 := o152 + 32*i119
-				r120 := *(*float32)(unsafe.Add(p0, o153+2048))
-				r121 := *(*float32)(unsafe.Add(p0, o153+2052))
-				o156 := 80 * i119
-				r122 := *(*float32)(unsafe.Add(p0, o156+64))
-				r108 = float32(r122*r120) + r108
-				r110 = float32(r122*r121) + r110
-				r123 := *(*float32)(unsafe.Add(p0, o156+68))
-				r112 = float32(r123*r120) + r112
-				r114 = float32(r123*r121) + r114
-				r124 := *(*float32)(unsafe.Add(p0, o156+72))
-				r116 = float32(r124*r120) + r116
-				r118 = float32(r124*r121) + r118
-				r125 := *(*float32)(unsafe.Add(p0, o153+2056))
-				r126 := *(*float32)(unsafe.Add(p0, o153+2060))
-				r127 := *(*float32)(unsafe.Add(p0, o156+84))
-				r108 = float32(r127*r125) + r108
-				r110 = float32(r127*r126) + r110
-				r128 := *(*float32)(unsafe.Add(p0, o156+88))
-				r112 = float32(r128*r125) + r112
-				r114 = float32(r128*r126) + r114
-				r129 := *(*float32)(unsafe.Add(p0, o156+92))
-				r116 = float32(r129*r125) + r116
-				r118 = float32(r129*r126) + r118
-				r130 := *(*float32)(unsafe.Add(p0, o153+2064))
-				r131 := *(*float32)(unsafe.Add(p0, o153+2068))
-				r132 := *(*float32)(unsafe.Add(p0, o156+104))
-				r108 = float32(r132*r130) + r108
-				r110 = float32(r132*r131) + r110
-				r133 := *(*float32)(unsafe.Add(p0, o156+108))
-				r112 = float32(r133*r130) + r112
-				r114 = float32(r133*r131) + r114
-				r134 := *(*float32)(unsafe.Add(p0, o156+112))
-				r116 = float32(r134*r130) + r116
-				r118 = float32(r134*r131) + r118
-				r135 := *(*float32)(unsafe.Add(p0, o153+2072))
-				r136 := *(*float32)(unsafe.Add(p0, o153+2076))
-				r137 := *(*float32)(unsafe.Add(p0, o156+124))
-				r108 = float32(r137*r135) + r108
-				r110 = float32(r137*r136) + r110
-				r138 := *(*float32)(unsafe.Add(p0, o156+128))
-				r112 = float32(r138*r135) + r112
-				r114 = float32(r138*r136) + r114
-				r139 := *(*float32)(unsafe.Add(p0, o156+132))
-				r116 = float32(r139*r135) + r116
-				r118 = float32(r139*r136) + r118
+		if r133 != 0 {
+			for i136 := range int64(96) {
+				o155 := 3136 * i136
+				o157 := 8 * i136
+				for i137 := range int64(62) {
+					o156 := o155 + 8*i137
+					r138 := *(*float32)(unsafe.Add(p2, o156+2640))
+					o158 := o157 + 776*i137
+					*(*float32)(unsafe.Add(p0, o158+64)) = r138
+					r139 := *(*float32)(unsafe.Add(p2, o156+2644))
+					*(*float32)(unsafe.Add(p0, o158+68)) = r139
+				}
 			}
-			r140 := r108 - r108
-			r141 := r140 != r140
-			if r141 {
-				return 1
+			for i140 := range int64(25) {
+				o167 := 20 * i140
+				o219 := 15680 * i140
+				for i141 := range int64(62) {
+					r143 := c17
+					r145 := c17
+					r147 := c17
+					r149 := c17
+					r151 := c17
+					r153 := c17
+					r155 := c17
+					r157 := c17
+					r159 := c17
+					r161 := c17
+					o163 := 776 * i141
+					for i162 := range int64(24) {
+						o164 := o163 + 32*i162
+						r163 := *(*float32)(unsafe.Add(p0, o164+64))
+						r164 := *(*float32)(unsafe.Add(p0, o164+68))
+						o168 := o167 + 2048*i162
+						r165 := *(*float32)(unsafe.Add(p1, o168))
+						r143 = float32(r165*r163) + r143
+						r145 = float32(r165*r164) + r145
+						r166 := *(*float32)(unsafe.Add(p1, o168+4))
+						r147 = float32(r166*r163) + r147
+						r149 = float32(r166*r164) + r149
+						r167 := *(*float32)(unsafe.Add(p1, o168+8))
+						r151 = float32(r167*r163) + r151
+						r153 = float32(r167*r164) + r153
+						r168 := *(*float32)(unsafe.Add(p1, o168+12))
+						r155 = float32(r168*r163) + r155
+						r157 = float32(r168*r164) + r157
+						r169 := *(*float32)(unsafe.Add(p1, o168+16))
+						r159 = float32(r169*r163) + r159
+						r161 = float32(r169*r164) + r161
+						r170 := *(*float32)(unsafe.Add(p0, o164+72))
+						r171 := *(*float32)(unsafe.Add(p0, o164+76))
+						r172 := *(*float32)(unsafe.Add(p1, o168+512))
+						r143 = float32(r172*r170) + r143
+						r145 = float32(r172*r171) + r145
+						r173 := *(*float32)(unsafe.Add(p1, o168+516))
+						r147 = float32(r173*r170) + r147
+						r149 = float32(r173*r171) + r149
+						r174 := *(*float32)(unsafe.Add(p1, o168+520))
+						r151 = float32(r174*r170) + r151
+						r153 = float32(r174*r171) + r153
+						r175 := *(*float32)(unsafe.Add(p1, o168+524))
+						r155 = float32(r175*r170) + r155
+						r157 = float32(r175*r171) + r157
+						r176 := *(*float32)(unsafe.Add(p1, o168+528))
+						r159 = float32(r176*r170) + r159
+						r161 = float32(r176*r171) + r161
+						r177 := *(*float32)(unsafe.Add(p0, o164+80))
+						r178 := *(*float32)(unsafe.Add(p0, o164+84))
+						r179 := *(*float32)(unsafe.Add(p1, o168+1024))
+						r143 = float32(r179*r177) + r143
+						r145 = float32(r179*r178) + r145
+						r180 := *(*float32)(unsafe.Add(p1, o168+1028))
+						r147 = float32(r180*r177) + r147
+						r149 = float32(r180*r178) + r149
+						r181 := *(*float32)(unsafe.Add(p1, o168+1032))
+						r151 = float32(r181*r177) + r151
+						r153 = float32(r181*r178) + r153
+						r182 := *(*float32)(unsafe.Add(p1, o168+1036))
+						r155 = float32(r182*r177) + r155
+						r157 = float32(r182*r178) + r157
+						r183 := *(*float32)(unsafe.Add(p1, o168+1040))
+						r159 = float32(r183*r177) + r159
+						r161 = float32(r183*r178) + r161
+						r184 := *(*float32)(unsafe.Add(p0, o164+88))
+						r185 := *(*float32)(unsafe.Add(p0, o164+92))
+						r186 := *(*float32)(unsafe.Add(p1, o168+1536))
+						r143 = float32(r186*r184) + r143
+						r145 = float32(r186*r185) + r145
+						r187 := *(*float32)(unsafe.Add(p1, o168+1540))
+						r147 = float32(r187*r184) + r147
+						r149 = float32(r187*r185) + r149
+						r188 := *(*float32)(unsafe.Add(p1, o168+1544))
+						r151 = float32(r188*r184) + r151
+						r153 = float32(r188*r185) + r153
+						r189 := *(*float32)(unsafe.Add(p1, o168+1548))
+						r155 = float32(r189*r184) + r155
+						r157 = float32(r189*r185) + r157
+						r190 := *(*float32)(unsafe.Add(p1, o168+1552))
+						r159 = float32(r190*r184) + r159
+						r161 = float32(r190*r185) + r161
+					}
+					r191 := r143 - r143
+					r192 := r191 != r191
+					if r192 {
+						return 1
+					}
+					o220 := o219 + 8*i141
+					*(*float32)(unsafe.Add(p3, o220+2640)) = r143
+					r193 := r145 - r145
+					r194 := r193 != r193
+					if r194 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+2644)) = r145
+					r195 := r147 - r147
+					r196 := r195 != r195
+					if r196 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+5776)) = r147
+					r197 := r149 - r149
+					r198 := r197 != r197
+					if r198 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+5780)) = r149
+					r199 := r151 - r151
+					r200 := r199 != r199
+					if r200 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+8912)) = r151
+					r201 := r153 - r153
+					r202 := r201 != r201
+					if r202 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+8916)) = r153
+					r203 := r155 - r155
+					r204 := r203 != r203
+					if r204 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+12048)) = r155
+					r205 := r157 - r157
+					r206 := r205 != r205
+					if r206 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+12052)) = r157
+					r207 := r159 - r159
+					r208 := r207 != r207
+					if r208 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+15184)) = r159
+					r209 := r161 - r161
+					r210 := r209 != r209
+					if r210 {
+						return 1
+					}
+					*(*float32)(unsafe.Add(p3, o220+15188)) = r161
+				}
 			}
-			o181 := o1 + 8*i106
-			*(*float32)(unsafe.Add(p3, o181+392000)) = r108
-			r142 := r110 - r110
-			r143 := r142 != r142
-			if r143 {
-				return 1
+			for i211 := range int64(62) {
+				r213 := c17
+				r215 := c17
+				r217 := c17
+				r219 := c17
+				r221 := c17
+				r223 := c17
+				o239 := 776 * i211
+				for i224 := range int64(24) {
+					o240 := o239 + 32*i224
+					r225 := *(*float32)(unsafe.Add(p0, o240+64))
+					r226 := *(*float32)(unsafe.Add(p0, o240+68))
+					o243 := 2048 * i224
+					r227 := *(*float32)(unsafe.Add(p1, o243+500))
+					r213 = float32(r227*r225) + r213
+					r215 = float32(r227*r226) + r215
+					r228 := *(*float32)(unsafe.Add(p1, o243+504))
+					r217 = float32(r228*r225) + r217
+					r219 = float32(r228*r226) + r219
+					r229 := *(*float32)(unsafe.Add(p1, o243+508))
+					r221 = float32(r229*r225) + r221
+					r223 = float32(r229*r226) + r223
+					r230 := *(*float32)(unsafe.Add(p0, o240+72))
+					r231 := *(*float32)(unsafe.Add(p0, o240+76))
+					r232 := *(*float32)(unsafe.Add(p1, o243+1012))
+					r213 = float32(r232*r230) + r213
+					r215 = float32(r232*r231) + r215
+					r233 := *(*float32)(unsafe.Add(p1, o243+1016))
+					r217 = float32(r233*r230) + r217
+					r219 = float32(r233*r231) + r219
+					r234 := *(*float32)(unsafe.Add(p1, o243+1020))
+					r221 = float32(r234*r230) + r221
+					r223 = float32(r234*r231) + r223
+					r235 := *(*float32)(unsafe.Add(p0, o240+80))
+					r236 := *(*float32)(unsafe.Add(p0, o240+84))
+					r237 := *(*float32)(unsafe.Add(p1, o243+1524))
+					r213 = float32(r237*r235) + r213
+					r215 = float32(r237*r236) + r215
+					r238 := *(*float32)(unsafe.Add(p1, o243+1528))
+					r217 = float32(r238*r235) + r217
+					r219 = float32(r238*r236) + r219
+					r239 := *(*float32)(unsafe.Add(p1, o243+1532))
+					r221 = float32(r239*r235) + r221
+					r223 = float32(r239*r236) + r223
+					r240 := *(*float32)(unsafe.Add(p0, o240+88))
+					r241 := *(*float32)(unsafe.Add(p0, o240+92))
+					r242 := *(*float32)(unsafe.Add(p1, o243+2036))
+					r213 = float32(r242*r240) + r213
+					r215 = float32(r242*r241) + r215
+					r243 := *(*float32)(unsafe.Add(p1, o243+2040))
+					r217 = float32(r243*r240) + r217
+					r219 = float32(r243*r241) + r219
+					r244 := *(*float32)(unsafe.Add(p1, o243+2044))
+					r221 = float32(r244*r240) + r221
+					r223 = float32(r244*r241) + r223
+				}
+				r245 := r213 - r213
+				r246 := r245 != r245
+				if r246 {
+					return 1
+				}
+				o267 := 8 * i211
+				*(*float32)(unsafe.Add(p3, o267+394640)) = r213
+				r247 := r215 - r215
+				r248 := r247 != r247
+				if r248 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o267+394644)) = r215
+				r249 := r217 - r217
+				r250 := r249 != r249
+				if r250 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o267+397776)) = r217
+				r251 := r219 - r219
+				r252 := r251 != r251
+				if r252 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o267+397780)) = r219
+				r253 := r221 - r221
+				r254 := r253 != r253
+				if r254 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o267+400912)) = r221
+				r255 := r223 - r223
+				r256 := r255 != r255
+				if r256 {
+					return 1
+				}
+				*(*float32)(unsafe.Add(p3, o267+400916)) = r223
 			}
-			*(*float32)(unsafe.Add(p3, o181+392004)) = r110
-			r144 := r112 - r112
-			r145 := r144 != r144
-			if r145 {
-				return 1
-			}
-			*(*float32)(unsafe.Add(p3, o181+395136)) = r112
-			r146 := r114 - r114
-			r147 := r146 != r146
-			if r147 {
-				return 1
-			}
-			*(*float32)(unsafe.Add(p3, o181+395140)) = r114
-			r148 := r116 - r116
-			r149 := r148 != r148
-			if r149 {
-				return 1
-			}
-			*(*float32)(unsafe.Add(p3, o181+398272)) = r116
-			r150 := r118 - r118
-			r151 := r150 != r150
-			if r151 {
-				return 1
-			}
-			*(*float32)(unsafe.Add(p3, o181+398276)) = r118
 		}
 	}
 	return 0
@@ -5460,13 +5886,13 @@ func go_Predict_model_23_2(operands *unsafe.Pointer, first, last int) int {
 		for i2 := range int64(4) {
 			r4 := c3
 			o2 := o1 + 100352*i2
-			for i5 := range int64(16) {
-				o3 := o2 + 8*i5
-				o5 := 1568 * i5
-				for i6 := range int64(196) {
-					o4 := o3 + 512*i6
+			for i5 := range int64(196) {
+				o3 := o2 + 512*i5
+				o5 := 8 * i5
+				for i6 := range int64(16) {
+					o4 := o3 + 8*i6
 					r7 := *(*float32)(unsafe.Add(p2, o4))
-					o6 := o5 + 8*i6
+					o6 := o5 + 1576*i6
 					*(*float32)(unsafe.Add(p0, o6+64)) = r7
 					r8 := *(*float32)(unsafe.Add(p2, o4+4))
 					*(*float32)(unsafe.Add(p0, o6+68)) = r8
@@ -5482,7 +5908,7 @@ func go_Predict_model_23_2(operands *unsafe.Pointer, first, last int) int {
 			r79 := r77 ^ c36
 			for i9 := range int64(25) {
 				o28 := o27 + 15680*i9
-				o105 := o1 + 2560*i9
+				o112 := o1 + 2560*i9
 				for i10 := range int64(16) {
 					r12 := c11
 					r14 := c11
@@ -5498,33 +5924,33 @@ func go_Predict_model_23_2(operands *unsafe.Pointer, first, last int) int {
 					r4 = r4 + c36
 					o13 := 40 * r35
 					if r34 != 0 {
-						r37 := *(*float32)(unsafe.Add(p0, o13+25152))
+						r37 := *(*float32)(unsafe.Add(p0, o13+25280))
 						r12 = r37
-						r38 := *(*float32)(unsafe.Add(p0, o13+25156))
+						r38 := *(*float32)(unsafe.Add(p0, o13+25284))
 						r14 = r38
-						r39 := *(*float32)(unsafe.Add(p0, o13+25160))
+						r39 := *(*float32)(unsafe.Add(p0, o13+25288))
 						r16 = r39
-						r40 := *(*float32)(unsafe.Add(p0, o13+25164))
+						r40 := *(*float32)(unsafe.Add(p0, o13+25292))
 						r18 = r40
-						r41 := *(*float32)(unsafe.Add(p0, o13+25168))
+						r41 := *(*float32)(unsafe.Add(p0, o13+25296))
 						r20 = r41
-						r42 := *(*float32)(unsafe.Add(p0, o13+25172))
+						r42 := *(*float32)(unsafe.Add(p0, o13+25300))
 						r22 = r42
-						r43 := *(*float32)(unsafe.Add(p0, o13+25176))
+						r43 := *(*float32)(unsafe.Add(p0, o13+25304))
 						r24 = r43
-						r44 := *(*float32)(unsafe.Add(p0, o13+25180))
+						r44 := *(*float32)(unsafe.Add(p0, o13+25308))
 						r26 = r44
-						r45 := *(*float32)(unsafe.Add(p0, o13+25184))
+						r45 := *(*float32)(unsafe.Add(p0, o13+25312))
 						r28 = r45
-						r46 := *(*float32)(unsafe.Add(p0, o13+25188))
+						r46 := *(*float32)(unsafe.Add(p0, o13+25316))
 						r30 = r46
 					}
-					o23 := 1568 * i10
-					for i47 := range int64(65) {
-						o24 := o23 + 24*i47
+					o23 := 1576 * i10
+					for i47 := range int64(49) {
+						o24 := o23 + 32*i47
 						r48 := *(*float32)(unsafe.Add(p0, o24+64))
 						r49 := *(*float32)(unsafe.Add(p0, o24+68))
-						o29 := o28 + 12*i47
+						o29 := o28 + 16*i47
 						r50 := *(*float32)(unsafe.Add(p1, o29))
 						r12 = float32(r50*r48) + r12
 						r14 = float32(r50*r49) + r14
@@ -5574,119 +6000,119 @@ func go_Predict_model_23_2(operands *unsafe.Pointer, first, last int) int {
 						r68 := *(*float32)(unsafe.Add(p1, o29+12552))
 						r28 = float32(r68*r62) + r28
 						r30 = float32(r68*r63) + r30
+						r69 := *(*float32)(unsafe.Add(p0, o24+88))
+						r70 := *(*float32)(unsafe.Add(p0, o24+92))
+						r71 := *(*float32)(unsafe.Add(p1, o29+12))
+						r12 = float32(r71*r69) + r12
+						r14 = float32(r71*r70) + r14
+						r72 := *(*float32)(unsafe.Add(p1, o29+3148))
+						r16 = float32(r72*r69) + r16
+						r18 = float32(r72*r70) + r18
+						r73 := *(*float32)(unsafe.Add(p1, o29+6284))
+						r20 = float32(r73*r69) + r20
+						r22 = float32(r73*r70) + r22
+						r74 := *(*float32)(unsafe.Add(p1, o29+9420))
+						r24 = float32(r74*r69) + r24
+						r26 = float32(r74*r70) + r26
+						r75 := *(*float32)(unsafe.Add(p1, o29+12556))
+						r28 = float32(r75*r69) + r28
+						r30 = float32(r75*r70) + r30
 					}
-					r69 := *(*float32)(unsafe.Add(p0, o23+1624))
-					r70 := *(*float32)(unsafe.Add(p0, o23+1628))
-					r71 := *(*float32)(unsafe.Add(p1, o28+780))
-					r12 = float32(r71*r69) + r12
-					r14 = float32(r71*r70) + r14
-					r72 := *(*float32)(unsafe.Add(p1, o28+3916))
-					r16 = float32(r72*r69) + r16
-					r18 = float32(r72*r70) + r18
-					r73 := *(*float32)(unsafe.Add(p1, o28+7052))
-					r20 = float32(r73*r69) + r20
-					r22 = float32(r73*r70) + r22
-					r74 := *(*float32)(unsafe.Add(p1, o28+10188))
-					r24 = float32(r74*r69) + r24
-					r26 = float32(r74*r70) + r26
-					r75 := *(*float32)(unsafe.Add(p1, o28+13324))
-					r28 = float32(r75*r69) + r28
-					r30 = float32(r75*r70) + r30
 					if r79 != 0 {
-						*(*float32)(unsafe.Add(p0, o13+25152)) = r12
-						*(*float32)(unsafe.Add(p0, o13+25156)) = r14
-						*(*float32)(unsafe.Add(p0, o13+25160)) = r16
-						*(*float32)(unsafe.Add(p0, o13+25164)) = r18
-						*(*float32)(unsafe.Add(p0, o13+25168)) = r20
-						*(*float32)(unsafe.Add(p0, o13+25172)) = r22
-						*(*float32)(unsafe.Add(p0, o13+25176)) = r24
-						*(*float32)(unsafe.Add(p0, o13+25180)) = r26
-						*(*float32)(unsafe.Add(p0, o13+25184)) = r28
-						*(*float32)(unsafe.Add(p0, o13+25188)) = r30
+						*(*float32)(unsafe.Add(p0, o13+25280)) = r12
+						*(*float32)(unsafe.Add(p0, o13+25284)) = r14
+						*(*float32)(unsafe.Add(p0, o13+25288)) = r16
+						*(*float32)(unsafe.Add(p0, o13+25292)) = r18
+						*(*float32)(unsafe.Add(p0, o13+25296)) = r20
+						*(*float32)(unsafe.Add(p0, o13+25300)) = r22
+						*(*float32)(unsafe.Add(p0, o13+25304)) = r24
+						*(*float32)(unsafe.Add(p0, o13+25308)) = r26
+						*(*float32)(unsafe.Add(p0, o13+25312)) = r28
+						*(*float32)(unsafe.Add(p0, o13+25316)) = r30
 					}
-					o103 := o1 + 8*i10
-					o106 := o105 + 8*i10
+					o110 := o1 + 8*i10
+					o113 := o112 + 8*i10
 					if r77 != 0 {
-						r80 := *(*float32)(unsafe.Add(p3, o103))
+						r80 := *(*float32)(unsafe.Add(p3, o110))
 						r81 := r12 + r80
 						r83bits := math.Float32bits(r81)
 						if c11 > r81 {
 							r83bits = math.Float32bits(c11)
 						}
 						r83 := math.Float32frombits(r83bits)
-						*(*float32)(unsafe.Add(p4, o106)) = r83
-						r84 := *(*float32)(unsafe.Add(p3, o103+4))
+						*(*float32)(unsafe.Add(p4, o113)) = r83
+						r84 := *(*float32)(unsafe.Add(p3, o110+4))
 						r85 := r14 + r84
 						r86bits := math.Float32bits(r85)
 						if c11 > r85 {
 							r86bits = math.Float32bits(c11)
 						}
 						r86 := math.Float32frombits(r86bits)
-						*(*float32)(unsafe.Add(p4, o106+4)) = r86
-						r87 := *(*float32)(unsafe.Add(p3, o103))
+						*(*float32)(unsafe.Add(p4, o113+4)) = r86
+						r87 := *(*float32)(unsafe.Add(p3, o110))
 						r88 := r16 + r87
 						r90bits := math.Float32bits(r88)
 						if c11 > r88 {
 							r90bits = math.Float32bits(c11)
 						}
 						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o106+512)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o103+4))
+						*(*float32)(unsafe.Add(p4, o113+512)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o110+4))
 						r92 := r18 + r91
 						r93bits := math.Float32bits(r92)
 						if c11 > r92 {
 							r93bits = math.Float32bits(c11)
 						}
 						r93 := math.Float32frombits(r93bits)
-						*(*float32)(unsafe.Add(p4, o106+516)) = r93
-						r94 := *(*float32)(unsafe.Add(p3, o103))
+						*(*float32)(unsafe.Add(p4, o113+516)) = r93
+						r94 := *(*float32)(unsafe.Add(p3, o110))
 						r95 := r20 + r94
 						r97bits := math.Float32bits(r95)
 						if c11 > r95 {
 							r97bits = math.Float32bits(c11)
 						}
 						r97 := math.Float32frombits(r97bits)
-						*(*float32)(unsafe.Add(p4, o106+1024)) = r97
-						r98 := *(*float32)(unsafe.Add(p3, o103+4))
+						*(*float32)(unsafe.Add(p4, o113+1024)) = r97
+						r98 := *(*float32)(unsafe.Add(p3, o110+4))
 						r99 := r22 + r98
 						r100bits := math.Float32bits(r99)
 						if c11 > r99 {
 							r100bits = math.Float32bits(c11)
 						}
 						r100 := math.Float32frombits(r100bits)
-						*(*float32)(unsafe.Add(p4, o106+1028)) = r100
-						r101 := *(*float32)(unsafe.Add(p3, o103))
+						*(*float32)(unsafe.Add(p4, o113+1028)) = r100
+						r101 := *(*float32)(unsafe.Add(p3, o110))
 						r102 := r24 + r101
 						r104bits := math.Float32bits(r102)
 						if c11 > r102 {
 							r104bits = math.Float32bits(c11)
 						}
 						r104 := math.Float32frombits(r104bits)
-						*(*float32)(unsafe.Add(p4, o106+1536)) = r104
-						r105 := *(*float32)(unsafe.Add(p3, o103+4))
+						*(*float32)(unsafe.Add(p4, o113+1536)) = r104
+						r105 := *(*float32)(unsafe.Add(p3, o110+4))
 						r106 := r26 + r105
 						r107bits := math.Float32bits(r106)
 						if c11 > r106 {
 							r107bits = math.Float32bits(c11)
 						}
 						r107 := math.Float32frombits(r107bits)
-						*(*float32)(unsafe.Add(p4, o106+1540)) = r107
-						r108 := *(*float32)(unsafe.Add(p3, o103))
+						*(*float32)(unsafe.Add(p4, o113+1540)) = r107
+						r108 := *(*float32)(unsafe.Add(p3, o110))
 						r109 := r28 + r108
 						r111bits := math.Float32bits(r109)
 						if c11 > r109 {
 							r111bits = math.Float32bits(c11)
 						}
 						r111 := math.Float32frombits(r111bits)
-						*(*float32)(unsafe.Add(p4, o106+2048)) = r111
-						r112 := *(*float32)(unsafe.Add(p3, o103+4))
+						*(*float32)(unsafe.Add(p4, o113+2048)) = r111
+						r112 := *(*float32)(unsafe.Add(p3, o110+4))
 						r113 := r30 + r112
 						r114bits := math.Float32bits(r113)
 						if c11 > r113 {
 							r114bits = math.Float32bits(c11)
 						}
 						r114 := math.Float32frombits(r114bits)
-						*(*float32)(unsafe.Add(p4, o106+2052)) = r114
+						*(*float32)(unsafe.Add(p4, o113+2052)) = r114
 					}
 				}
 			}
@@ -5706,128 +6132,128 @@ func go_Predict_model_23_2(operands *unsafe.Pointer, first, last int) int {
 				r127 := c11
 				r132 := r4
 				r4 = r4 + c36
-				o152 := 40 * r132
+				o159 := 40 * r132
 				if r131 != 0 {
-					r134 := *(*float32)(unsafe.Add(p0, o152+25152))
+					r134 := *(*float32)(unsafe.Add(p0, o159+25280))
 					r117 = r134
-					r135 := *(*float32)(unsafe.Add(p0, o152+25156))
+					r135 := *(*float32)(unsafe.Add(p0, o159+25284))
 					r119 = r135
-					r136 := *(*float32)(unsafe.Add(p0, o152+25160))
+					r136 := *(*float32)(unsafe.Add(p0, o159+25288))
 					r121 = r136
-					r137 := *(*float32)(unsafe.Add(p0, o152+25164))
+					r137 := *(*float32)(unsafe.Add(p0, o159+25292))
 					r123 = r137
-					r138 := *(*float32)(unsafe.Add(p0, o152+25168))
+					r138 := *(*float32)(unsafe.Add(p0, o159+25296))
 					r125 = r138
-					r139 := *(*float32)(unsafe.Add(p0, o152+25172))
+					r139 := *(*float32)(unsafe.Add(p0, o159+25300))
 					r127 = r139
 				}
-				o158 := 1568 * i115
+				o165 := 1576 * i115
 				for i140 := range int64(49) {
-					o159 := o158 + 32*i140
-					r141 := *(*float32)(unsafe.Add(p0, o159+64))
-					r142 := *(*float32)(unsafe.Add(p0, o159+68))
-					o163 := o27 + 16*i140
-					r143 := *(*float32)(unsafe.Add(p1, o163+392000))
+					o166 := o165 + 32*i140
+					r141 := *(*float32)(unsafe.Add(p0, o166+64))
+					r142 := *(*float32)(unsafe.Add(p0, o166+68))
+					o170 := o27 + 16*i140
+					r143 := *(*float32)(unsafe.Add(p1, o170+392000))
 					r117 = float32(r143*r141) + r117
 					r119 = float32(r143*r142) + r119
-					r144 := *(*float32)(unsafe.Add(p1, o163+395136))
+					r144 := *(*float32)(unsafe.Add(p1, o170+395136))
 					r121 = float32(r144*r141) + r121
 					r123 = float32(r144*r142) + r123
-					r145 := *(*float32)(unsafe.Add(p1, o163+398272))
+					r145 := *(*float32)(unsafe.Add(p1, o170+398272))
 					r125 = float32(r145*r141) + r125
 					r127 = float32(r145*r142) + r127
-					r146 := *(*float32)(unsafe.Add(p0, o159+72))
-					r147 := *(*float32)(unsafe.Add(p0, o159+76))
-					r148 := *(*float32)(unsafe.Add(p1, o163+392004))
+					r146 := *(*float32)(unsafe.Add(p0, o166+72))
+					r147 := *(*float32)(unsafe.Add(p0, o166+76))
+					r148 := *(*float32)(unsafe.Add(p1, o170+392004))
 					r117 = float32(r148*r146) + r117
 					r119 = float32(r148*r147) + r119
-					r149 := *(*float32)(unsafe.Add(p1, o163+395140))
+					r149 := *(*float32)(unsafe.Add(p1, o170+395140))
 					r121 = float32(r149*r146) + r121
 					r123 = float32(r149*r147) + r123
-					r150 := *(*float32)(unsafe.Add(p1, o163+398276))
+					r150 := *(*float32)(unsafe.Add(p1, o170+398276))
 					r125 = float32(r150*r146) + r125
 					r127 = float32(r150*r147) + r127
-					r151 := *(*float32)(unsafe.Add(p0, o159+80))
-					r152 := *(*float32)(unsafe.Add(p0, o159+84))
-					r153 := *(*float32)(unsafe.Add(p1, o163+392008))
+					r151 := *(*float32)(unsafe.Add(p0, o166+80))
+					r152 := *(*float32)(unsafe.Add(p0, o166+84))
+					r153 := *(*float32)(unsafe.Add(p1, o170+392008))
 					r117 = float32(r153*r151) + r117
 					r119 = float32(r153*r152) + r119
-					r154 := *(*float32)(unsafe.Add(p1, o163+395144))
+					r154 := *(*float32)(unsafe.Add(p1, o170+395144))
 					r121 = float32(r154*r151) + r121
 					r123 = float32(r154*r152) + r123
-					r155 := *(*float32)(unsafe.Add(p1, o163+398280))
+					r155 := *(*float32)(unsafe.Add(p1, o170+398280))
 					r125 = float32(r155*r151) + r125
 					r127 = float32(r155*r152) + r127
-					r156 := *(*float32)(unsafe.Add(p0, o159+88))
-					r157 := *(*float32)(unsafe.Add(p0, o159+92))
-					r158 := *(*float32)(unsafe.Add(p1, o163+392012))
+					r156 := *(*float32)(unsafe.Add(p0, o166+88))
+					r157 := *(*float32)(unsafe.Add(p0, o166+92))
+					r158 := *(*float32)(unsafe.Add(p1, o170+392012))
 					r117 = float32(r158*r156) + r117
 					r119 = float32(r158*r157) + r119
-					r159 := *(*float32)(unsafe.Add(p1, o163+395148))
+					r159 := *(*float32)(unsafe.Add(p1, o170+395148))
 					r121 = float32(r159*r156) + r121
 					r123 = float32(r159*r157) + r123
-					r160 := *(*float32)(unsafe.Add(p1, o163+398284))
+					r160 := *(*float32)(unsafe.Add(p1, o170+398284))
 					r125 = float32(r160*r156) + r125
 					r127 = float32(r160*r157) + r127
 				}
 				if r164 != 0 {
-					*(*float32)(unsafe.Add(p0, o152+25152)) = r117
-					*(*float32)(unsafe.Add(p0, o152+25156)) = r119
-					*(*float32)(unsafe.Add(p0, o152+25160)) = r121
-					*(*float32)(unsafe.Add(p0, o152+25164)) = r123
-					*(*float32)(unsafe.Add(p0, o152+25168)) = r125
-					*(*float32)(unsafe.Add(p0, o152+25172)) = r127
+					*(*float32)(unsafe.Add(p0, o159+25280)) = r117
+					*(*float32)(unsafe.Add(p0, o159+25284)) = r119
+					*(*float32)(unsafe.Add(p0, o159+25288)) = r121
+					*(*float32)(unsafe.Add(p0, o159+25292)) = r123
+					*(*float32)(unsafe.Add(p0, o159+25296)) = r125
+					*(*float32)(unsafe.Add(p0, o159+25300)) = r127
 				}
-				o205 := o1 + 8*i115
+				o212 := o1 + 8*i115
 				if r162 != 0 {
-					r165 := *(*float32)(unsafe.Add(p3, o205))
+					r165 := *(*float32)(unsafe.Add(p3, o212))
 					r166 := r117 + r165
 					r168bits := math.Float32bits(r166)
 					if c11 > r166 {
 						r168bits = math.Float32bits(c11)
 					}
 					r168 := math.Float32frombits(r168bits)
-					*(*float32)(unsafe.Add(p4, o205+64000)) = r168
-					r169 := *(*float32)(unsafe.Add(p3, o205+4))
+					*(*float32)(unsafe.Add(p4, o212+64000)) = r168
+					r169 := *(*float32)(unsafe.Add(p3, o212+4))
 					r170 := r119 + r169
 					r171bits := math.Float32bits(r170)
 					if c11 > r170 {
 						r171bits = math.Float32bits(c11)
 					}
 					r171 := math.Float32frombits(r171bits)
-					*(*float32)(unsafe.Add(p4, o205+64004)) = r171
-					r172 := *(*float32)(unsafe.Add(p3, o205))
+					*(*float32)(unsafe.Add(p4, o212+64004)) = r171
+					r172 := *(*float32)(unsafe.Add(p3, o212))
 					r173 := r121 + r172
 					r175bits := math.Float32bits(r173)
 					if c11 > r173 {
 						r175bits = math.Float32bits(c11)
 					}
 					r175 := math.Float32frombits(r175bits)
-					*(*float32)(unsafe.Add(p4, o205+64512)) = r175
-					r176 := *(*float32)(unsafe.Add(p3, o205+4))
+					*(*float32)(unsafe.Add(p4, o212+64512)) = r175
+					r176 := *(*float32)(unsafe.Add(p3, o212+4))
 					r177 := r123 + r176
 					r178bits := math.Float32bits(r177)
 					if c11 > r177 {
 						r178bits = math.Float32bits(c11)
 					}
 					r178 := math.Float32frombits(r178bits)
-					*(*float32)(unsafe.Add(p4, o205+64516)) = r178
-					r179 := *(*float32)(unsafe.Add(p3, o205))
+					*(*float32)(unsafe.Add(p4, o212+64516)) = r178
+					r179 := *(*float32)(unsafe.Add(p3, o212))
 					r180 := r125 + r179
 					r182bits := math.Float32bits(r180)
 					if c11 > r180 {
 						r182bits = math.Float32bits(c11)
 					}
 					r182 := math.Float32frombits(r182bits)
-					*(*float32)(unsafe.Add(p4, o205+65024)) = r182
-					r183 := *(*float32)(unsafe.Add(p3, o205+4))
+					*(*float32)(unsafe.Add(p4, o212+65024)) = r182
+					r183 := *(*float32)(unsafe.Add(p3, o212+4))
 					r184 := r127 + r183
 					r185bits := math.Float32bits(r184)
 					if c11 > r184 {
 						r185bits = math.Float32bits(c11)
 					}
 					r185 := math.Float32frombits(r185bits)
-					*(*float32)(unsafe.Add(p4, o205+65028)) = r185
+					*(*float32)(unsafe.Add(p4, o212+65028)) = r185
 				}
 			}
 		}
@@ -5845,7 +6271,7 @@ func go_Predict_model_24_2(operands *unsafe.Pointer, first, last int) int {
 	c4 := int64(25)
 	c5 := int64(7)
 	c12 := float32(0)
-	c88 := int64(3)
+	c81 := int64(3)
 	for tile := int64(first); tile < int64(last); tile++ {
 		r6 := tile * c5
 		r7 := c4 - r6
@@ -5854,10 +6280,10 @@ func go_Predict_model_24_2(operands *unsafe.Pointer, first, last int) int {
 			r9 = r7
 		}
 		o5 := 17920 * tile
-		o83 := 1400 * tile
+		o78 := 1400 * tile
 		for i10 := range r9 {
 			o6 := o5 + 2560*i10
-			o84 := o83 + 200*i10
+			o79 := o78 + 200*i10
 			for i11 := range int64(5) {
 				r13 := c12
 				r15 := c12
@@ -5870,11 +6296,11 @@ func go_Predict_model_24_2(operands *unsafe.Pointer, first, last int) int {
 				r29 := c12
 				r31 := c12
 				o1 := 8 * i11
-				for i32 := range int64(42) {
-					o2 := o1 + 120*i32
+				for i32 := range int64(32) {
+					o2 := o1 + 160*i32
 					r33 := *(*float32)(unsafe.Add(p2, o2))
 					r34 := *(*float32)(unsafe.Add(p2, o2+4))
-					o7 := o6 + 12*i32
+					o7 := o6 + 16*i32
 					r35 := *(*float32)(unsafe.Add(p1, o7))
 					r13 = float32(r35*r33) + r13
 					r15 = float32(r35*r34) + r15
@@ -5924,153 +6350,136 @@ func go_Predict_model_24_2(operands *unsafe.Pointer, first, last int) int {
 					r53 := *(*float32)(unsafe.Add(p1, o7+2056))
 					r29 = float32(r53*r47) + r29
 					r31 = float32(r53*r48) + r31
+					r54 := *(*float32)(unsafe.Add(p2, o2+120))
+					r55 := *(*float32)(unsafe.Add(p2, o2+124))
+					r56 := *(*float32)(unsafe.Add(p1, o7+12))
+					r13 = float32(r56*r54) + r13
+					r15 = float32(r56*r55) + r15
+					r57 := *(*float32)(unsafe.Add(p1, o7+524))
+					r17 = float32(r57*r54) + r17
+					r19 = float32(r57*r55) + r19
+					r58 := *(*float32)(unsafe.Add(p1, o7+1036))
+					r21 = float32(r58*r54) + r21
+					r23 = float32(r58*r55) + r23
+					r59 := *(*float32)(unsafe.Add(p1, o7+1548))
+					r25 = float32(r59*r54) + r25
+					r27 = float32(r59*r55) + r27
+					r60 := *(*float32)(unsafe.Add(p1, o7+2060))
+					r29 = float32(r60*r54) + r29
+					r31 = float32(r60*r55) + r31
 				}
-				r54 := *(*float32)(unsafe.Add(p2, o1+5040))
-				r55 := *(*float32)(unsafe.Add(p2, o1+5044))
-				r56 := *(*float32)(unsafe.Add(p1, o6+504))
-				r13 = float32(r56*r54) + r13
-				r15 = float32(r56*r55) + r15
-				r57 := *(*float32)(unsafe.Add(p1, o6+1016))
-				r17 = float32(r57*r54) + r17
-				r19 = float32(r57*r55) + r19
-				r58 := *(*float32)(unsafe.Add(p1, o6+1528))
-				r21 = float32(r58*r54) + r21
-				r23 = float32(r58*r55) + r23
-				r59 := *(*float32)(unsafe.Add(p1, o6+2040))
-				r25 = float32(r59*r54) + r25
-				r27 = float32(r59*r55) + r27
-				r60 := *(*float32)(unsafe.Add(p1, o6+2552))
-				r29 = float32(r60*r54) + r29
-				r31 = float32(r60*r55) + r31
-				r61 := *(*float32)(unsafe.Add(p2, o1+5080))
-				r62 := *(*float32)(unsafe.Add(p2, o1+5084))
-				r63 := *(*float32)(unsafe.Add(p1, o6+508))
-				r13 = float32(r63*r61) + r13
-				r15 = float32(r63*r62) + r15
-				r64 := *(*float32)(unsafe.Add(p1, o6+1020))
-				r17 = float32(r64*r61) + r17
-				r19 = float32(r64*r62) + r19
-				r65 := *(*float32)(unsafe.Add(p1, o6+1532))
-				r21 = float32(r65*r61) + r21
-				r23 = float32(r65*r62) + r23
-				r66 := *(*float32)(unsafe.Add(p1, o6+2044))
-				r25 = float32(r66*r61) + r25
-				r27 = float32(r66*r62) + r27
-				r67 := *(*float32)(unsafe.Add(p1, o6+2556))
-				r29 = float32(r67*r61) + r29
-				r31 = float32(r67*r62) + r31
-				r68 := *(*float32)(unsafe.Add(p3, o1))
-				r69 := r13 + r68
-				o85 := o84 + 8*i11
-				*(*float32)(unsafe.Add(p4, o85)) = r69
-				r70 := *(*float32)(unsafe.Add(p3, o1+4))
-				r71 := r15 + r70
-				*(*float32)(unsafe.Add(p4, o85+4)) = r71
-				r72 := *(*float32)(unsafe.Add(p3, o1))
-				r73 := r17 + r72
-				*(*float32)(unsafe.Add(p4, o85+40)) = r73
-				r74 := *(*float32)(unsafe.Add(p3, o1+4))
-				r75 := r19 + r74
-				*(*float32)(unsafe.Add(p4, o85+44)) = r75
-				r76 := *(*float32)(unsafe.Add(p3, o1))
-				r77 := r21 + r76
-				*(*float32)(unsafe.Add(p4, o85+80)) = r77
-				r78 := *(*float32)(unsafe.Add(p3, o1+4))
-				r79 := r23 + r78
-				*(*float32)(unsafe.Add(p4, o85+84)) = r79
-				r80 := *(*float32)(unsafe.Add(p3, o1))
-				r81 := r25 + r80
-				*(*float32)(unsafe.Add(p4, o85+120)) = r81
-				r82 := *(*float32)(unsafe.Add(p3, o1+4))
-				r83 := r27 + r82
-				*(*float32)(unsafe.Add(p4, o85+124)) = r83
-				r84 := *(*float32)(unsafe.Add(p3, o1))
-				r85 := r29 + r84
-				*(*float32)(unsafe.Add(p4, o85+160)) = r85
-				r86 := *(*float32)(unsafe.Add(p3, o1+4))
-				r87 := r31 + r86
-				*(*float32)(unsafe.Add(p4, o85+164)) = r87
+				r61 := *(*float32)(unsafe.Add(p3, o1))
+				r62 := r13 + r61
+				o80 := o79 + 8*i11
+				*(*float32)(unsafe.Add(p4, o80)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o1+4))
+				r64 := r15 + r63
+				*(*float32)(unsafe.Add(p4, o80+4)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o1))
+				r66 := r17 + r65
+				*(*float32)(unsafe.Add(p4, o80+40)) = r66
+				r67 := *(*float32)(unsafe.Add(p3, o1+4))
+				r68 := r19 + r67
+				*(*float32)(unsafe.Add(p4, o80+44)) = r68
+				r69 := *(*float32)(unsafe.Add(p3, o1))
+				r70 := r21 + r69
+				*(*float32)(unsafe.Add(p4, o80+80)) = r70
+				r71 := *(*float32)(unsafe.Add(p3, o1+4))
+				r72 := r23 + r71
+				*(*float32)(unsafe.Add(p4, o80+84)) = r72
+				r73 := *(*float32)(unsafe.Add(p3, o1))
+				r74 := r25 + r73
+				*(*float32)(unsafe.Add(p4, o80+120)) = r74
+				r75 := *(*float32)(unsafe.Add(p3, o1+4))
+				r76 := r27 + r75
+				*(*float32)(unsafe.Add(p4, o80+124)) = r76
+				r77 := *(*float32)(unsafe.Add(p3, o1))
+				r78 := r29 + r77
+				*(*float32)(unsafe.Add(p4, o80+160)) = r78
+				r79 := *(*float32)(unsafe.Add(p3, o1+4))
+				r80 := r31 + r79
+				*(*float32)(unsafe.Add(p4, o80+164)) = r80
 			}
 		}
-		r89 := int64(0)
-		if tile == c88 {
-			r89 = 1
+		r82 := int64(0)
+		if tile == c81 {
+			r82 = 1
 		}
-		if r89 != 0 {
-			for i90 := range int64(5) {
-				r92 := c12
-				r94 := c12
-				r96 := c12
-				r98 := c12
-				r100 := c12
-				r102 := c12
-				o122 := 8 * i90
-				for i103 := range int64(32) {
-					o123 := o122 + 160*i103
-					r104 := *(*float32)(unsafe.Add(p2, o123))
-					r105 := *(*float32)(unsafe.Add(p2, o123+4))
-					o126 := 16 * i103
-					r106 := *(*float32)(unsafe.Add(p1, o126+64000))
-					r92 = float32(r106*r104) + r92
-					r94 = float32(r106*r105) + r94
-					r107 := *(*float32)(unsafe.Add(p1, o126+64512))
-					r96 = float32(r107*r104) + r96
-					r98 = float32(r107*r105) + r98
-					r108 := *(*float32)(unsafe.Add(p1, o126+65024))
-					r100 = float32(r108*r104) + r100
-					r102 = float32(r108*r105) + r102
-					r109 := *(*float32)(unsafe.Add(p2, o123+40))
-					r110 := *(*float32)(unsafe.Add(p2, o123+44))
-					r111 := *(*float32)(unsafe.Add(p1, o126+64004))
-					r92 = float32(r111*r109) + r92
-					r94 = float32(r111*r110) + r94
-					r112 := *(*float32)(unsafe.Add(p1, o126+64516))
-					r96 = float32(r112*r109) + r96
-					r98 = float32(r112*r110) + r98
-					r113 := *(*float32)(unsafe.Add(p1, o126+65028))
-					r100 = float32(r113*r109) + r100
-					r102 = float32(r113*r110) + r102
-					r114 := *(*float32)(unsafe.Add(p2, o123+80))
-					r115 := *(*float32)(unsafe.Add(p2, o123+84))
-					r116 := *(*float32)(unsafe.Add(p1, o126+64008))
-					r92 = float32(r116*r114) + r92
-					r94 = float32(r116*r115) + r94
-					r117 := *(*float32)(unsafe.Add(p1, o126+64520))
-					r96 = float32(r117*r114) + r96
-					r98 = float32(r117*r115) + r98
-					r118 := *(*float32)(unsafe.Add(p1, o126+65032))
-					r100 = float32(r118*r114) + r100
-					r102 = float32(r118*r115) + r102
-					r119 := *(*float32)(unsafe.Add(p2, o123+120))
-					r120 := *(*float32)(unsafe.Add(p2, o123+124))
-					r121 := *(*float32)(unsafe.Add(p1, o126+64012))
-					r92 = float32(r121*r119) + r92
-					r94 = float32(r121*r120) + r94
-					r122 := *(*float32)(unsafe.Add(p1, o126+64524))
-					r96 = float32(r122*r119) + r96
-					r98 = float32(r122*r120) + r98
-					r123 := *(*float32)(unsafe.Add(p1, o126+65036))
-					r100 = float32(r123*r119) + r100
-					r102 = float32(r123*r120) + r102
+		if r82 != 0 {
+			for i83 := range int64(5) {
+				r85 := c12
+				r87 := c12
+				r89 := c12
+				r91 := c12
+				r93 := c12
+				r95 := c12
+				o117 := 8 * i83
+				for i96 := range int64(32) {
+					o118 := o117 + 160*i96
+					r97 := *(*float32)(unsafe.Add(p2, o118))
+					r98 := *(*float32)(unsafe.Add(p2, o118+4))
+					o121 := 16 * i96
+					r99 := *(*float32)(unsafe.Add(p1, o121+64000))
+					r85 = float32(r99*r97) + r85
+					r87 = float32(r99*r98) + r87
+					r100 := *(*float32)(unsafe.Add(p1, o121+64512))
+					r89 = float32(r100*r97) + r89
+					r91 = float32(r100*r98) + r91
+					r101 := *(*float32)(unsafe.Add(p1, o121+65024))
+					r93 = float32(r101*r97) + r93
+					r95 = float32(r101*r98) + r95
+					r102 := *(*float32)(unsafe.Add(p2, o118+40))
+					r103 := *(*float32)(unsafe.Add(p2, o118+44))
+					r104 := *(*float32)(unsafe.Add(p1, o121+64004))
+					r85 = float32(r104*r102) + r85
+					r87 = float32(r104*r103) + r87
+					r105 := *(*float32)(unsafe.Add(p1, o121+64516))
+					r89 = float32(r105*r102) + r89
+					r91 = float32(r105*r103) + r91
+					r106 := *(*float32)(unsafe.Add(p1, o121+65028))
+					r93 = float32(r106*r102) + r93
+					r95 = float32(r106*r103) + r95
+					r107 := *(*float32)(unsafe.Add(p2, o118+80))
+					r108 := *(*float32)(unsafe.Add(p2, o118+84))
+					r109 := *(*float32)(unsafe.Add(p1, o121+64008))
+					r85 = float32(r109*r107) + r85
+					r87 = float32(r109*r108) + r87
+					r110 := *(*float32)(unsafe.Add(p1, o121+64520))
+					r89 = float32(r110*r107) + r89
+					r91 = float32(r110*r108) + r91
+					r111 := *(*float32)(unsafe.Add(p1, o121+65032))
+					r93 = float32(r111*r107) + r93
+					r95 = float32(r111*r108) + r95
+					r112 := *(*float32)(unsafe.Add(p2, o118+120))
+					r113 := *(*float32)(unsafe.Add(p2, o118+124))
+					r114 := *(*float32)(unsafe.Add(p1, o121+64012))
+					r85 = float32(r114*r112) + r85
+					r87 = float32(r114*r113) + r87
+					r115 := *(*float32)(unsafe.Add(p1, o121+64524))
+					r89 = float32(r115*r112) + r89
+					r91 = float32(r115*r113) + r91
+					r116 := *(*float32)(unsafe.Add(p1, o121+65036))
+					r93 = float32(r116*r112) + r93
+					r95 = float32(r116*r113) + r95
 				}
-				r124 := *(*float32)(unsafe.Add(p3, o122))
-				r125 := r92 + r124
-				*(*float32)(unsafe.Add(p4, o122+5000)) = r125
-				r126 := *(*float32)(unsafe.Add(p3, o122+4))
-				r127 := r94 + r126
-				*(*float32)(unsafe.Add(p4, o122+5004)) = r127
-				r128 := *(*float32)(unsafe.Add(p3, o122))
-				r129 := r96 + r128
-				*(*float32)(unsafe.Add(p4, o122+5040)) = r129
-				r130 := *(*float32)(unsafe.Add(p3, o122+4))
-				r131 := r98 + r130
-				*(*float32)(unsafe.Add(p4, o122+5044)) = r131
-				r132 := *(*float32)(unsafe.Add(p3, o122))
-				r133 := r100 + r132
-				*(*float32)(unsafe.Add(p4, o122+5080)) = r133
-				r134 := *(*float32)(unsafe.Add(p3, o122+4))
-				r135 := r102 + r134
-				*(*float32)(unsafe.Add(p4, o122+5084)) = r135
+				r117 := *(*float32)(unsafe.Add(p3, o117))
+				r118 := r85 + r117
+				*(*float32)(unsafe.Add(p4, o117+5000)) = r118
+				r119 := *(*float32)(unsafe.Add(p3, o117+4))
+				r120 := r87 + r119
+				*(*float32)(unsafe.Add(p4, o117+5004)) = r120
+				r121 := *(*float32)(unsafe.Add(p3, o117))
+				r122 := r89 + r121
+				*(*float32)(unsafe.Add(p4, o117+5040)) = r122
+				r123 := *(*float32)(unsafe.Add(p3, o117+4))
+				r124 := r91 + r123
+				*(*float32)(unsafe.Add(p4, o117+5044)) = r124
+				r125 := *(*float32)(unsafe.Add(p3, o117))
+				r126 := r93 + r125
+				*(*float32)(unsafe.Add(p4, o117+5080)) = r126
+				r127 := *(*float32)(unsafe.Add(p3, o117+4))
+				r128 := r95 + r127
+				*(*float32)(unsafe.Add(p4, o117+5084)) = r128
 			}
 		}
 	}
@@ -6169,13 +6578,13 @@ func go_Predict_model_23_3(operands *unsafe.Pointer, first, last int) int {
 		for i2 := range int64(4) {
 			r4 := c3
 			o2 := o1 + 100352*i2
-			for i5 := range int64(16) {
-				o3 := o2 + 8*i5
-				o5 := 1568 * i5
-				for i6 := range int64(196) {
-					o4 := o3 + 512*i6
+			for i5 := range int64(196) {
+				o3 := o2 + 512*i5
+				o5 := 8 * i5
+				for i6 := range int64(16) {
+					o4 := o3 + 8*i6
 					r7 := *(*float32)(unsafe.Add(p2, o4))
-					o6 := o5 + 8*i6
+					o6 := o5 + 1576*i6
 					*(*float32)(unsafe.Add(p0, o6+64)) = r7
 					r8 := *(*float32)(unsafe.Add(p2, o4+4))
 					*(*float32)(unsafe.Add(p0, o6+68)) = r8
@@ -6191,7 +6600,7 @@ func go_Predict_model_23_3(operands *unsafe.Pointer, first, last int) int {
 			r69 := r67 ^ c32
 			for i9 := range int64(4) {
 				o26 := o25 + 12544*i9
-				o90 := o1 + 2048*i9
+				o96 := o1 + 2048*i9
 				for i10 := range int64(16) {
 					r12 := c11
 					r14 := c11
@@ -6205,29 +6614,29 @@ func go_Predict_model_23_3(operands *unsafe.Pointer, first, last int) int {
 					r4 = r4 + c32
 					o13 := 32 * r31
 					if r30 != 0 {
-						r33 := *(*float32)(unsafe.Add(p0, o13+25152))
+						r33 := *(*float32)(unsafe.Add(p0, o13+25280))
 						r12 = r33
-						r34 := *(*float32)(unsafe.Add(p0, o13+25156))
+						r34 := *(*float32)(unsafe.Add(p0, o13+25284))
 						r14 = r34
-						r35 := *(*float32)(unsafe.Add(p0, o13+25160))
+						r35 := *(*float32)(unsafe.Add(p0, o13+25288))
 						r16 = r35
-						r36 := *(*float32)(unsafe.Add(p0, o13+25164))
+						r36 := *(*float32)(unsafe.Add(p0, o13+25292))
 						r18 = r36
-						r37 := *(*float32)(unsafe.Add(p0, o13+25168))
+						r37 := *(*float32)(unsafe.Add(p0, o13+25296))
 						r20 = r37
-						r38 := *(*float32)(unsafe.Add(p0, o13+25172))
+						r38 := *(*float32)(unsafe.Add(p0, o13+25300))
 						r22 = r38
-						r39 := *(*float32)(unsafe.Add(p0, o13+25176))
+						r39 := *(*float32)(unsafe.Add(p0, o13+25304))
 						r24 = r39
-						r40 := *(*float32)(unsafe.Add(p0, o13+25180))
+						r40 := *(*float32)(unsafe.Add(p0, o13+25308))
 						r26 = r40
 					}
-					o21 := 1568 * i10
-					for i41 := range int64(65) {
-						o22 := o21 + 24*i41
+					o21 := 1576 * i10
+					for i41 := range int64(49) {
+						o22 := o21 + 32*i41
 						r42 := *(*float32)(unsafe.Add(p0, o22+64))
 						r43 := *(*float32)(unsafe.Add(p0, o22+68))
-						o27 := o26 + 12*i41
+						o27 := o26 + 16*i41
 						r44 := *(*float32)(unsafe.Add(p1, o27))
 						r12 = float32(r44*r42) + r12
 						r14 = float32(r44*r43) + r14
@@ -6268,98 +6677,98 @@ func go_Predict_model_23_3(operands *unsafe.Pointer, first, last int) int {
 						r59 := *(*float32)(unsafe.Add(p1, o27+9416))
 						r24 = float32(r59*r54) + r24
 						r26 = float32(r59*r55) + r26
+						r60 := *(*float32)(unsafe.Add(p0, o22+88))
+						r61 := *(*float32)(unsafe.Add(p0, o22+92))
+						r62 := *(*float32)(unsafe.Add(p1, o27+12))
+						r12 = float32(r62*r60) + r12
+						r14 = float32(r62*r61) + r14
+						r63 := *(*float32)(unsafe.Add(p1, o27+3148))
+						r16 = float32(r63*r60) + r16
+						r18 = float32(r63*r61) + r18
+						r64 := *(*float32)(unsafe.Add(p1, o27+6284))
+						r20 = float32(r64*r60) + r20
+						r22 = float32(r64*r61) + r22
+						r65 := *(*float32)(unsafe.Add(p1, o27+9420))
+						r24 = float32(r65*r60) + r24
+						r26 = float32(r65*r61) + r26
 					}
-					r60 := *(*float32)(unsafe.Add(p0, o21+1624))
-					r61 := *(*float32)(unsafe.Add(p0, o21+1628))
-					r62 := *(*float32)(unsafe.Add(p1, o26+780))
-					r12 = float32(r62*r60) + r12
-					r14 = float32(r62*r61) + r14
-					r63 := *(*float32)(unsafe.Add(p1, o26+3916))
-					r16 = float32(r63*r60) + r16
-					r18 = float32(r63*r61) + r18
-					r64 := *(*float32)(unsafe.Add(p1, o26+7052))
-					r20 = float32(r64*r60) + r20
-					r22 = float32(r64*r61) + r22
-					r65 := *(*float32)(unsafe.Add(p1, o26+10188))
-					r24 = float32(r65*r60) + r24
-					r26 = float32(r65*r61) + r26
 					if r69 != 0 {
-						*(*float32)(unsafe.Add(p0, o13+25152)) = r12
-						*(*float32)(unsafe.Add(p0, o13+25156)) = r14
-						*(*float32)(unsafe.Add(p0, o13+25160)) = r16
-						*(*float32)(unsafe.Add(p0, o13+25164)) = r18
-						*(*float32)(unsafe.Add(p0, o13+25168)) = r20
-						*(*float32)(unsafe.Add(p0, o13+25172)) = r22
-						*(*float32)(unsafe.Add(p0, o13+25176)) = r24
-						*(*float32)(unsafe.Add(p0, o13+25180)) = r26
+						*(*float32)(unsafe.Add(p0, o13+25280)) = r12
+						*(*float32)(unsafe.Add(p0, o13+25284)) = r14
+						*(*float32)(unsafe.Add(p0, o13+25288)) = r16
+						*(*float32)(unsafe.Add(p0, o13+25292)) = r18
+						*(*float32)(unsafe.Add(p0, o13+25296)) = r20
+						*(*float32)(unsafe.Add(p0, o13+25300)) = r22
+						*(*float32)(unsafe.Add(p0, o13+25304)) = r24
+						*(*float32)(unsafe.Add(p0, o13+25308)) = r26
 					}
-					o88 := o1 + 8*i10
-					o91 := o90 + 8*i10
+					o94 := o1 + 8*i10
+					o97 := o96 + 8*i10
 					if r67 != 0 {
-						r70 := *(*float32)(unsafe.Add(p3, o88))
+						r70 := *(*float32)(unsafe.Add(p3, o94))
 						r71 := r12 + r70
 						r73bits := math.Float32bits(r71)
 						if c11 > r71 {
 							r73bits = math.Float32bits(c11)
 						}
 						r73 := math.Float32frombits(r73bits)
-						*(*float32)(unsafe.Add(p4, o91)) = r73
-						r74 := *(*float32)(unsafe.Add(p3, o88+4))
+						*(*float32)(unsafe.Add(p4, o97)) = r73
+						r74 := *(*float32)(unsafe.Add(p3, o94+4))
 						r75 := r14 + r74
 						r76bits := math.Float32bits(r75)
 						if c11 > r75 {
 							r76bits = math.Float32bits(c11)
 						}
 						r76 := math.Float32frombits(r76bits)
-						*(*float32)(unsafe.Add(p4, o91+4)) = r76
-						r77 := *(*float32)(unsafe.Add(p3, o88))
+						*(*float32)(unsafe.Add(p4, o97+4)) = r76
+						r77 := *(*float32)(unsafe.Add(p3, o94))
 						r78 := r16 + r77
 						r80bits := math.Float32bits(r78)
 						if c11 > r78 {
 							r80bits = math.Float32bits(c11)
 						}
 						r80 := math.Float32frombits(r80bits)
-						*(*float32)(unsafe.Add(p4, o91+512)) = r80
-						r81 := *(*float32)(unsafe.Add(p3, o88+4))
+						*(*float32)(unsafe.Add(p4, o97+512)) = r80
+						r81 := *(*float32)(unsafe.Add(p3, o94+4))
 						r82 := r18 + r81
 						r83bits := math.Float32bits(r82)
 						if c11 > r82 {
 							r83bits = math.Float32bits(c11)
 						}
 						r83 := math.Float32frombits(r83bits)
-						*(*float32)(unsafe.Add(p4, o91+516)) = r83
-						r84 := *(*float32)(unsafe.Add(p3, o88))
+						*(*float32)(unsafe.Add(p4, o97+516)) = r83
+						r84 := *(*float32)(unsafe.Add(p3, o94))
 						r85 := r20 + r84
 						r87bits := math.Float32bits(r85)
 						if c11 > r85 {
 							r87bits = math.Float32bits(c11)
 						}
 						r87 := math.Float32frombits(r87bits)
-						*(*float32)(unsafe.Add(p4, o91+1024)) = r87
-						r88 := *(*float32)(unsafe.Add(p3, o88+4))
+						*(*float32)(unsafe.Add(p4, o97+1024)) = r87
+						r88 := *(*float32)(unsafe.Add(p3, o94+4))
 						r89 := r22 + r88
 						r90bits := math.Float32bits(r89)
 						if c11 > r89 {
 							r90bits = math.Float32bits(c11)
 						}
 						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o91+1028)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o88))
+						*(*float32)(unsafe.Add(p4, o97+1028)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o94))
 						r92 := r24 + r91
 						r94bits := math.Float32bits(r92)
 						if c11 > r92 {
 							r94bits = math.Float32bits(c11)
 						}
 						r94 := math.Float32frombits(r94bits)
-						*(*float32)(unsafe.Add(p4, o91+1536)) = r94
-						r95 := *(*float32)(unsafe.Add(p3, o88+4))
+						*(*float32)(unsafe.Add(p4, o97+1536)) = r94
+						r95 := *(*float32)(unsafe.Add(p3, o94+4))
 						r96 := r26 + r95
 						r97bits := math.Float32bits(r96)
 						if c11 > r96 {
 							r97bits = math.Float32bits(c11)
 						}
 						r97 := math.Float32frombits(r97bits)
-						*(*float32)(unsafe.Add(p4, o91+1540)) = r97
+						*(*float32)(unsafe.Add(p4, o97+1540)) = r97
 					}
 				}
 			}
@@ -6378,10 +6787,10 @@ func go_Predict_model_24_3(operands *unsafe.Pointer, first, last int) int {
 	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o5 := 4096 * tile
-		o70 := 320 * tile
+		o66 := 320 * tile
 		for i4 := range int64(2) {
 			o6 := o5 + 2048*i4
-			o71 := o70 + 160*i4
+			o67 := o66 + 160*i4
 			for i5 := range int64(5) {
 				r7 := c6
 				r9 := c6
@@ -6392,11 +6801,11 @@ func go_Predict_model_24_3(operands *unsafe.Pointer, first, last int) int {
 				r19 := c6
 				r21 := c6
 				o1 := 8 * i5
-				for i22 := range int64(42) {
-					o2 := o1 + 120*i22
+				for i22 := range int64(32) {
+					o2 := o1 + 160*i22
 					r23 := *(*float32)(unsafe.Add(p2, o2))
 					r24 := *(*float32)(unsafe.Add(p2, o2+4))
-					o7 := o6 + 12*i22
+					o7 := o6 + 16*i22
 					r25 := *(*float32)(unsafe.Add(p1, o7))
 					r7 = float32(r25*r23) + r7
 					r9 = float32(r25*r24) + r9
@@ -6437,60 +6846,46 @@ func go_Predict_model_24_3(operands *unsafe.Pointer, first, last int) int {
 					r40 := *(*float32)(unsafe.Add(p1, o7+1544))
 					r19 = float32(r40*r35) + r19
 					r21 = float32(r40*r36) + r21
+					r41 := *(*float32)(unsafe.Add(p2, o2+120))
+					r42 := *(*float32)(unsafe.Add(p2, o2+124))
+					r43 := *(*float32)(unsafe.Add(p1, o7+12))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o7+524))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o7+1036))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o7+1548))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
 				}
-				r41 := *(*float32)(unsafe.Add(p2, o1+5040))
-				r42 := *(*float32)(unsafe.Add(p2, o1+5044))
-				r43 := *(*float32)(unsafe.Add(p1, o6+504))
-				r7 = float32(r43*r41) + r7
-				r9 = float32(r43*r42) + r9
-				r44 := *(*float32)(unsafe.Add(p1, o6+1016))
-				r11 = float32(r44*r41) + r11
-				r13 = float32(r44*r42) + r13
-				r45 := *(*float32)(unsafe.Add(p1, o6+1528))
-				r15 = float32(r45*r41) + r15
-				r17 = float32(r45*r42) + r17
-				r46 := *(*float32)(unsafe.Add(p1, o6+2040))
-				r19 = float32(r46*r41) + r19
-				r21 = float32(r46*r42) + r21
-				r47 := *(*float32)(unsafe.Add(p2, o1+5080))
-				r48 := *(*float32)(unsafe.Add(p2, o1+5084))
-				r49 := *(*float32)(unsafe.Add(p1, o6+508))
-				r7 = float32(r49*r47) + r7
-				r9 = float32(r49*r48) + r9
-				r50 := *(*float32)(unsafe.Add(p1, o6+1020))
-				r11 = float32(r50*r47) + r11
-				r13 = float32(r50*r48) + r13
-				r51 := *(*float32)(unsafe.Add(p1, o6+1532))
-				r15 = float32(r51*r47) + r15
-				r17 = float32(r51*r48) + r17
-				r52 := *(*float32)(unsafe.Add(p1, o6+2044))
-				r19 = float32(r52*r47) + r19
-				r21 = float32(r52*r48) + r21
-				r53 := *(*float32)(unsafe.Add(p3, o1))
-				r54 := r7 + r53
-				o72 := o71 + 8*i5
-				*(*float32)(unsafe.Add(p4, o72)) = r54
-				r55 := *(*float32)(unsafe.Add(p3, o1+4))
-				r56 := r9 + r55
-				*(*float32)(unsafe.Add(p4, o72+4)) = r56
-				r57 := *(*float32)(unsafe.Add(p3, o1))
-				r58 := r11 + r57
-				*(*float32)(unsafe.Add(p4, o72+40)) = r58
-				r59 := *(*float32)(unsafe.Add(p3, o1+4))
-				r60 := r13 + r59
-				*(*float32)(unsafe.Add(p4, o72+44)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o1))
-				r62 := r15 + r61
-				*(*float32)(unsafe.Add(p4, o72+80)) = r62
-				r63 := *(*float32)(unsafe.Add(p3, o1+4))
-				r64 := r17 + r63
-				*(*float32)(unsafe.Add(p4, o72+84)) = r64
-				r65 := *(*float32)(unsafe.Add(p3, o1))
-				r66 := r19 + r65
-				*(*float32)(unsafe.Add(p4, o72+120)) = r66
-				r67 := *(*float32)(unsafe.Add(p3, o1+4))
-				r68 := r21 + r67
-				*(*float32)(unsafe.Add(p4, o72+124)) = r68
+				r47 := *(*float32)(unsafe.Add(p3, o1))
+				r48 := r7 + r47
+				o68 := o67 + 8*i5
+				*(*float32)(unsafe.Add(p4, o68)) = r48
+				r49 := *(*float32)(unsafe.Add(p3, o1+4))
+				r50 := r9 + r49
+				*(*float32)(unsafe.Add(p4, o68+4)) = r50
+				r51 := *(*float32)(unsafe.Add(p3, o1))
+				r52 := r11 + r51
+				*(*float32)(unsafe.Add(p4, o68+40)) = r52
+				r53 := *(*float32)(unsafe.Add(p3, o1+4))
+				r54 := r13 + r53
+				*(*float32)(unsafe.Add(p4, o68+44)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o1))
+				r56 := r15 + r55
+				*(*float32)(unsafe.Add(p4, o68+80)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o1+4))
+				r58 := r17 + r57
+				*(*float32)(unsafe.Add(p4, o68+84)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o1))
+				r60 := r19 + r59
+				*(*float32)(unsafe.Add(p4, o68+120)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o1+4))
+				r62 := r21 + r61
+				*(*float32)(unsafe.Add(p4, o68+124)) = r62
 			}
 		}
 	}
@@ -6587,13 +6982,13 @@ func go_Predict_model_23_4(operands *unsafe.Pointer, first, last int) int {
 		for i2 := range int64(4) {
 			r4 := c3
 			o2 := o1 + 100352*i2
-			for i5 := range int64(16) {
-				o3 := o2 + 8*i5
-				o5 := 1568 * i5
-				for i6 := range int64(196) {
-					o4 := o3 + 512*i6
+			for i5 := range int64(196) {
+				o3 := o2 + 512*i5
+				o5 := 8 * i5
+				for i6 := range int64(16) {
+					o4 := o3 + 8*i6
 					r7 := *(*float32)(unsafe.Add(p2, o4))
-					o6 := o5 + 8*i6
+					o6 := o5 + 1576*i6
 					*(*float32)(unsafe.Add(p0, o6+64)) = r7
 					r8 := *(*float32)(unsafe.Add(p2, o4+4))
 					*(*float32)(unsafe.Add(p0, o6+68)) = r8
@@ -6609,7 +7004,7 @@ func go_Predict_model_23_4(operands *unsafe.Pointer, first, last int) int {
 			r69 := r67 ^ c32
 			for i9 := range int64(24) {
 				o26 := o25 + 12544*i9
-				o90 := o1 + 2048*i9
+				o96 := o1 + 2048*i9
 				for i10 := range int64(16) {
 					r12 := c11
 					r14 := c11
@@ -6623,29 +7018,29 @@ func go_Predict_model_23_4(operands *unsafe.Pointer, first, last int) int {
 					r4 = r4 + c32
 					o13 := 32 * r31
 					if r30 != 0 {
-						r33 := *(*float32)(unsafe.Add(p0, o13+25152))
+						r33 := *(*float32)(unsafe.Add(p0, o13+25280))
 						r12 = r33
-						r34 := *(*float32)(unsafe.Add(p0, o13+25156))
+						r34 := *(*float32)(unsafe.Add(p0, o13+25284))
 						r14 = r34
-						r35 := *(*float32)(unsafe.Add(p0, o13+25160))
+						r35 := *(*float32)(unsafe.Add(p0, o13+25288))
 						r16 = r35
-						r36 := *(*float32)(unsafe.Add(p0, o13+25164))
+						r36 := *(*float32)(unsafe.Add(p0, o13+25292))
 						r18 = r36
-						r37 := *(*float32)(unsafe.Add(p0, o13+25168))
+						r37 := *(*float32)(unsafe.Add(p0, o13+25296))
 						r20 = r37
-						r38 := *(*float32)(unsafe.Add(p0, o13+25172))
+						r38 := *(*float32)(unsafe.Add(p0, o13+25300))
 						r22 = r38
-						r39 := *(*float32)(unsafe.Add(p0, o13+25176))
+						r39 := *(*float32)(unsafe.Add(p0, o13+25304))
 						r24 = r39
-						r40 := *(*float32)(unsafe.Add(p0, o13+25180))
+						r40 := *(*float32)(unsafe.Add(p0, o13+25308))
 						r26 = r40
 					}
-					o21 := 1568 * i10
-					for i41 := range int64(65) {
-						o22 := o21 + 24*i41
+					o21 := 1576 * i10
+					for i41 := range int64(49) {
+						o22 := o21 + 32*i41
 						r42 := *(*float32)(unsafe.Add(p0, o22+64))
 						r43 := *(*float32)(unsafe.Add(p0, o22+68))
-						o27 := o26 + 12*i41
+						o27 := o26 + 16*i41
 						r44 := *(*float32)(unsafe.Add(p1, o27))
 						r12 = float32(r44*r42) + r12
 						r14 = float32(r44*r43) + r14
@@ -6686,98 +7081,98 @@ func go_Predict_model_23_4(operands *unsafe.Pointer, first, last int) int {
 						r59 := *(*float32)(unsafe.Add(p1, o27+9416))
 						r24 = float32(r59*r54) + r24
 						r26 = float32(r59*r55) + r26
+						r60 := *(*float32)(unsafe.Add(p0, o22+88))
+						r61 := *(*float32)(unsafe.Add(p0, o22+92))
+						r62 := *(*float32)(unsafe.Add(p1, o27+12))
+						r12 = float32(r62*r60) + r12
+						r14 = float32(r62*r61) + r14
+						r63 := *(*float32)(unsafe.Add(p1, o27+3148))
+						r16 = float32(r63*r60) + r16
+						r18 = float32(r63*r61) + r18
+						r64 := *(*float32)(unsafe.Add(p1, o27+6284))
+						r20 = float32(r64*r60) + r20
+						r22 = float32(r64*r61) + r22
+						r65 := *(*float32)(unsafe.Add(p1, o27+9420))
+						r24 = float32(r65*r60) + r24
+						r26 = float32(r65*r61) + r26
 					}
-					r60 := *(*float32)(unsafe.Add(p0, o21+1624))
-					r61 := *(*float32)(unsafe.Add(p0, o21+1628))
-					r62 := *(*float32)(unsafe.Add(p1, o26+780))
-					r12 = float32(r62*r60) + r12
-					r14 = float32(r62*r61) + r14
-					r63 := *(*float32)(unsafe.Add(p1, o26+3916))
-					r16 = float32(r63*r60) + r16
-					r18 = float32(r63*r61) + r18
-					r64 := *(*float32)(unsafe.Add(p1, o26+7052))
-					r20 = float32(r64*r60) + r20
-					r22 = float32(r64*r61) + r22
-					r65 := *(*float32)(unsafe.Add(p1, o26+10188))
-					r24 = float32(r65*r60) + r24
-					r26 = float32(r65*r61) + r26
 					if r69 != 0 {
-						*(*float32)(unsafe.Add(p0, o13+25152)) = r12
-						*(*float32)(unsafe.Add(p0, o13+25156)) = r14
-						*(*float32)(unsafe.Add(p0, o13+25160)) = r16
-						*(*float32)(unsafe.Add(p0, o13+25164)) = r18
-						*(*float32)(unsafe.Add(p0, o13+25168)) = r20
-						*(*float32)(unsafe.Add(p0, o13+25172)) = r22
-						*(*float32)(unsafe.Add(p0, o13+25176)) = r24
-						*(*float32)(unsafe.Add(p0, o13+25180)) = r26
+						*(*float32)(unsafe.Add(p0, o13+25280)) = r12
+						*(*float32)(unsafe.Add(p0, o13+25284)) = r14
+						*(*float32)(unsafe.Add(p0, o13+25288)) = r16
+						*(*float32)(unsafe.Add(p0, o13+25292)) = r18
+						*(*float32)(unsafe.Add(p0, o13+25296)) = r20
+						*(*float32)(unsafe.Add(p0, o13+25300)) = r22
+						*(*float32)(unsafe.Add(p0, o13+25304)) = r24
+						*(*float32)(unsafe.Add(p0, o13+25308)) = r26
 					}
-					o88 := o1 + 8*i10
-					o91 := o90 + 8*i10
+					o94 := o1 + 8*i10
+					o97 := o96 + 8*i10
 					if r67 != 0 {
-						r70 := *(*float32)(unsafe.Add(p3, o88))
+						r70 := *(*float32)(unsafe.Add(p3, o94))
 						r71 := r12 + r70
 						r73bits := math.Float32bits(r71)
 						if c11 > r71 {
 							r73bits = math.Float32bits(c11)
 						}
 						r73 := math.Float32frombits(r73bits)
-						*(*float32)(unsafe.Add(p4, o91)) = r73
-						r74 := *(*float32)(unsafe.Add(p3, o88+4))
+						*(*float32)(unsafe.Add(p4, o97)) = r73
+						r74 := *(*float32)(unsafe.Add(p3, o94+4))
 						r75 := r14 + r74
 						r76bits := math.Float32bits(r75)
 						if c11 > r75 {
 							r76bits = math.Float32bits(c11)
 						}
 						r76 := math.Float32frombits(r76bits)
-						*(*float32)(unsafe.Add(p4, o91+4)) = r76
-						r77 := *(*float32)(unsafe.Add(p3, o88))
+						*(*float32)(unsafe.Add(p4, o97+4)) = r76
+						r77 := *(*float32)(unsafe.Add(p3, o94))
 						r78 := r16 + r77
 						r80bits := math.Float32bits(r78)
 						if c11 > r78 {
 							r80bits = math.Float32bits(c11)
 						}
 						r80 := math.Float32frombits(r80bits)
-						*(*float32)(unsafe.Add(p4, o91+512)) = r80
-						r81 := *(*float32)(unsafe.Add(p3, o88+4))
+						*(*float32)(unsafe.Add(p4, o97+512)) = r80
+						r81 := *(*float32)(unsafe.Add(p3, o94+4))
 						r82 := r18 + r81
 						r83bits := math.Float32bits(r82)
 						if c11 > r82 {
 							r83bits = math.Float32bits(c11)
 						}
 						r83 := math.Float32frombits(r83bits)
-						*(*float32)(unsafe.Add(p4, o91+516)) = r83
-						r84 := *(*float32)(unsafe.Add(p3, o88))
+						*(*float32)(unsafe.Add(p4, o97+516)) = r83
+						r84 := *(*float32)(unsafe.Add(p3, o94))
 						r85 := r20 + r84
 						r87bits := math.Float32bits(r85)
 						if c11 > r85 {
 							r87bits = math.Float32bits(c11)
 						}
 						r87 := math.Float32frombits(r87bits)
-						*(*float32)(unsafe.Add(p4, o91+1024)) = r87
-						r88 := *(*float32)(unsafe.Add(p3, o88+4))
+						*(*float32)(unsafe.Add(p4, o97+1024)) = r87
+						r88 := *(*float32)(unsafe.Add(p3, o94+4))
 						r89 := r22 + r88
 						r90bits := math.Float32bits(r89)
 						if c11 > r89 {
 							r90bits = math.Float32bits(c11)
 						}
 						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o91+1028)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o88))
+						*(*float32)(unsafe.Add(p4, o97+1028)) = r90
+						r91 := *(*float32)(unsafe.Add(p3, o94))
 						r92 := r24 + r91
 						r94bits := math.Float32bits(r92)
 						if c11 > r92 {
 							r94bits = math.Float32bits(c11)
 						}
 						r94 := math.Float32frombits(r94bits)
-						*(*float32)(unsafe.Add(p4, o91+1536)) = r94
-						r95 := *(*float32)(unsafe.Add(p3, o88+4))
+						*(*float32)(unsafe.Add(p4, o97+1536)) = r94
+						r95 := *(*float32)(unsafe.Add(p3, o94+4))
 						r96 := r26 + r95
 						r97bits := math.Float32bits(r96)
 						if c11 > r96 {
 							r97bits = math.Float32bits(c11)
 						}
 						r97 := math.Float32frombits(r97bits)
-						*(*float32)(unsafe.Add(p4, o91+1540)) = r97
+						*(*float32)(unsafe.Add(p4, o97+1540)) = r97
 					}
 				}
 			}
@@ -6796,10 +7191,10 @@ func go_Predict_model_24_4(operands *unsafe.Pointer, first, last int) int {
 	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o5 := 12288 * tile
-		o70 := 960 * tile
+		o66 := 960 * tile
 		for i4 := range int64(6) {
 			o6 := o5 + 2048*i4
-			o71 := o70 + 160*i4
+			o67 := o66 + 160*i4
 			for i5 := range int64(5) {
 				r7 := c6
 				r9 := c6
@@ -6810,11 +7205,11 @@ func go_Predict_model_24_4(operands *unsafe.Pointer, first, last int) int {
 				r19 := c6
 				r21 := c6
 				o1 := 8 * i5
-				for i22 := range int64(42) {
-					o2 := o1 + 120*i22
+				for i22 := range int64(32) {
+					o2 := o1 + 160*i22
 					r23 := *(*float32)(unsafe.Add(p2, o2))
 					r24 := *(*float32)(unsafe.Add(p2, o2+4))
-					o7 := o6 + 12*i22
+					o7 := o6 + 16*i22
 					r25 := *(*float32)(unsafe.Add(p1, o7))
 					r7 = float32(r25*r23) + r7
 					r9 = float32(r25*r24) + r9
@@ -6855,60 +7250,46 @@ func go_Predict_model_24_4(operands *unsafe.Pointer, first, last int) int {
 					r40 := *(*float32)(unsafe.Add(p1, o7+1544))
 					r19 = float32(r40*r35) + r19
 					r21 = float32(r40*r36) + r21
+					r41 := *(*float32)(unsafe.Add(p2, o2+120))
+					r42 := *(*float32)(unsafe.Add(p2, o2+124))
+					r43 := *(*float32)(unsafe.Add(p1, o7+12))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o7+524))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o7+1036))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o7+1548))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
 				}
-				r41 := *(*float32)(unsafe.Add(p2, o1+5040))
-				r42 := *(*float32)(unsafe.Add(p2, o1+5044))
-				r43 := *(*float32)(unsafe.Add(p1, o6+504))
-				r7 = float32(r43*r41) + r7
-				r9 = float32(r43*r42) + r9
-				r44 := *(*float32)(unsafe.Add(p1, o6+1016))
-				r11 = float32(r44*r41) + r11
-				r13 = float32(r44*r42) + r13
-				r45 := *(*float32)(unsafe.Add(p1, o6+1528))
-				r15 = float32(r45*r41) + r15
-				r17 = float32(r45*r42) + r17
-				r46 := *(*float32)(unsafe.Add(p1, o6+2040))
-				r19 = float32(r46*r41) + r19
-				r21 = float32(r46*r42) + r21
-				r47 := *(*float32)(unsafe.Add(p2, o1+5080))
-				r48 := *(*float32)(unsafe.Add(p2, o1+5084))
-				r49 := *(*float32)(unsafe.Add(p1, o6+508))
-				r7 = float32(r49*r47) + r7
-				r9 = float32(r49*r48) + r9
-				r50 := *(*float32)(unsafe.Add(p1, o6+1020))
-				r11 = float32(r50*r47) + r11
-				r13 = float32(r50*r48) + r13
-				r51 := *(*float32)(unsafe.Add(p1, o6+1532))
-				r15 = float32(r51*r47) + r15
-				r17 = float32(r51*r48) + r17
-				r52 := *(*float32)(unsafe.Add(p1, o6+2044))
-				r19 = float32(r52*r47) + r19
-				r21 = float32(r52*r48) + r21
-				r53 := *(*float32)(unsafe.Add(p3, o1))
-				r54 := r7 + r53
-				o72 := o71 + 8*i5
-				*(*float32)(unsafe.Add(p4, o72)) = r54
-				r55 := *(*float32)(unsafe.Add(p3, o1+4))
-				r56 := r9 + r55
-				*(*float32)(unsafe.Add(p4, o72+4)) = r56
-				r57 := *(*float32)(unsafe.Add(p3, o1))
-				r58 := r11 + r57
-				*(*float32)(unsafe.Add(p4, o72+40)) = r58
-				r59 := *(*float32)(unsafe.Add(p3, o1+4))
-				r60 := r13 + r59
-				*(*float32)(unsafe.Add(p4, o72+44)) = r60
-				r61 := *(*float32)(unsafe.Add(p3, o1))
-				r62 := r15 + r61
-				*(*float32)(unsafe.Add(p4, o72+80)) = r62
-				r63 := *(*float32)(unsafe.Add(p3, o1+4))
-				r64 := r17 + r63
-				*(*float32)(unsafe.Add(p4, o72+84)) = r64
-				r65 := *(*float32)(unsafe.Add(p3, o1))
-				r66 := r19 + r65
-				*(*float32)(unsafe.Add(p4, o72+120)) = r66
-				r67 := *(*float32)(unsafe.Add(p3, o1+4))
-				r68 := r21 + r67
-				*(*float32)(unsafe.Add(p4, o72+124)) = r68
+				r47 := *(*float32)(unsafe.Add(p3, o1))
+				r48 := r7 + r47
+				o68 := o67 + 8*i5
+				*(*float32)(unsafe.Add(p4, o68)) = r48
+				r49 := *(*float32)(unsafe.Add(p3, o1+4))
+				r50 := r9 + r49
+				*(*float32)(unsafe.Add(p4, o68+4)) = r50
+				r51 := *(*float32)(unsafe.Add(p3, o1))
+				r52 := r11 + r51
+				*(*float32)(unsafe.Add(p4, o68+40)) = r52
+				r53 := *(*float32)(unsafe.Add(p3, o1+4))
+				r54 := r13 + r53
+				*(*float32)(unsafe.Add(p4, o68+44)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o1))
+				r56 := r15 + r55
+				*(*float32)(unsafe.Add(p4, o68+80)) = r56
+				r57 := *(*float32)(unsafe.Add(p3, o1+4))
+				r58 := r17 + r57
+				*(*float32)(unsafe.Add(p4, o68+84)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o1))
+				r60 := r19 + r59
+				*(*float32)(unsafe.Add(p4, o68+120)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o1+4))
+				r62 := r21 + r61
+				*(*float32)(unsafe.Add(p4, o68+124)) = r62
 			}
 		}
 	}
