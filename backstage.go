@@ -8,14 +8,14 @@ import (
 
 func init() { backstage.Compile, backstage.FuncOf = compileModule, funcOf }
 
-func compileModule(m *ir.Module) (*Module, error) {
+func compileModule(m *ir.Module, opts ...Option) (*Module, error) {
 	return newModule(func(name string) (*bridge.Program, error) {
 		b, err := chooseBackend(name)
 		if err != nil {
 			return nil, err
 		}
 		return (&compiler{backend: b}).load(m)
-	}, nil)
+	}, opts)
 }
 
 func funcOf(p *Program, name string, sizes map[string]int) (*ir.Func, error) {

@@ -27,7 +27,7 @@ var (
 var (
 	// Compile is a
 	//
-	//	func(m *ir.Module) (*runtime.Module, error)
+	//	func(m *ir.Module, opts ...runtime.Option) (*runtime.Module, error)
 	//
 	// which compiles a module that has been checked, at the sizes that it has.
 	Compile any

@@ -35,7 +35,7 @@ input of an ONNX model that decides a shape or picks a branch becomes a constant
 	},
 }
 
-var compile = backstage.Compile.(func(*ir.Module) (*gradc.Module, error))
+var compile = backstage.Compile.(func(*ir.Module, ...gradc.Option) (*gradc.Module, error))
 
 // only returns the one function that a command takes, of a model without errors.
 func (m *model) only() (*ir.Func, error) {

@@ -12,7 +12,7 @@ import (
 
 var viewCommand = &command{
 	name:     "view",
-	synopsis: "-o FILE.html [MODEL]",
+	synopsis: "-o FILE.html [-profile] [MODEL]",
 	summary:  "write a page that shows a model's graphs, memory and kernels",
 	help: `View writes one HTML page that needs no network: the forward and gradient graphs,
 the buffers over time, the kernels, which loss term trains which parameter, and
@@ -21,11 +21,12 @@ the model's source files. A model with errors gets a page too, and exit status 1
 	required: []string{"o"},
 	setup: func(flags *flag.FlagSet) func(*model) error {
 		path := flags.String("o", "", "the `file` to write")
-		return func(m *model) error { return writePage(m, *path) }
+		profile := flags.Bool("profile", false, "run each function on random inputs, and show the time of its kernels")
+		return func(m *model) error { return writePage(m, *path, *profile) }
 	},
 }
 
-func writePage(m *model, path string) error {
+func writePage(m *model, path string, profile bool) error {
 	ext := filepath.Ext(path)
 	if !strings.EqualFold(ext, ".html") && !strings.EqualFold(ext, ".htm") {
 		return usagef("-o must name a .html file, not %s", path)
@@ -35,13 +36,17 @@ func writePage(m *model, path string) error {
 		return err
 	}
 	module := m.whole
+	var profiles map[string]viewer.Profile
 	if findings.Err() == nil {
-		if module, err = m.module(); err != nil {
+		if module, err = m.module(); err == nil && profile {
+			profiles, err = measure(module)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	var page bytes.Buffer
-	if err := viewer.Write(&page, strings.TrimSuffix(filepath.Base(path), ext), module, findings); err != nil {
+	if err := viewer.Write(&page, strings.TrimSuffix(filepath.Base(path), ext), module, findings, profiles); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {

@@ -61,6 +61,7 @@ type function struct {
 	Nodes    []node   `json:"nodes,omitempty"`
 	Training training `json:"training"`
 	Plan     *memory  `json:"plan,omitempty"` // none if the model has errors
+	Timing   *timing  `json:"timing,omitempty"`
 }
 
 type finding struct {
@@ -76,8 +77,8 @@ type note struct {
 }
 
 // Write writes the page of m, which is as it was built, and has these findings. If
-// one is an error, the page shows no gradients and no plan.
-func Write(w io.Writer, title string, m *ir.Module, findings diag.List) error {
+// one is an error, the page shows no gradients and no plan. profiles, by function, may be nil.
+func Write(w io.Writer, title string, m *ir.Module, findings diag.List, profiles map[string]Profile) error {
 	p := &page{Title: title, module: m, places: map[diag.Pos]place{}, files: map[string]int{}}
 	for _, d := range findings {
 		f := finding{d.Code, d.Severity.String(), []note{{d.Message, p.place(d.Pos)}}, d.Fixes}
@@ -103,6 +104,9 @@ func Write(w io.Writer, title string, m *ir.Module, findings diag.List) error {
 		shown := function{Name: f.Name, Place: p.place(f.Pos), Nodes: p.graph(derived.Funcs[i], sound), Training: p.training(f)}
 		if sound {
 			shown.Plan = p.memory(plan.Make(fused.Funcs[i]))
+		}
+		if profile, ok := profiles[f.Name]; ok {
+			shown.Timing = p.timing(profile, fused.Funcs[i])
 		}
 		p.Funcs = append(p.Funcs, shown)
 	}

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/cmd/gradc/internal/viewer"
 	"github.com/gradc/gradc/passes/check"
+	"github.com/gradc/gradc/runtime"
 )
 
 var screenshots = flag.String("screenshots", "", "a `folder` for a PNG of each view")
@@ -20,7 +22,7 @@ var screenshots = flag.String("screenshots", "", "a `folder` for a PNG of each v
 func (b *browser) view(title string, model func(*builder.Graph)) {
 	built, findings := builder.Build(model)
 	var page bytes.Buffer
-	b.must(viewer.Write(&page, title, built.Module, append(findings, check.Run(built.Module)...)))
+	b.must(viewer.Write(&page, title, built.Module, append(findings, check.Run(built.Module)...), profiles))
 	path := filepath.Join(b.t.TempDir(), "page.html")
 	b.must(os.WriteFile(path, page.Bytes(), 0o666))
 	b.open(path)
@@ -34,11 +36,16 @@ func (b *browser) expect(selector, text string) {
 	}
 }
 
+var profiles = map[string]viewer.Profile{"Step": {Backend: "avx2", Calls: 2, Kernels: []runtime.KernelTime{
+	{Kernel: "dot+add f32[8,8]", Time: 3 * time.Microsecond, FLOPs: 60_000, Bytes: 1024},
+	{Kernel: "sum f32[]", Time: time.Microsecond},
+}}}
+
 const currentLine = "#source .current"
 
 // tour opens each view, and ends at the graph.
 func (b *browser) tour(name string) {
-	for _, view := range []string{"memory", "kernels", "training", "diagnostics", "graph"} {
+	for _, view := range []string{"memory", "kernels", "profile", "training", "diagnostics", "graph"} {
 		b.click("#"+view, "")
 		b.save(name + "-" + view)
 	}
@@ -62,6 +69,9 @@ func TestPage(t *testing.T) {
 
 func small(b *browser) {
 	b.view("digits", digits)
+	b.click("#profile", "")
+	b.expect("tr", "75.0%")
+	b.click("td", "dot add")
 	b.tour("small")
 	b.click(".box.pruned", "ArgMax")
 	b.expect(currentLine, "logits.ArgMax(-1)")

@@ -2,7 +2,7 @@
 
 // The choice of a function and a view.
 
-const views = { Graph: graphView, Memory: memoryView, Kernels: kernelsView, Training: trainingView, Diagnostics: diagnosticsView };
+const views = { Graph: graphView, Memory: memoryView, Kernels: kernelsView, Profile: profileView, Training: trainingView, Diagnostics: diagnosticsView };
 const funcs = model.funcs ?? [];
 const findings = model.findings ?? [];
 const chooser = document.getElementById("func");

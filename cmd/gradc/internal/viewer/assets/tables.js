@@ -1,6 +1,6 @@
 "use strict";
 
-// The views that are lists: kernels, loss terms and diagnostics.
+// The views that are lists: kernels, their times, loss terms and diagnostics.
 
 function kernelsView({ plan }) {
   if (!plan) return empty("The model has errors, so there are no kernels.");
@@ -15,6 +15,19 @@ function kernelsView({ plan }) {
       places: task.places,
     }));
   }));
+}
+
+function profileView({ timing }) {
+  if (!timing) return empty("Run gradc view with -profile to time the kernels.");
+  if (!timing.kernels) return empty(`On the back end ${timing.backend}, this function ran no kernels.`);
+  const total = timing.kernels.reduce((sum, kernel) => sum + kernel.nanos, 0);
+  const per = (amount, nanos) => (amount / Math.max(nanos, 1)).toFixed(1);
+  return table(["Share", "µs a call", "GFLOP/s", "GB/s", "Kernel", "Line"], timing.kernels.map(({ name, place, nanos, flops, bytes }) =>
+    selectable(row([`${per(100 * nanos, total)}%`, per(nanos, 1000), per(flops, nanos), per(bytes, nanos), name.replaceAll("+", " "), unbroken(placeName(place))]), () => ({
+      title: name,
+      facts: { "operands and results": size(Math.round(bytes)), measured: `over ${count(timing.calls, "call")} on ${timing.backend}` },
+      places: [place],
+    }))));
 }
 
 const effects = {
