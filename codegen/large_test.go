@@ -30,7 +30,7 @@ func agreeOn(t *testing.T, floats ir.DType, body func(b *rewrite.Builder, xs []*
 }
 
 func TestLargeProducts(t *testing.T) {
-	sizes := [][3]int{{67, 601, 131}, {530, 70, 9}, {5, 1100, 300}, {150, 530, 100}, {20, 4100, 40}, {1, 700, 530}}
+	sizes := [][3]int{{67, 1101, 131}, {530, 70, 9}, {5, 1700, 300}, {150, 530, 100}, {20, 4100, 40}, {1, 700, 530}}
 	for i, size := range sizes {
 		for j, f := range []ir.Formula{{X: "mk", Y: "kn"}, {X: "mk", Y: "nk"}, {X: "km", Y: "kn"}, {X: "km", Y: "nk"}} {
 			f.Out = "mn"

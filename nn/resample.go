@@ -2,6 +2,7 @@ package nn
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gradc/gradc/builder"
 )
@@ -31,6 +32,7 @@ func Interpolate(x builder.Value, mode Interpolation, opts ...Option) builder.Te
 			return t.Graph().Errorf("Interpolate's mode must be Nearest, NearestExact or Bilinear, and Bilinear for AlignCorners")
 		}
 		sizes, factors := perAxis(g, "size", c.size, spatial, 0), perAxis(g, "scale factor", c.scaleFactor, spatial, 0)
+		repeats := make([]int, spatial)
 		for i := spatial - 1; i >= 0; i-- { // the last axis, the dearest to gather along, while the tensor is small
 			r := resampling{axis: 2 + i, from: t.Dim(2 + i), to: sizes[i], alignCorners: c.alignCorners}
 			r.step = float64(r.from) / float64(r.to)
@@ -41,12 +43,12 @@ func Interpolate(x builder.Value, mode Interpolation, opts ...Option) builder.Te
 				return t.Graph().Errorf("Interpolate cannot resize axis %d of %v to %d elements", r.axis, t, r.to)
 			}
 			if mode == Bilinear {
-				t = r.linear(t)
+				t, repeats[i] = r.linear(t), 1
 			} else {
-				t = r.nearest(t, mode == NearestExact)
+				t, repeats[i] = r.nearest(t, mode == NearestExact)
 			}
 		}
-		return t
+		return repeatEach(t, repeats)
 	})
 }
 
@@ -57,7 +59,28 @@ type resampling struct {
 	alignCorners   bool
 }
 
-func (r resampling) nearest(x builder.Tensor, exact bool) builder.Tensor {
+// repeatEach repeats each element along the spatial axes. As one broadcast, its gradient is one sum.
+func repeatEach(x builder.Tensor, repeats []int) builder.Tensor {
+	shape := x.Shape()
+	for i, n := range slices.Backward(repeats) {
+		if n > 1 {
+			x = x.Unsqueeze(3 + i)
+		}
+	}
+	expanded, resized := slices.Clone(shape[:2]), slices.Clone(shape)
+	for i, n := range repeats {
+		if expanded = append(expanded, shape[2+i]); n > 1 {
+			expanded, resized[2+i] = append(expanded, n), n*shape[2+i]
+		}
+	}
+	if len(expanded) == len(shape) {
+		return x
+	}
+	return x.Expand(expanded...).Reshape(resized...)
+}
+
+// nearest resizes x, or returns it with how often each element is still to be repeated.
+func (r resampling) nearest(x builder.Tensor, exact bool) (builder.Tensor, int) {
 	index, repeats := make([]int32, r.to), r.to%r.from == 0
 	for i := range index {
 		place := float32(i) // PyTorch rounds these places to float32
@@ -68,9 +91,9 @@ func (r resampling) nearest(x builder.Tensor, exact bool) builder.Tensor {
 		repeats = repeats && int(index[i]) == i/(r.to/r.from)
 	}
 	if repeats {
-		return x.RepeatInterleave(r.to/r.from, r.axis)
+		return x, r.to / r.from
 	}
-	return x.IndexSelect(r.axis, x.Graph().Const(index, r.to))
+	return x.IndexSelect(r.axis, x.Graph().Const(index, r.to)), 1
 }
 
 func (r resampling) linear(x builder.Tensor) builder.Tensor {

@@ -101,7 +101,7 @@ func (b *blocking) chooseTiles(g *graph, t loop.Target) {
 		return stride > 2*b.panel && stride*b.depth*size > t.L1
 	}
 	// Reading an operand for a tile costs about as much as multiplying it by so many rows or columns.
-	xCost, yCost, slabDepth := 1, 1, 256
+	xCost, yCost, slabDepth := 1, 1, 512
 	switch {
 	case p.y.strides[b.columns.axis] != 1 && b.vector > 1:
 		b.packsY, yCost = true, 6

@@ -102,19 +102,15 @@ func go_Step_model_23(operands *unsafe.Pointer, first, last int) int {
 // From model.go:23.
 func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 	table := unsafe.Slice(operands, 5)
-	p0 := table[0]
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
 	c2 := int64(2)
-	c8 := int64(0)
-	c10 := int64(25)
-	c11 := int64(13)
-	c18 := float32(0)
-	c39 := int64(196)
-	c43 := int64(1)
-	c83 := int64(588)
+	c9 := int64(25)
+	c10 := int64(13)
+	c17 := float32(0)
+	c101 := int64(1)
 	for tile := int64(first); tile < int64(last); tile++ {
 		r3 := int64(0)
 		if c2 != 0 {
@@ -122,384 +118,298 @@ func go_Step_model_23_2(operands *unsafe.Pointer, first, last int) int {
 		}
 		r5 := r3 * c2
 		r6 := tile - r5
-		r12 := r6 * c11
-		r13 := c10 - r12
-		r15 := c11
-		if r13 < c11 {
-			r15 = r13
+		r11 := r6 * c10
+		r12 := c9 - r11
+		r14 := c10
+		if r12 < c10 {
+			r14 = r12
 		}
-		o11 := 200704 * r3
-		o19 := 203840 * r6
-		o133 := 256 * r3
-		o135 := 33280 * r6
-		o136 := o135 + 256*r3
-		r123 := int64(0)
-		if r6 == c43 {
-			r123 = 1
+		o1 := 100352 * r3
+		o7 := 203840 * r6
+		o85 := 128 * r3
+		o87 := 33280 * r6
+		o88 := o87 + 128*r3
+		for i15 := range r14 {
+			o8 := o7 + 15680*i15
+			o89 := o88 + 2560*i15
+			for i16 := range int64(16) {
+				r18 := c17
+				r20 := c17
+				r22 := c17
+				r24 := c17
+				r26 := c17
+				r28 := c17
+				r30 := c17
+				r32 := c17
+				r34 := c17
+				r36 := c17
+				o2 := o1 + 6272*i16
+				for i37 := range int64(196) {
+					o3 := o2 + 16*i37
+					r38 := *(*float32)(unsafe.Add(p2, o3))
+					r39 := *(*float32)(unsafe.Add(p2, o3+3136))
+					o9 := o8 + 16*i37
+					r40 := *(*float32)(unsafe.Add(p1, o9))
+					r18 = float32(r40*r38) + r18
+					r20 = float32(r40*r39) + r20
+					r41 := *(*float32)(unsafe.Add(p1, o9+3136))
+					r22 = float32(r41*r38) + r22
+					r24 = float32(r41*r39) + r24
+					r42 := *(*float32)(unsafe.Add(p1, o9+6272))
+					r26 = float32(r42*r38) + r26
+					r28 = float32(r42*r39) + r28
+					r43 := *(*float32)(unsafe.Add(p1, o9+9408))
+					r30 = float32(r43*r38) + r30
+					r32 = float32(r43*r39) + r32
+					r44 := *(*float32)(unsafe.Add(p1, o9+12544))
+					r34 = float32(r44*r38) + r34
+					r36 = float32(r44*r39) + r36
+					r45 := *(*float32)(unsafe.Add(p2, o3+4))
+					r46 := *(*float32)(unsafe.Add(p2, o3+3140))
+					r47 := *(*float32)(unsafe.Add(p1, o9+4))
+					r18 = float32(r47*r45) + r18
+					r20 = float32(r47*r46) + r20
+					r48 := *(*float32)(unsafe.Add(p1, o9+3140))
+					r22 = float32(r48*r45) + r22
+					r24 = float32(r48*r46) + r24
+					r49 := *(*float32)(unsafe.Add(p1, o9+6276))
+					r26 = float32(r49*r45) + r26
+					r28 = float32(r49*r46) + r28
+					r50 := *(*float32)(unsafe.Add(p1, o9+9412))
+					r30 = float32(r50*r45) + r30
+					r32 = float32(r50*r46) + r32
+					r51 := *(*float32)(unsafe.Add(p1, o9+12548))
+					r34 = float32(r51*r45) + r34
+					r36 = float32(r51*r46) + r36
+					r52 := *(*float32)(unsafe.Add(p2, o3+8))
+					r53 := *(*float32)(unsafe.Add(p2, o3+3144))
+					r54 := *(*float32)(unsafe.Add(p1, o9+8))
+					r18 = float32(r54*r52) + r18
+					r20 = float32(r54*r53) + r20
+					r55 := *(*float32)(unsafe.Add(p1, o9+3144))
+					r22 = float32(r55*r52) + r22
+					r24 = float32(r55*r53) + r24
+					r56 := *(*float32)(unsafe.Add(p1, o9+6280))
+					r26 = float32(r56*r52) + r26
+					r28 = float32(r56*r53) + r28
+					r57 := *(*float32)(unsafe.Add(p1, o9+9416))
+					r30 = float32(r57*r52) + r30
+					r32 = float32(r57*r53) + r32
+					r58 := *(*float32)(unsafe.Add(p1, o9+12552))
+					r34 = float32(r58*r52) + r34
+					r36 = float32(r58*r53) + r36
+					r59 := *(*float32)(unsafe.Add(p2, o3+12))
+					r60 := *(*float32)(unsafe.Add(p2, o3+3148))
+					r61 := *(*float32)(unsafe.Add(p1, o9+12))
+					r18 = float32(r61*r59) + r18
+					r20 = float32(r61*r60) + r20
+					r62 := *(*float32)(unsafe.Add(p1, o9+3148))
+					r22 = float32(r62*r59) + r22
+					r24 = float32(r62*r60) + r24
+					r63 := *(*float32)(unsafe.Add(p1, o9+6284))
+					r26 = float32(r63*r59) + r26
+					r28 = float32(r63*r60) + r28
+					r64 := *(*float32)(unsafe.Add(p1, o9+9420))
+					r30 = float32(r64*r59) + r30
+					r32 = float32(r64*r60) + r32
+					r65 := *(*float32)(unsafe.Add(p1, o9+12556))
+					r34 = float32(r65*r59) + r34
+					r36 = float32(r65*r60) + r36
+				}
+				o86 := o85 + 8*i16
+				r66 := *(*float32)(unsafe.Add(p3, o86))
+				r67 := r18 + r66
+				r69bits := math.Float32bits(r67)
+				if c17 > r67 {
+					r69bits = math.Float32bits(c17)
+				}
+				r69 := math.Float32frombits(r69bits)
+				o90 := o89 + 8*i16
+				*(*float32)(unsafe.Add(p4, o90)) = r69
+				r70 := *(*float32)(unsafe.Add(p3, o86+4))
+				r71 := r20 + r70
+				r72bits := math.Float32bits(r71)
+				if c17 > r71 {
+					r72bits = math.Float32bits(c17)
+				}
+				r72 := math.Float32frombits(r72bits)
+				*(*float32)(unsafe.Add(p4, o90+4)) = r72
+				r73 := *(*float32)(unsafe.Add(p3, o86))
+				r74 := r22 + r73
+				r76bits := math.Float32bits(r74)
+				if c17 > r74 {
+					r76bits = math.Float32bits(c17)
+				}
+				r76 := math.Float32frombits(r76bits)
+				*(*float32)(unsafe.Add(p4, o90+512)) = r76
+				r77 := *(*float32)(unsafe.Add(p3, o86+4))
+				r78 := r24 + r77
+				r79bits := math.Float32bits(r78)
+				if c17 > r78 {
+					r79bits = math.Float32bits(c17)
+				}
+				r79 := math.Float32frombits(r79bits)
+				*(*float32)(unsafe.Add(p4, o90+516)) = r79
+				r80 := *(*float32)(unsafe.Add(p3, o86))
+				r81 := r26 + r80
+				r83bits := math.Float32bits(r81)
+				if c17 > r81 {
+					r83bits = math.Float32bits(c17)
+				}
+				r83 := math.Float32frombits(r83bits)
+				*(*float32)(unsafe.Add(p4, o90+1024)) = r83
+				r84 := *(*float32)(unsafe.Add(p3, o86+4))
+				r85 := r28 + r84
+				r86bits := math.Float32bits(r85)
+				if c17 > r85 {
+					r86bits = math.Float32bits(c17)
+				}
+				r86 := math.Float32frombits(r86bits)
+				*(*float32)(unsafe.Add(p4, o90+1028)) = r86
+				r87 := *(*float32)(unsafe.Add(p3, o86))
+				r88 := r30 + r87
+				r90bits := math.Float32bits(r88)
+				if c17 > r88 {
+					r90bits = math.Float32bits(c17)
+				}
+				r90 := math.Float32frombits(r90bits)
+				*(*float32)(unsafe.Add(p4, o90+1536)) = r90
+				r91 := *(*float32)(unsafe.Add(p3, o86+4))
+				r92 := r32 + r91
+				r93bits := math.Float32bits(r92)
+				if c17 > r92 {
+					r93bits = math.Float32bits(c17)
+				}
+				r93 := math.Float32frombits(r93bits)
+				*(*float32)(unsafe.Add(p4, o90+1540)) = r93
+				r94 := *(*float32)(unsafe.Add(p3, o86))
+				r95 := r34 + r94
+				r97bits := math.Float32bits(r95)
+				if c17 > r95 {
+					r97bits = math.Float32bits(c17)
+				}
+				r97 := math.Float32frombits(r97bits)
+				*(*float32)(unsafe.Add(p4, o90+2048)) = r97
+				r98 := *(*float32)(unsafe.Add(p3, o86+4))
+				r99 := r36 + r98
+				r100bits := math.Float32bits(r99)
+				if c17 > r99 {
+					r100bits = math.Float32bits(c17)
+				}
+				r100 := math.Float32frombits(r100bits)
+				*(*float32)(unsafe.Add(p4, o90+2052)) = r100
+			}
 		}
-		for i7 := range int64(4) {
-			r9 := c8
-			r40 := i7 * c39
-			r41 := c8 + r40
-			o12 := o11 + 784*i7
-			o20 := o19 + 784*i7
-			r84 := int64(0)
-			if r41 == c83 {
-				r84 = 1
-			}
-			r86 := r84 ^ c43
-			for i16 := range r15 {
-				o21 := o20 + 15680*i16
-				o137 := o136 + 2560*i16
-				for i17 := range int64(32) {
-					r19 := c18
-					r21 := c18
-					r23 := c18
-					r25 := c18
-					r27 := c18
-					r29 := c18
-					r31 := c18
-					r33 := c18
-					r35 := c18
-					r37 := c18
-					r42 := r9
-					r9 = r9 + c43
-					o1 := 40 * r42
-					if r41 != 0 {
-						r44 := *(*float32)(unsafe.Add(p0, o1+64))
-						r19 = r44
-						r45 := *(*float32)(unsafe.Add(p0, o1+68))
-						r21 = r45
-						r46 := *(*float32)(unsafe.Add(p0, o1+72))
-						r23 = r46
-						r47 := *(*float32)(unsafe.Add(p0, o1+76))
-						r25 = r47
-						r48 := *(*float32)(unsafe.Add(p0, o1+80))
-						r27 = r48
-						r49 := *(*float32)(unsafe.Add(p0, o1+84))
-						r29 = r49
-						r50 := *(*float32)(unsafe.Add(p0, o1+88))
-						r31 = r50
-						r51 := *(*float32)(unsafe.Add(p0, o1+92))
-						r33 = r51
-						r52 := *(*float32)(unsafe.Add(p0, o1+96))
-						r35 = r52
-						r53 := *(*float32)(unsafe.Add(p0, o1+100))
-						r37 = r53
-					}
-					o13 := o12 + 6272*i17
-					for i54 := range int64(49) {
-						o14 := o13 + 16*i54
-						r55 := *(*float32)(unsafe.Add(p2, o14))
-						r56 := *(*float32)(unsafe.Add(p2, o14+3136))
-						o22 := o21 + 16*i54
-						r57 := *(*float32)(unsafe.Add(p1, o22))
-						r19 = float32(r57*r55) + r19
-						r21 = float32(r57*r56) + r21
-						r58 := *(*float32)(unsafe.Add(p1, o22+3136))
-						r23 = float32(r58*r55) + r23
-						r25 = float32(r58*r56) + r25
-						r59 := *(*float32)(unsafe.Add(p1, o22+6272))
-						r27 = float32(r59*r55) + r27
-						r29 = float32(r59*r56) + r29
-						r60 := *(*float32)(unsafe.Add(p1, o22+9408))
-						r31 = float32(r60*r55) + r31
-						r33 = float32(r60*r56) + r33
-						r61 := *(*float32)(unsafe.Add(p1, o22+12544))
-						r35 = float32(r61*r55) + r35
-						r37 = float32(r61*r56) + r37
-						r62 := *(*float32)(unsafe.Add(p2, o14+4))
-						r63 := *(*float32)(unsafe.Add(p2, o14+3140))
-						r64 := *(*float32)(unsafe.Add(p1, o22+4))
-						r19 = float32(r64*r62) + r19
-						r21 = float32(r64*r63) + r21
-						r65 := *(*float32)(unsafe.Add(p1, o22+3140))
-						r23 = float32(r65*r62) + r23
-						r25 = float32(r65*r63) + r25
-						r66 := *(*float32)(unsafe.Add(p1, o22+6276))
-						r27 = float32(r66*r62) + r27
-						r29 = float32(r66*r63) + r29
-						r67 := *(*float32)(unsafe.Add(p1, o22+9412))
-						r31 = float32(r67*r62) + r31
-						r33 = float32(r67*r63) + r33
-						r68 := *(*float32)(unsafe.Add(p1, o22+12548))
-						r35 = float32(r68*r62) + r35
-						r37 = float32(r68*r63) + r37
-						r69 := *(*float32)(unsafe.Add(p2, o14+8))
-						r70 := *(*float32)(unsafe.Add(p2, o14+3144))
-						r71 := *(*float32)(unsafe.Add(p1, o22+8))
-						r19 = float32(r71*r69) + r19
-						r21 = float32(r71*r70) + r21
-						r72 := *(*float32)(unsafe.Add(p1, o22+3144))
-						r23 = float32(r72*r69) + r23
-						r25 = float32(r72*r70) + r25
-						r73 := *(*float32)(unsafe.Add(p1, o22+6280))
-						r27 = float32(r73*r69) + r27
-						r29 = float32(r73*r70) + r29
-						r74 := *(*float32)(unsafe.Add(p1, o22+9416))
-						r31 = float32(r74*r69) + r31
-						r33 = float32(r74*r70) + r33
-						r75 := *(*float32)(unsafe.Add(p1, o22+12552))
-						r35 = float32(r75*r69) + r35
-						r37 = float32(r75*r70) + r37
-						r76 := *(*float32)(unsafe.Add(p2, o14+12))
-						r77 := *(*float32)(unsafe.Add(p2, o14+3148))
-						r78 := *(*float32)(unsafe.Add(p1, o22+12))
-						r19 = float32(r78*r76) + r19
-						r21 = float32(r78*r77) + r21
-						r79 := *(*float32)(unsafe.Add(p1, o22+3148))
-						r23 = float32(r79*r76) + r23
-						r25 = float32(r79*r77) + r25
-						r80 := *(*float32)(unsafe.Add(p1, o22+6284))
-						r27 = float32(r80*r76) + r27
-						r29 = float32(r80*r77) + r29
-						r81 := *(*float32)(unsafe.Add(p1, o22+9420))
-						r31 = float32(r81*r76) + r31
-						r33 = float32(r81*r77) + r33
-						r82 := *(*float32)(unsafe.Add(p1, o22+12556))
-						r35 = float32(r82*r76) + r35
-						r37 = float32(r82*r77) + r37
-					}
-					if r86 != 0 {
-						*(*float32)(unsafe.Add(p0, o1+64)) = r19
-						*(*float32)(unsafe.Add(p0, o1+68)) = r21
-						*(*float32)(unsafe.Add(p0, o1+72)) = r23
-						*(*float32)(unsafe.Add(p0, o1+76)) = r25
-						*(*float32)(unsafe.Add(p0, o1+80)) = r27
-						*(*float32)(unsafe.Add(p0, o1+84)) = r29
-						*(*float32)(unsafe.Add(p0, o1+88)) = r31
-						*(*float32)(unsafe.Add(p0, o1+92)) = r33
-						*(*float32)(unsafe.Add(p0, o1+96)) = r35
-						*(*float32)(unsafe.Add(p0, o1+100)) = r37
-					}
-					o134 := o133 + 8*i17
-					o138 := o137 + 8*i17
-					if r84 != 0 {
-						r87 := *(*float32)(unsafe.Add(p3, o134))
-						r88 := r19 + r87
-						r90bits := math.Float32bits(r88)
-						if c18 > r88 {
-							r90bits = math.Float32bits(c18)
-						}
-						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o138)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o134+4))
-						r92 := r21 + r91
-						r93bits := math.Float32bits(r92)
-						if c18 > r92 {
-							r93bits = math.Float32bits(c18)
-						}
-						r93 := math.Float32frombits(r93bits)
-						*(*float32)(unsafe.Add(p4, o138+4)) = r93
-						r94 := *(*float32)(unsafe.Add(p3, o134))
-						r95 := r23 + r94
-						r97bits := math.Float32bits(r95)
-						if c18 > r95 {
-							r97bits = math.Float32bits(c18)
-						}
-						r97 := math.Float32frombits(r97bits)
-						*(*float32)(unsafe.Add(p4, o138+512)) = r97
-						r98 := *(*float32)(unsafe.Add(p3, o134+4))
-						r99 := r25 + r98
-						r100bits := math.Float32bits(r99)
-						if c18 > r99 {
-							r100bits = math.Float32bits(c18)
-						}
-						r100 := math.Float32frombits(r100bits)
-						*(*float32)(unsafe.Add(p4, o138+516)) = r100
-						r101 := *(*float32)(unsafe.Add(p3, o134))
-						r102 := r27 + r101
-						r104bits := math.Float32bits(r102)
-						if c18 > r102 {
-							r104bits = math.Float32bits(c18)
-						}
-						r104 := math.Float32frombits(r104bits)
-						*(*float32)(unsafe.Add(p4, o138+1024)) = r104
-						r105 := *(*float32)(unsafe.Add(p3, o134+4))
-						r106 := r29 + r105
-						r107bits := math.Float32bits(r106)
-						if c18 > r106 {
-							r107bits = math.Float32bits(c18)
-						}
-						r107 := math.Float32frombits(r107bits)
-						*(*float32)(unsafe.Add(p4, o138+1028)) = r107
-						r108 := *(*float32)(unsafe.Add(p3, o134))
-						r109 := r31 + r108
-						r111bits := math.Float32bits(r109)
-						if c18 > r109 {
-							r111bits = math.Float32bits(c18)
-						}
-						r111 := math.Float32frombits(r111bits)
-						*(*float32)(unsafe.Add(p4, o138+1536)) = r111
-						r112 := *(*float32)(unsafe.Add(p3, o134+4))
-						r113 := r33 + r112
-						r114bits := math.Float32bits(r113)
-						if c18 > r113 {
-							r114bits = math.Float32bits(c18)
-						}
-						r114 := math.Float32frombits(r114bits)
-						*(*float32)(unsafe.Add(p4, o138+1540)) = r114
-						r115 := *(*float32)(unsafe.Add(p3, o134))
-						r116 := r35 + r115
-						r118bits := math.Float32bits(r116)
-						if c18 > r116 {
-							r118bits = math.Float32bits(c18)
-						}
-						r118 := math.Float32frombits(r118bits)
-						*(*float32)(unsafe.Add(p4, o138+2048)) = r118
-						r119 := *(*float32)(unsafe.Add(p3, o134+4))
-						r120 := r37 + r119
-						r121bits := math.Float32bits(r120)
-						if c18 > r120 {
-							r121bits = math.Float32bits(c18)
-						}
-						r121 := math.Float32frombits(r121bits)
-						*(*float32)(unsafe.Add(p4, o138+2052)) = r121
-					}
+		r102 := int64(0)
+		if r6 == c101 {
+			r102 = 1
+		}
+		if r102 != 0 {
+			for i103 := range int64(16) {
+				r105 := c17
+				r107 := c17
+				r109 := c17
+				r111 := c17
+				r113 := c17
+				r115 := c17
+				o146 := o1 + 6272*i103
+				for i116 := range int64(196) {
+					o147 := o146 + 16*i116
+					r117 := *(*float32)(unsafe.Add(p2, o147))
+					r118 := *(*float32)(unsafe.Add(p2, o147+3136))
+					o151 := 16 * i116
+					r119 := *(*float32)(unsafe.Add(p1, o151+392000))
+					r105 = float32(r119*r117) + r105
+					r107 = float32(r119*r118) + r107
+					r120 := *(*float32)(unsafe.Add(p1, o151+395136))
+					r109 = float32(r120*r117) + r109
+					r111 = float32(r120*r118) + r111
+					r121 := *(*float32)(unsafe.Add(p1, o151+398272))
+					r113 = float32(r121*r117) + r113
+					r115 = float32(r121*r118) + r115
+					r122 := *(*float32)(unsafe.Add(p2, o147+4))
+					r123 := *(*float32)(unsafe.Add(p2, o147+3140))
+					r124 := *(*float32)(unsafe.Add(p1, o151+392004))
+					r105 = float32(r124*r122) + r105
+					r107 = float32(r124*r123) + r107
+					r125 := *(*float32)(unsafe.Add(p1, o151+395140))
+					r109 = float32(r125*r122) + r109
+					r111 = float32(r125*r123) + r111
+					r126 := *(*float32)(unsafe.Add(p1, o151+398276))
+					r113 = float32(r126*r122) + r113
+					r115 = float32(r126*r123) + r115
+					r127 := *(*float32)(unsafe.Add(p2, o147+8))
+					r128 := *(*float32)(unsafe.Add(p2, o147+3144))
+					r129 := *(*float32)(unsafe.Add(p1, o151+392008))
+					r105 = float32(r129*r127) + r105
+					r107 = float32(r129*r128) + r107
+					r130 := *(*float32)(unsafe.Add(p1, o151+395144))
+					r109 = float32(r130*r127) + r109
+					r111 = float32(r130*r128) + r111
+					r131 := *(*float32)(unsafe.Add(p1, o151+398280))
+					r113 = float32(r131*r127) + r113
+					r115 = float32(r131*r128) + r115
+					r132 := *(*float32)(unsafe.Add(p2, o147+12))
+					r133 := *(*float32)(unsafe.Add(p2, o147+3148))
+					r134 := *(*float32)(unsafe.Add(p1, o151+392012))
+					r105 = float32(r134*r132) + r105
+					r107 = float32(r134*r133) + r107
+					r135 := *(*float32)(unsafe.Add(p1, o151+395148))
+					r109 = float32(r135*r132) + r109
+					r111 = float32(r135*r133) + r111
+					r136 := *(*float32)(unsafe.Add(p1, o151+398284))
+					r113 = float32(r136*r132) + r113
+					r115 = float32(r136*r133) + r115
 				}
-			}
-			r139 := i7 * c39
-			r140 := c8 + r139
-			o207 := 784 * i7
-			r171 := int64(0)
-			if r140 == c83 {
-				r171 = 1
-			}
-			r173 := r171 ^ c43
-			if r123 != 0 {
-				for i124 := range int64(32) {
-					r126 := c18
-					r128 := c18
-					r130 := c18
-					r132 := c18
-					r134 := c18
-					r136 := c18
-					r141 := r9
-					r9 = r9 + c43
-					o193 := 40 * r141
-					if r140 != 0 {
-						r143 := *(*float32)(unsafe.Add(p0, o193+64))
-						r126 = r143
-						r144 := *(*float32)(unsafe.Add(p0, o193+68))
-						r128 = r144
-						r145 := *(*float32)(unsafe.Add(p0, o193+72))
-						r130 = r145
-						r146 := *(*float32)(unsafe.Add(p0, o193+76))
-						r132 = r146
-						r147 := *(*float32)(unsafe.Add(p0, o193+80))
-						r134 = r147
-						r148 := *(*float32)(unsafe.Add(p0, o193+84))
-						r136 = r148
-					}
-					o201 := o12 + 6272*i124
-					for i149 := range int64(49) {
-						o202 := o201 + 16*i149
-						r150 := *(*float32)(unsafe.Add(p2, o202))
-						r151 := *(*float32)(unsafe.Add(p2, o202+3136))
-						o208 := o207 + 16*i149
-						r152 := *(*float32)(unsafe.Add(p1, o208+392000))
-						r126 = float32(r152*r150) + r126
-						r128 = float32(r152*r151) + r128
-						r153 := *(*float32)(unsafe.Add(p1, o208+395136))
-						r130 = float32(r153*r150) + r130
-						r132 = float32(r153*r151) + r132
-						r154 := *(*float32)(unsafe.Add(p1, o208+398272))
-						r134 = float32(r154*r150) + r134
-						r136 = float32(r154*r151) + r136
-						r155 := *(*float32)(unsafe.Add(p2, o202+4))
-						r156 := *(*float32)(unsafe.Add(p2, o202+3140))
-						r157 := *(*float32)(unsafe.Add(p1, o208+392004))
-						r126 = float32(r157*r155) + r126
-						r128 = float32(r157*r156) + r128
-						r158 := *(*float32)(unsafe.Add(p1, o208+395140))
-						r130 = float32(r158*r155) + r130
-						r132 = float32(r158*r156) + r132
-						r159 := *(*float32)(unsafe.Add(p1, o208+398276))
-						r134 = float32(r159*r155) + r134
-						r136 = float32(r159*r156) + r136
-						r160 := *(*float32)(unsafe.Add(p2, o202+8))
-						r161 := *(*float32)(unsafe.Add(p2, o202+3144))
-						r162 := *(*float32)(unsafe.Add(p1, o208+392008))
-						r126 = float32(r162*r160) + r126
-						r128 = float32(r162*r161) + r128
-						r163 := *(*float32)(unsafe.Add(p1, o208+395144))
-						r130 = float32(r163*r160) + r130
-						r132 = float32(r163*r161) + r132
-						r164 := *(*float32)(unsafe.Add(p1, o208+398280))
-						r134 = float32(r164*r160) + r134
-						r136 = float32(r164*r161) + r136
-						r165 := *(*float32)(unsafe.Add(p2, o202+12))
-						r166 := *(*float32)(unsafe.Add(p2, o202+3148))
-						r167 := *(*float32)(unsafe.Add(p1, o208+392012))
-						r126 = float32(r167*r165) + r126
-						r128 = float32(r167*r166) + r128
-						r168 := *(*float32)(unsafe.Add(p1, o208+395148))
-						r130 = float32(r168*r165) + r130
-						r132 = float32(r168*r166) + r132
-						r169 := *(*float32)(unsafe.Add(p1, o208+398284))
-						r134 = float32(r169*r165) + r134
-						r136 = float32(r169*r166) + r136
-					}
-					if r173 != 0 {
-						*(*float32)(unsafe.Add(p0, o193+64)) = r126
-						*(*float32)(unsafe.Add(p0, o193+68)) = r128
-						*(*float32)(unsafe.Add(p0, o193+72)) = r130
-						*(*float32)(unsafe.Add(p0, o193+76)) = r132
-						*(*float32)(unsafe.Add(p0, o193+80)) = r134
-						*(*float32)(unsafe.Add(p0, o193+84)) = r136
-					}
-					o262 := o133 + 8*i124
-					if r171 != 0 {
-						r174 := *(*float32)(unsafe.Add(p3, o262))
-						r175 := r126 + r174
-						r177bits := math.Float32bits(r175)
-						if c18 > r175 {
-							r177bits = math.Float32bits(c18)
-						}
-						r177 := math.Float32frombits(r177bits)
-						*(*float32)(unsafe.Add(p4, o262+64000)) = r177
-						r178 := *(*float32)(unsafe.Add(p3, o262+4))
-						r179 := r128 + r178
-						r180bits := math.Float32bits(r179)
-						if c18 > r179 {
-							r180bits = math.Float32bits(c18)
-						}
-						r180 := math.Float32frombits(r180bits)
-						*(*float32)(unsafe.Add(p4, o262+64004)) = r180
-						r181 := *(*float32)(unsafe.Add(p3, o262))
-						r182 := r130 + r181
-						r184bits := math.Float32bits(r182)
-						if c18 > r182 {
-							r184bits = math.Float32bits(c18)
-						}
-						r184 := math.Float32frombits(r184bits)
-						*(*float32)(unsafe.Add(p4, o262+64512)) = r184
-						r185 := *(*float32)(unsafe.Add(p3, o262+4))
-						r186 := r132 + r185
-						r187bits := math.Float32bits(r186)
-						if c18 > r186 {
-							r187bits = math.Float32bits(c18)
-						}
-						r187 := math.Float32frombits(r187bits)
-						*(*float32)(unsafe.Add(p4, o262+64516)) = r187
-						r188 := *(*float32)(unsafe.Add(p3, o262))
-						r189 := r134 + r188
-						r191bits := math.Float32bits(r189)
-						if c18 > r189 {
-							r191bits = math.Float32bits(c18)
-						}
-						r191 := math.Float32frombits(r191bits)
-						*(*float32)(unsafe.Add(p4, o262+65024)) = r191
-						r192 := *(*float32)(unsafe.Add(p3, o262+4))
-						r193 := r136 + r192
-						r194bits := math.Float32bits(r193)
-						if c18 > r193 {
-							r194bits = math.Float32bits(c18)
-						}
-						r194 := math.Float32frombits(r194bits)
-						*(*float32)(unsafe.Add(p4, o262+65028)) = r194
-					}
+				o182 := o85 + 8*i103
+				r137 := *(*float32)(unsafe.Add(p3, o182))
+				r138 := r105 + r137
+				r140bits := math.Float32bits(r138)
+				if c17 > r138 {
+					r140bits = math.Float32bits(c17)
 				}
+				r140 := math.Float32frombits(r140bits)
+				*(*float32)(unsafe.Add(p4, o182+64000)) = r140
+				r141 := *(*float32)(unsafe.Add(p3, o182+4))
+				r142 := r107 + r141
+				r143bits := math.Float32bits(r142)
+				if c17 > r142 {
+					r143bits = math.Float32bits(c17)
+				}
+				r143 := math.Float32frombits(r143bits)
+				*(*float32)(unsafe.Add(p4, o182+64004)) = r143
+				r144 := *(*float32)(unsafe.Add(p3, o182))
+				r145 := r109 + r144
+				r147bits := math.Float32bits(r145)
+				if c17 > r145 {
+					r147bits = math.Float32bits(c17)
+				}
+				r147 := math.Float32frombits(r147bits)
+				*(*float32)(unsafe.Add(p4, o182+64512)) = r147
+				r148 := *(*float32)(unsafe.Add(p3, o182+4))
+				r149 := r111 + r148
+				r150bits := math.Float32bits(r149)
+				if c17 > r149 {
+					r150bits = math.Float32bits(c17)
+				}
+				r150 := math.Float32frombits(r150bits)
+				*(*float32)(unsafe.Add(p4, o182+64516)) = r150
+				r151 := *(*float32)(unsafe.Add(p3, o182))
+				r152 := r113 + r151
+				r154bits := math.Float32bits(r152)
+				if c17 > r152 {
+					r154bits = math.Float32bits(c17)
+				}
+				r154 := math.Float32frombits(r154bits)
+				*(*float32)(unsafe.Add(p4, o182+65024)) = r154
+				r155 := *(*float32)(unsafe.Add(p3, o182+4))
+				r156 := r115 + r155
+				r157bits := math.Float32bits(r156)
+				if c17 > r156 {
+					r157bits = math.Float32bits(c17)
+				}
+				r157 := math.Float32frombits(r157bits)
+				*(*float32)(unsafe.Add(p4, o182+65028)) = r157
 			}
 		}
 	}
@@ -2697,203 +2607,153 @@ func go_Step_model_23_4(operands *unsafe.Pointer, first, last int) int {
 // From model.go:23.
 func go_Step_model_23_5(operands *unsafe.Pointer, first, last int) int {
 	table := unsafe.Slice(operands, 5)
-	p0 := table[0]
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c3 := int64(0)
-	c7 := float32(0)
-	c24 := int64(196)
-	c28 := int64(1)
-	c62 := int64(588)
+	c6 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
-		o9 := 100352 * tile
-		o97 := 128 * tile
-		for i2 := range int64(4) {
-			r4 := c3
-			r25 := i2 * c24
-			r26 := c3 + r25
-			o10 := o9 + 784*i2
-			o17 := 784 * i2
-			r63 := int64(0)
-			if r26 == c62 {
-				r63 = 1
-			}
-			r65 := r63 ^ c28
-			for i5 := range int64(4) {
-				o18 := o17 + 12544*i5
-				o100 := o97 + 2048*i5
-				for i6 := range int64(16) {
-					r8 := c7
-					r10 := c7
-					r12 := c7
-					r14 := c7
-					r16 := c7
-					r18 := c7
-					r20 := c7
-					r22 := c7
-					r27 := r4
-					r4 = r4 + c28
-					o1 := 32 * r27
-					if r26 != 0 {
-						r29 := *(*float32)(unsafe.Add(p0, o1+64))
-						r8 = r29
-						r30 := *(*float32)(unsafe.Add(p0, o1+68))
-						r10 = r30
-						r31 := *(*float32)(unsafe.Add(p0, o1+72))
-						r12 = r31
-						r32 := *(*float32)(unsafe.Add(p0, o1+76))
-						r14 = r32
-						r33 := *(*float32)(unsafe.Add(p0, o1+80))
-						r16 = r33
-						r34 := *(*float32)(unsafe.Add(p0, o1+84))
-						r18 = r34
-						r35 := *(*float32)(unsafe.Add(p0, o1+88))
-						r20 = r35
-						r36 := *(*float32)(unsafe.Add(p0, o1+92))
-						r22 = r36
-					}
-					o11 := o10 + 6272*i6
-					for i37 := range int64(49) {
-						o12 := o11 + 16*i37
-						r38 := *(*float32)(unsafe.Add(p2, o12))
-						r39 := *(*float32)(unsafe.Add(p2, o12+3136))
-						o19 := o18 + 16*i37
-						r40 := *(*float32)(unsafe.Add(p1, o19))
-						r8 = float32(r40*r38) + r8
-						r10 = float32(r40*r39) + r10
-						r41 := *(*float32)(unsafe.Add(p1, o19+3136))
-						r12 = float32(r41*r38) + r12
-						r14 = float32(r41*r39) + r14
-						r42 := *(*float32)(unsafe.Add(p1, o19+6272))
-						r16 = float32(r42*r38) + r16
-						r18 = float32(r42*r39) + r18
-						r43 := *(*float32)(unsafe.Add(p1, o19+9408))
-						r20 = float32(r43*r38) + r20
-						r22 = float32(r43*r39) + r22
-						r44 := *(*float32)(unsafe.Add(p2, o12+4))
-						r45 := *(*float32)(unsafe.Add(p2, o12+3140))
-						r46 := *(*float32)(unsafe.Add(p1, o19+4))
-						r8 = float32(r46*r44) + r8
-						r10 = float32(r46*r45) + r10
-						r47 := *(*float32)(unsafe.Add(p1, o19+3140))
-						r12 = float32(r47*r44) + r12
-						r14 = float32(r47*r45) + r14
-						r48 := *(*float32)(unsafe.Add(p1, o19+6276))
-						r16 = float32(r48*r44) + r16
-						r18 = float32(r48*r45) + r18
-						r49 := *(*float32)(unsafe.Add(p1, o19+9412))
-						r20 = float32(r49*r44) + r20
-						r22 = float32(r49*r45) + r22
-						r50 := *(*float32)(unsafe.Add(p2, o12+8))
-						r51 := *(*float32)(unsafe.Add(p2, o12+3144))
-						r52 := *(*float32)(unsafe.Add(p1, o19+8))
-						r8 = float32(r52*r50) + r8
-						r10 = float32(r52*r51) + r10
-						r53 := *(*float32)(unsafe.Add(p1, o19+3144))
-						r12 = float32(r53*r50) + r12
-						r14 = float32(r53*r51) + r14
-						r54 := *(*float32)(unsafe.Add(p1, o19+6280))
-						r16 = float32(r54*r50) + r16
-						r18 = float32(r54*r51) + r18
-						r55 := *(*float32)(unsafe.Add(p1, o19+9416))
-						r20 = float32(r55*r50) + r20
-						r22 = float32(r55*r51) + r22
-						r56 := *(*float32)(unsafe.Add(p2, o12+12))
-						r57 := *(*float32)(unsafe.Add(p2, o12+3148))
-						r58 := *(*float32)(unsafe.Add(p1, o19+12))
-						r8 = float32(r58*r56) + r8
-						r10 = float32(r58*r57) + r10
-						r59 := *(*float32)(unsafe.Add(p1, o19+3148))
-						r12 = float32(r59*r56) + r12
-						r14 = float32(r59*r57) + r14
-						r60 := *(*float32)(unsafe.Add(p1, o19+6284))
-						r16 = float32(r60*r56) + r16
-						r18 = float32(r60*r57) + r18
-						r61 := *(*float32)(unsafe.Add(p1, o19+9420))
-						r20 = float32(r61*r56) + r20
-						r22 = float32(r61*r57) + r22
-					}
-					if r65 != 0 {
-						*(*float32)(unsafe.Add(p0, o1+64)) = r8
-						*(*float32)(unsafe.Add(p0, o1+68)) = r10
-						*(*float32)(unsafe.Add(p0, o1+72)) = r12
-						*(*float32)(unsafe.Add(p0, o1+76)) = r14
-						*(*float32)(unsafe.Add(p0, o1+80)) = r16
-						*(*float32)(unsafe.Add(p0, o1+84)) = r18
-						*(*float32)(unsafe.Add(p0, o1+88)) = r20
-						*(*float32)(unsafe.Add(p0, o1+92)) = r22
-					}
-					o98 := o97 + 8*i6
-					o101 := o100 + 8*i6
-					if r63 != 0 {
-						r66 := *(*float32)(unsafe.Add(p3, o98))
-						r67 := r8 + r66
-						r69bits := math.Float32bits(r67)
-						if c7 > r67 {
-							r69bits = math.Float32bits(c7)
-						}
-						r69 := math.Float32frombits(r69bits)
-						*(*float32)(unsafe.Add(p4, o101)) = r69
-						r70 := *(*float32)(unsafe.Add(p3, o98+4))
-						r71 := r10 + r70
-						r72bits := math.Float32bits(r71)
-						if c7 > r71 {
-							r72bits = math.Float32bits(c7)
-						}
-						r72 := math.Float32frombits(r72bits)
-						*(*float32)(unsafe.Add(p4, o101+4)) = r72
-						r73 := *(*float32)(unsafe.Add(p3, o98))
-						r74 := r12 + r73
-						r76bits := math.Float32bits(r74)
-						if c7 > r74 {
-							r76bits = math.Float32bits(c7)
-						}
-						r76 := math.Float32frombits(r76bits)
-						*(*float32)(unsafe.Add(p4, o101+512)) = r76
-						r77 := *(*float32)(unsafe.Add(p3, o98+4))
-						r78 := r14 + r77
-						r79bits := math.Float32bits(r78)
-						if c7 > r78 {
-							r79bits = math.Float32bits(c7)
-						}
-						r79 := math.Float32frombits(r79bits)
-						*(*float32)(unsafe.Add(p4, o101+516)) = r79
-						r80 := *(*float32)(unsafe.Add(p3, o98))
-						r81 := r16 + r80
-						r83bits := math.Float32bits(r81)
-						if c7 > r81 {
-							r83bits = math.Float32bits(c7)
-						}
-						r83 := math.Float32frombits(r83bits)
-						*(*float32)(unsafe.Add(p4, o101+1024)) = r83
-						r84 := *(*float32)(unsafe.Add(p3, o98+4))
-						r85 := r18 + r84
-						r86bits := math.Float32bits(r85)
-						if c7 > r85 {
-							r86bits = math.Float32bits(c7)
-						}
-						r86 := math.Float32frombits(r86bits)
-						*(*float32)(unsafe.Add(p4, o101+1028)) = r86
-						r87 := *(*float32)(unsafe.Add(p3, o98))
-						r88 := r20 + r87
-						r90bits := math.Float32bits(r88)
-						if c7 > r88 {
-							r90bits = math.Float32bits(c7)
-						}
-						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o101+1536)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o98+4))
-						r92 := r22 + r91
-						r93bits := math.Float32bits(r92)
-						if c7 > r92 {
-							r93bits = math.Float32bits(c7)
-						}
-						r93 := math.Float32frombits(r93bits)
-						*(*float32)(unsafe.Add(p4, o101+1540)) = r93
-					}
+		o1 := 100352 * tile
+		o57 := 128 * tile
+		for i4 := range int64(4) {
+			o7 := 12544 * i4
+			o60 := o57 + 2048*i4
+			for i5 := range int64(16) {
+				r7 := c6
+				r9 := c6
+				r11 := c6
+				r13 := c6
+				r15 := c6
+				r17 := c6
+				r19 := c6
+				r21 := c6
+				o2 := o1 + 6272*i5
+				for i22 := range int64(196) {
+					o3 := o2 + 16*i22
+					r23 := *(*float32)(unsafe.Add(p2, o3))
+					r24 := *(*float32)(unsafe.Add(p2, o3+3136))
+					o8 := o7 + 16*i22
+					r25 := *(*float32)(unsafe.Add(p1, o8))
+					r7 = float32(r25*r23) + r7
+					r9 = float32(r25*r24) + r9
+					r26 := *(*float32)(unsafe.Add(p1, o8+3136))
+					r11 = float32(r26*r23) + r11
+					r13 = float32(r26*r24) + r13
+					r27 := *(*float32)(unsafe.Add(p1, o8+6272))
+					r15 = float32(r27*r23) + r15
+					r17 = float32(r27*r24) + r17
+					r28 := *(*float32)(unsafe.Add(p1, o8+9408))
+					r19 = float32(r28*r23) + r19
+					r21 = float32(r28*r24) + r21
+					r29 := *(*float32)(unsafe.Add(p2, o3+4))
+					r30 := *(*float32)(unsafe.Add(p2, o3+3140))
+					r31 := *(*float32)(unsafe.Add(p1, o8+4))
+					r7 = float32(r31*r29) + r7
+					r9 = float32(r31*r30) + r9
+					r32 := *(*float32)(unsafe.Add(p1, o8+3140))
+					r11 = float32(r32*r29) + r11
+					r13 = float32(r32*r30) + r13
+					r33 := *(*float32)(unsafe.Add(p1, o8+6276))
+					r15 = float32(r33*r29) + r15
+					r17 = float32(r33*r30) + r17
+					r34 := *(*float32)(unsafe.Add(p1, o8+9412))
+					r19 = float32(r34*r29) + r19
+					r21 = float32(r34*r30) + r21
+					r35 := *(*float32)(unsafe.Add(p2, o3+8))
+					r36 := *(*float32)(unsafe.Add(p2, o3+3144))
+					r37 := *(*float32)(unsafe.Add(p1, o8+8))
+					r7 = float32(r37*r35) + r7
+					r9 = float32(r37*r36) + r9
+					r38 := *(*float32)(unsafe.Add(p1, o8+3144))
+					r11 = float32(r38*r35) + r11
+					r13 = float32(r38*r36) + r13
+					r39 := *(*float32)(unsafe.Add(p1, o8+6280))
+					r15 = float32(r39*r35) + r15
+					r17 = float32(r39*r36) + r17
+					r40 := *(*float32)(unsafe.Add(p1, o8+9416))
+					r19 = float32(r40*r35) + r19
+					r21 = float32(r40*r36) + r21
+					r41 := *(*float32)(unsafe.Add(p2, o3+12))
+					r42 := *(*float32)(unsafe.Add(p2, o3+3148))
+					r43 := *(*float32)(unsafe.Add(p1, o8+12))
+					r7 = float32(r43*r41) + r7
+					r9 = float32(r43*r42) + r9
+					r44 := *(*float32)(unsafe.Add(p1, o8+3148))
+					r11 = float32(r44*r41) + r11
+					r13 = float32(r44*r42) + r13
+					r45 := *(*float32)(unsafe.Add(p1, o8+6284))
+					r15 = float32(r45*r41) + r15
+					r17 = float32(r45*r42) + r17
+					r46 := *(*float32)(unsafe.Add(p1, o8+9420))
+					r19 = float32(r46*r41) + r19
+					r21 = float32(r46*r42) + r21
 				}
+				o58 := o57 + 8*i5
+				r47 := *(*float32)(unsafe.Add(p3, o58))
+				r48 := r7 + r47
+				r50bits := math.Float32bits(r48)
+				if c6 > r48 {
+					r50bits = math.Float32bits(c6)
+				}
+				r50 := math.Float32frombits(r50bits)
+				o61 := o60 + 8*i5
+				*(*float32)(unsafe.Add(p4, o61)) = r50
+				r51 := *(*float32)(unsafe.Add(p3, o58+4))
+				r52 := r9 + r51
+				r53bits := math.Float32bits(r52)
+				if c6 > r52 {
+					r53bits = math.Float32bits(c6)
+				}
+				r53 := math.Float32frombits(r53bits)
+				*(*float32)(unsafe.Add(p4, o61+4)) = r53
+				r54 := *(*float32)(unsafe.Add(p3, o58))
+				r55 := r11 + r54
+				r57bits := math.Float32bits(r55)
+				if c6 > r55 {
+					r57bits = math.Float32bits(c6)
+				}
+				r57 := math.Float32frombits(r57bits)
+				*(*float32)(unsafe.Add(p4, o61+512)) = r57
+				r58 := *(*float32)(unsafe.Add(p3, o58+4))
+				r59 := r13 + r58
+				r60bits := math.Float32bits(r59)
+				if c6 > r59 {
+					r60bits = math.Float32bits(c6)
+				}
+				r60 := math.Float32frombits(r60bits)
+				*(*float32)(unsafe.Add(p4, o61+516)) = r60
+				r61 := *(*float32)(unsafe.Add(p3, o58))
+				r62 := r15 + r61
+				r64bits := math.Float32bits(r62)
+				if c6 > r62 {
+					r64bits = math.Float32bits(c6)
+				}
+				r64 := math.Float32frombits(r64bits)
+				*(*float32)(unsafe.Add(p4, o61+1024)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o58+4))
+				r66 := r17 + r65
+				r67bits := math.Float32bits(r66)
+				if c6 > r66 {
+					r67bits = math.Float32bits(c6)
+				}
+				r67 := math.Float32frombits(r67bits)
+				*(*float32)(unsafe.Add(p4, o61+1028)) = r67
+				r68 := *(*float32)(unsafe.Add(p3, o58))
+				r69 := r19 + r68
+				r71bits := math.Float32bits(r69)
+				if c6 > r69 {
+					r71bits = math.Float32bits(c6)
+				}
+				r71 := math.Float32frombits(r71bits)
+				*(*float32)(unsafe.Add(p4, o61+1536)) = r71
+				r72 := *(*float32)(unsafe.Add(p3, o58+4))
+				r73 := r21 + r72
+				r74bits := math.Float32bits(r73)
+				if c6 > r73 {
+					r74bits = math.Float32bits(c6)
+				}
+				r74 := math.Float32frombits(r74bits)
+				*(*float32)(unsafe.Add(p4, o61+1540)) = r74
 			}
 		}
 	}
@@ -4164,17 +4024,12 @@ func go_Step_model_23_7(operands *unsafe.Pointer, first, last int) int {
 // From model.go:23.
 func go_Step_model_23_8(operands *unsafe.Pointer, first, last int) int {
 	table := unsafe.Slice(operands, 5)
-	p0 := table[0]
 	p1 := table[1]
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
 	c2 := int64(2)
-	c8 := int64(0)
-	c12 := float32(0)
-	c29 := int64(196)
-	c33 := int64(1)
-	c67 := int64(588)
+	c11 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		r3 := int64(0)
 		if c2 != 0 {
@@ -4182,195 +4037,150 @@ func go_Step_model_23_8(operands *unsafe.Pointer, first, last int) int {
 		}
 		r5 := r3 * c2
 		r6 := tile - r5
-		o9 := 200704 * r3
-		o17 := 150528 * r6
-		o113 := 256 * r3
-		o115 := 24576 * r6
-		o116 := o115 + 256*r3
-		for i7 := range int64(4) {
-			r9 := c8
-			r30 := i7 * c29
-			r31 := c8 + r30
-			o10 := o9 + 784*i7
-			o18 := o17 + 784*i7
-			r68 := int64(0)
-			if r31 == c67 {
-				r68 = 1
-			}
-			r70 := r68 ^ c33
-			for i10 := range int64(12) {
-				o19 := o18 + 12544*i10
-				o117 := o116 + 2048*i10
-				for i11 := range int64(32) {
-					r13 := c12
-					r15 := c12
-					r17 := c12
-					r19 := c12
-					r21 := c12
-					r23 := c12
-					r25 := c12
-					r27 := c12
-					r32 := r9
-					r9 = r9 + c33
-					o1 := 32 * r32
-					if r31 != 0 {
-						r34 := *(*float32)(unsafe.Add(p0, o1+64))
-						r13 = r34
-						r35 := *(*float32)(unsafe.Add(p0, o1+68))
-						r15 = r35
-						r36 := *(*float32)(unsafe.Add(p0, o1+72))
-						r17 = r36
-						r37 := *(*float32)(unsafe.Add(p0, o1+76))
-						r19 = r37
-						r38 := *(*float32)(unsafe.Add(p0, o1+80))
-						r21 = r38
-						r39 := *(*float32)(unsafe.Add(p0, o1+84))
-						r23 = r39
-						r40 := *(*float32)(unsafe.Add(p0, o1+88))
-						r25 = r40
-						r41 := *(*float32)(unsafe.Add(p0, o1+92))
-						r27 = r41
-					}
-					o11 := o10 + 6272*i11
-					for i42 := range int64(49) {
-						o12 := o11 + 16*i42
-						r43 := *(*float32)(unsafe.Add(p2, o12))
-						r44 := *(*float32)(unsafe.Add(p2, o12+3136))
-						o20 := o19 + 16*i42
-						r45 := *(*float32)(unsafe.Add(p1, o20))
-						r13 = float32(r45*r43) + r13
-						r15 = float32(r45*r44) + r15
-						r46 := *(*float32)(unsafe.Add(p1, o20+3136))
-						r17 = float32(r46*r43) + r17
-						r19 = float32(r46*r44) + r19
-						r47 := *(*float32)(unsafe.Add(p1, o20+6272))
-						r21 = float32(r47*r43) + r21
-						r23 = float32(r47*r44) + r23
-						r48 := *(*float32)(unsafe.Add(p1, o20+9408))
-						r25 = float32(r48*r43) + r25
-						r27 = float32(r48*r44) + r27
-						r49 := *(*float32)(unsafe.Add(p2, o12+4))
-						r50 := *(*float32)(unsafe.Add(p2, o12+3140))
-						r51 := *(*float32)(unsafe.Add(p1, o20+4))
-						r13 = float32(r51*r49) + r13
-						r15 = float32(r51*r50) + r15
-						r52 := *(*float32)(unsafe.Add(p1, o20+3140))
-						r17 = float32(r52*r49) + r17
-						r19 = float32(r52*r50) + r19
-						r53 := *(*float32)(unsafe.Add(p1, o20+6276))
-						r21 = float32(r53*r49) + r21
-						r23 = float32(r53*r50) + r23
-						r54 := *(*float32)(unsafe.Add(p1, o20+9412))
-						r25 = float32(r54*r49) + r25
-						r27 = float32(r54*r50) + r27
-						r55 := *(*float32)(unsafe.Add(p2, o12+8))
-						r56 := *(*float32)(unsafe.Add(p2, o12+3144))
-						r57 := *(*float32)(unsafe.Add(p1, o20+8))
-						r13 = float32(r57*r55) + r13
-						r15 = float32(r57*r56) + r15
-						r58 := *(*float32)(unsafe.Add(p1, o20+3144))
-						r17 = float32(r58*r55) + r17
-						r19 = float32(r58*r56) + r19
-						r59 := *(*float32)(unsafe.Add(p1, o20+6280))
-						r21 = float32(r59*r55) + r21
-						r23 = float32(r59*r56) + r23
-						r60 := *(*float32)(unsafe.Add(p1, o20+9416))
-						r25 = float32(r60*r55) + r25
-						r27 = float32(r60*r56) + r27
-						r61 := *(*float32)(unsafe.Add(p2, o12+12))
-						r62 := *(*float32)(unsafe.Add(p2, o12+3148))
-						r63 := *(*float32)(unsafe.Add(p1, o20+12))
-						r13 = float32(r63*r61) + r13
-						r15 = float32(r63*r62) + r15
-						r64 := *(*float32)(unsafe.Add(p1, o20+3148))
-						r17 = float32(r64*r61) + r17
-						r19 = float32(r64*r62) + r19
-						r65 := *(*float32)(unsafe.Add(p1, o20+6284))
-						r21 = float32(r65*r61) + r21
-						r23 = float32(r65*r62) + r23
-						r66 := *(*float32)(unsafe.Add(p1, o20+9420))
-						r25 = float32(r66*r61) + r25
-						r27 = float32(r66*r62) + r27
-					}
-					if r70 != 0 {
-						*(*float32)(unsafe.Add(p0, o1+64)) = r13
-						*(*float32)(unsafe.Add(p0, o1+68)) = r15
-						*(*float32)(unsafe.Add(p0, o1+72)) = r17
-						*(*float32)(unsafe.Add(p0, o1+76)) = r19
-						*(*float32)(unsafe.Add(p0, o1+80)) = r21
-						*(*float32)(unsafe.Add(p0, o1+84)) = r23
-						*(*float32)(unsafe.Add(p0, o1+88)) = r25
-						*(*float32)(unsafe.Add(p0, o1+92)) = r27
-					}
-					o114 := o113 + 8*i11
-					o118 := o117 + 8*i11
-					if r68 != 0 {
-						r71 := *(*float32)(unsafe.Add(p3, o114))
-						r72 := r13 + r71
-						r74bits := math.Float32bits(r72)
-						if c12 > r72 {
-							r74bits = math.Float32bits(c12)
-						}
-						r74 := math.Float32frombits(r74bits)
-						*(*float32)(unsafe.Add(p4, o118)) = r74
-						r75 := *(*float32)(unsafe.Add(p3, o114+4))
-						r76 := r15 + r75
-						r77bits := math.Float32bits(r76)
-						if c12 > r76 {
-							r77bits = math.Float32bits(c12)
-						}
-						r77 := math.Float32frombits(r77bits)
-						*(*float32)(unsafe.Add(p4, o118+4)) = r77
-						r78 := *(*float32)(unsafe.Add(p3, o114))
-						r79 := r17 + r78
-						r81bits := math.Float32bits(r79)
-						if c12 > r79 {
-							r81bits = math.Float32bits(c12)
-						}
-						r81 := math.Float32frombits(r81bits)
-						*(*float32)(unsafe.Add(p4, o118+512)) = r81
-						r82 := *(*float32)(unsafe.Add(p3, o114+4))
-						r83 := r19 + r82
-						r84bits := math.Float32bits(r83)
-						if c12 > r83 {
-							r84bits = math.Float32bits(c12)
-						}
-						r84 := math.Float32frombits(r84bits)
-						*(*float32)(unsafe.Add(p4, o118+516)) = r84
-						r85 := *(*float32)(unsafe.Add(p3, o114))
-						r86 := r21 + r85
-						r88bits := math.Float32bits(r86)
-						if c12 > r86 {
-							r88bits = math.Float32bits(c12)
-						}
-						r88 := math.Float32frombits(r88bits)
-						*(*float32)(unsafe.Add(p4, o118+1024)) = r88
-						r89 := *(*float32)(unsafe.Add(p3, o114+4))
-						r90 := r23 + r89
-						r91bits := math.Float32bits(r90)
-						if c12 > r90 {
-							r91bits = math.Float32bits(c12)
-						}
-						r91 := math.Float32frombits(r91bits)
-						*(*float32)(unsafe.Add(p4, o118+1028)) = r91
-						r92 := *(*float32)(unsafe.Add(p3, o114))
-						r93 := r25 + r92
-						r95bits := math.Float32bits(r93)
-						if c12 > r93 {
-							r95bits = math.Float32bits(c12)
-						}
-						r95 := math.Float32frombits(r95bits)
-						*(*float32)(unsafe.Add(p4, o118+1536)) = r95
-						r96 := *(*float32)(unsafe.Add(p3, o114+4))
-						r97 := r27 + r96
-						r98bits := math.Float32bits(r97)
-						if c12 > r97 {
-							r98bits = math.Float32bits(c12)
-						}
-						r98 := math.Float32frombits(r98bits)
-						*(*float32)(unsafe.Add(p4, o118+1540)) = r98
-					}
+		o1 := 100352 * r3
+		o7 := 150528 * r6
+		o73 := 128 * r3
+		o75 := 24576 * r6
+		o76 := o75 + 128*r3
+		for i9 := range int64(12) {
+			o8 := o7 + 12544*i9
+			o77 := o76 + 2048*i9
+			for i10 := range int64(16) {
+				r12 := c11
+				r14 := c11
+				r16 := c11
+				r18 := c11
+				r20 := c11
+				r22 := c11
+				r24 := c11
+				r26 := c11
+				o2 := o1 + 6272*i10
+				for i27 := range int64(196) {
+					o3 := o2 + 16*i27
+					r28 := *(*float32)(unsafe.Add(p2, o3))
+					r29 := *(*float32)(unsafe.Add(p2, o3+3136))
+					o9 := o8 + 16*i27
+					r30 := *(*float32)(unsafe.Add(p1, o9))
+					r12 = float32(r30*r28) + r12
+					r14 = float32(r30*r29) + r14
+					r31 := *(*float32)(unsafe.Add(p1, o9+3136))
+					r16 = float32(r31*r28) + r16
+					r18 = float32(r31*r29) + r18
+					r32 := *(*float32)(unsafe.Add(p1, o9+6272))
+					r20 = float32(r32*r28) + r20
+					r22 = float32(r32*r29) + r22
+					r33 := *(*float32)(unsafe.Add(p1, o9+9408))
+					r24 = float32(r33*r28) + r24
+					r26 = float32(r33*r29) + r26
+					r34 := *(*float32)(unsafe.Add(p2, o3+4))
+					r35 := *(*float32)(unsafe.Add(p2, o3+3140))
+					r36 := *(*float32)(unsafe.Add(p1, o9+4))
+					r12 = float32(r36*r34) + r12
+					r14 = float32(r36*r35) + r14
+					r37 := *(*float32)(unsafe.Add(p1, o9+3140))
+					r16 = float32(r37*r34) + r16
+					r18 = float32(r37*r35) + r18
+					r38 := *(*float32)(unsafe.Add(p1, o9+6276))
+					r20 = float32(r38*r34) + r20
+					r22 = float32(r38*r35) + r22
+					r39 := *(*float32)(unsafe.Add(p1, o9+9412))
+					r24 = float32(r39*r34) + r24
+					r26 = float32(r39*r35) + r26
+					r40 := *(*float32)(unsafe.Add(p2, o3+8))
+					r41 := *(*float32)(unsafe.Add(p2, o3+3144))
+					r42 := *(*float32)(unsafe.Add(p1, o9+8))
+					r12 = float32(r42*r40) + r12
+					r14 = float32(r42*r41) + r14
+					r43 := *(*float32)(unsafe.Add(p1, o9+3144))
+					r16 = float32(r43*r40) + r16
+					r18 = float32(r43*r41) + r18
+					r44 := *(*float32)(unsafe.Add(p1, o9+6280))
+					r20 = float32(r44*r40) + r20
+					r22 = float32(r44*r41) + r22
+					r45 := *(*float32)(unsafe.Add(p1, o9+9416))
+					r24 = float32(r45*r40) + r24
+					r26 = float32(r45*r41) + r26
+					r46 := *(*float32)(unsafe.Add(p2, o3+12))
+					r47 := *(*float32)(unsafe.Add(p2, o3+3148))
+					r48 := *(*float32)(unsafe.Add(p1, o9+12))
+					r12 = float32(r48*r46) + r12
+					r14 = float32(r48*r47) + r14
+					r49 := *(*float32)(unsafe.Add(p1, o9+3148))
+					r16 = float32(r49*r46) + r16
+					r18 = float32(r49*r47) + r18
+					r50 := *(*float32)(unsafe.Add(p1, o9+6284))
+					r20 = float32(r50*r46) + r20
+					r22 = float32(r50*r47) + r22
+					r51 := *(*float32)(unsafe.Add(p1, o9+9420))
+					r24 = float32(r51*r46) + r24
+					r26 = float32(r51*r47) + r26
 				}
+				o74 := o73 + 8*i10
+				r52 := *(*float32)(unsafe.Add(p3, o74))
+				r53 := r12 + r52
+				r55bits := math.Float32bits(r53)
+				if c11 > r53 {
+					r55bits = math.Float32bits(c11)
+				}
+				r55 := math.Float32frombits(r55bits)
+				o78 := o77 + 8*i10
+				*(*float32)(unsafe.Add(p4, o78)) = r55
+				r56 := *(*float32)(unsafe.Add(p3, o74+4))
+				r57 := r14 + r56
+				r58bits := math.Float32bits(r57)
+				if c11 > r57 {
+					r58bits = math.Float32bits(c11)
+				}
+				r58 := math.Float32frombits(r58bits)
+				*(*float32)(unsafe.Add(p4, o78+4)) = r58
+				r59 := *(*float32)(unsafe.Add(p3, o74))
+				r60 := r16 + r59
+				r62bits := math.Float32bits(r60)
+				if c11 > r60 {
+					r62bits = math.Float32bits(c11)
+				}
+				r62 := math.Float32frombits(r62bits)
+				*(*float32)(unsafe.Add(p4, o78+512)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o74+4))
+				r64 := r18 + r63
+				r65bits := math.Float32bits(r64)
+				if c11 > r64 {
+					r65bits = math.Float32bits(c11)
+				}
+				r65 := math.Float32frombits(r65bits)
+				*(*float32)(unsafe.Add(p4, o78+516)) = r65
+				r66 := *(*float32)(unsafe.Add(p3, o74))
+				r67 := r20 + r66
+				r69bits := math.Float32bits(r67)
+				if c11 > r67 {
+					r69bits = math.Float32bits(c11)
+				}
+				r69 := math.Float32frombits(r69bits)
+				*(*float32)(unsafe.Add(p4, o78+1024)) = r69
+				r70 := *(*float32)(unsafe.Add(p3, o74+4))
+				r71 := r22 + r70
+				r72bits := math.Float32bits(r71)
+				if c11 > r71 {
+					r72bits = math.Float32bits(c11)
+				}
+				r72 := math.Float32frombits(r72bits)
+				*(*float32)(unsafe.Add(p4, o78+1028)) = r72
+				r73 := *(*float32)(unsafe.Add(p3, o74))
+				r74 := r24 + r73
+				r76bits := math.Float32bits(r74)
+				if c11 > r74 {
+					r76bits = math.Float32bits(c11)
+				}
+				r76 := math.Float32frombits(r76bits)
+				*(*float32)(unsafe.Add(p4, o78+1536)) = r76
+				r77 := *(*float32)(unsafe.Add(p3, o74+4))
+				r78 := r26 + r77
+				r79bits := math.Float32bits(r78)
+				if c11 > r78 {
+					r79bits = math.Float32bits(c11)
+				}
+				r79 := math.Float32frombits(r79bits)
+				*(*float32)(unsafe.Add(p4, o78+1540)) = r79
 			}
 		}
 	}
@@ -5876,386 +5686,297 @@ func go_Predict_model_23_2(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c3 := int64(0)
-	c11 := float32(0)
-	c32 := int64(196)
-	c36 := int64(1)
-	c76 := int64(588)
+	c10 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o1 := 128 * tile
-		for i2 := range int64(4) {
-			r4 := c3
-			o2 := o1 + 100352*i2
-			for i5 := range int64(196) {
-				o3 := o2 + 512*i5
-				o5 := 8 * i5
-				for i6 := range int64(16) {
-					o4 := o3 + 8*i6
-					r7 := *(*float32)(unsafe.Add(p2, o4))
-					o6 := o5 + 1576*i6
-					*(*float32)(unsafe.Add(p0, o6+64)) = r7
-					r8 := *(*float32)(unsafe.Add(p2, o4+4))
-					*(*float32)(unsafe.Add(p0, o6+68)) = r8
-				}
+		for i4 := range int64(784) {
+			o2 := o1 + 512*i4
+			o4 := 8 * i4
+			for i5 := range int64(16) {
+				o3 := o2 + 8*i5
+				r6 := *(*float32)(unsafe.Add(p2, o3))
+				o5 := o4 + 6280*i5
+				*(*float32)(unsafe.Add(p0, o5+64)) = r6
+				r7 := *(*float32)(unsafe.Add(p2, o3+4))
+				*(*float32)(unsafe.Add(p0, o5+68)) = r7
 			}
-			r33 := i2 * c32
-			r34 := c3 + r33
-			o27 := 784 * i2
-			r77 := int64(0)
-			if r34 == c76 {
-				r77 = 1
+		}
+		for i8 := range int64(25) {
+			o15 := 15680 * i8
+			o70 := o1 + 2560*i8
+			for i9 := range int64(16) {
+				r11 := c10
+				r13 := c10
+				r15 := c10
+				r17 := c10
+				r19 := c10
+				r21 := c10
+				r23 := c10
+				r25 := c10
+				r27 := c10
+				r29 := c10
+				o11 := 6280 * i9
+				for i30 := range int64(196) {
+					o12 := o11 + 32*i30
+					r31 := *(*float32)(unsafe.Add(p0, o12+64))
+					r32 := *(*float32)(unsafe.Add(p0, o12+68))
+					o16 := o15 + 16*i30
+					r33 := *(*float32)(unsafe.Add(p1, o16))
+					r11 = float32(r33*r31) + r11
+					r13 = float32(r33*r32) + r13
+					r34 := *(*float32)(unsafe.Add(p1, o16+3136))
+					r15 = float32(r34*r31) + r15
+					r17 = float32(r34*r32) + r17
+					r35 := *(*float32)(unsafe.Add(p1, o16+6272))
+					r19 = float32(r35*r31) + r19
+					r21 = float32(r35*r32) + r21
+					r36 := *(*float32)(unsafe.Add(p1, o16+9408))
+					r23 = float32(r36*r31) + r23
+					r25 = float32(r36*r32) + r25
+					r37 := *(*float32)(unsafe.Add(p1, o16+12544))
+					r27 = float32(r37*r31) + r27
+					r29 = float32(r37*r32) + r29
+					r38 := *(*float32)(unsafe.Add(p0, o12+72))
+					r39 := *(*float32)(unsafe.Add(p0, o12+76))
+					r40 := *(*float32)(unsafe.Add(p1, o16+4))
+					r11 = float32(r40*r38) + r11
+					r13 = float32(r40*r39) + r13
+					r41 := *(*float32)(unsafe.Add(p1, o16+3140))
+					r15 = float32(r41*r38) + r15
+					r17 = float32(r41*r39) + r17
+					r42 := *(*float32)(unsafe.Add(p1, o16+6276))
+					r19 = float32(r42*r38) + r19
+					r21 = float32(r42*r39) + r21
+					r43 := *(*float32)(unsafe.Add(p1, o16+9412))
+					r23 = float32(r43*r38) + r23
+					r25 = float32(r43*r39) + r25
+					r44 := *(*float32)(unsafe.Add(p1, o16+12548))
+					r27 = float32(r44*r38) + r27
+					r29 = float32(r44*r39) + r29
+					r45 := *(*float32)(unsafe.Add(p0, o12+80))
+					r46 := *(*float32)(unsafe.Add(p0, o12+84))
+					r47 := *(*float32)(unsafe.Add(p1, o16+8))
+					r11 = float32(r47*r45) + r11
+					r13 = float32(r47*r46) + r13
+					r48 := *(*float32)(unsafe.Add(p1, o16+3144))
+					r15 = float32(r48*r45) + r15
+					r17 = float32(r48*r46) + r17
+					r49 := *(*float32)(unsafe.Add(p1, o16+6280))
+					r19 = float32(r49*r45) + r19
+					r21 = float32(r49*r46) + r21
+					r50 := *(*float32)(unsafe.Add(p1, o16+9416))
+					r23 = float32(r50*r45) + r23
+					r25 = float32(r50*r46) + r25
+					r51 := *(*float32)(unsafe.Add(p1, o16+12552))
+					r27 = float32(r51*r45) + r27
+					r29 = float32(r51*r46) + r29
+					r52 := *(*float32)(unsafe.Add(p0, o12+88))
+					r53 := *(*float32)(unsafe.Add(p0, o12+92))
+					r54 := *(*float32)(unsafe.Add(p1, o16+12))
+					r11 = float32(r54*r52) + r11
+					r13 = float32(r54*r53) + r13
+					r55 := *(*float32)(unsafe.Add(p1, o16+3148))
+					r15 = float32(r55*r52) + r15
+					r17 = float32(r55*r53) + r17
+					r56 := *(*float32)(unsafe.Add(p1, o16+6284))
+					r19 = float32(r56*r52) + r19
+					r21 = float32(r56*r53) + r21
+					r57 := *(*float32)(unsafe.Add(p1, o16+9420))
+					r23 = float32(r57*r52) + r23
+					r25 = float32(r57*r53) + r25
+					r58 := *(*float32)(unsafe.Add(p1, o16+12556))
+					r27 = float32(r58*r52) + r27
+					r29 = float32(r58*r53) + r29
+				}
+				o68 := o1 + 8*i9
+				r59 := *(*float32)(unsafe.Add(p3, o68))
+				r60 := r11 + r59
+				r62bits := math.Float32bits(r60)
+				if c10 > r60 {
+					r62bits = math.Float32bits(c10)
+				}
+				r62 := math.Float32frombits(r62bits)
+				o71 := o70 + 8*i9
+				*(*float32)(unsafe.Add(p4, o71)) = r62
+				r63 := *(*float32)(unsafe.Add(p3, o68+4))
+				r64 := r13 + r63
+				r65bits := math.Float32bits(r64)
+				if c10 > r64 {
+					r65bits = math.Float32bits(c10)
+				}
+				r65 := math.Float32frombits(r65bits)
+				*(*float32)(unsafe.Add(p4, o71+4)) = r65
+				r66 := *(*float32)(unsafe.Add(p3, o68))
+				r67 := r15 + r66
+				r69bits := math.Float32bits(r67)
+				if c10 > r67 {
+					r69bits = math.Float32bits(c10)
+				}
+				r69 := math.Float32frombits(r69bits)
+				*(*float32)(unsafe.Add(p4, o71+512)) = r69
+				r70 := *(*float32)(unsafe.Add(p3, o68+4))
+				r71 := r17 + r70
+				r72bits := math.Float32bits(r71)
+				if c10 > r71 {
+					r72bits = math.Float32bits(c10)
+				}
+				r72 := math.Float32frombits(r72bits)
+				*(*float32)(unsafe.Add(p4, o71+516)) = r72
+				r73 := *(*float32)(unsafe.Add(p3, o68))
+				r74 := r19 + r73
+				r76bits := math.Float32bits(r74)
+				if c10 > r74 {
+					r76bits = math.Float32bits(c10)
+				}
+				r76 := math.Float32frombits(r76bits)
+				*(*float32)(unsafe.Add(p4, o71+1024)) = r76
+				r77 := *(*float32)(unsafe.Add(p3, o68+4))
+				r78 := r21 + r77
+				r79bits := math.Float32bits(r78)
+				if c10 > r78 {
+					r79bits = math.Float32bits(c10)
+				}
+				r79 := math.Float32frombits(r79bits)
+				*(*float32)(unsafe.Add(p4, o71+1028)) = r79
+				r80 := *(*float32)(unsafe.Add(p3, o68))
+				r81 := r23 + r80
+				r83bits := math.Float32bits(r81)
+				if c10 > r81 {
+					r83bits = math.Float32bits(c10)
+				}
+				r83 := math.Float32frombits(r83bits)
+				*(*float32)(unsafe.Add(p4, o71+1536)) = r83
+				r84 := *(*float32)(unsafe.Add(p3, o68+4))
+				r85 := r25 + r84
+				r86bits := math.Float32bits(r85)
+				if c10 > r85 {
+					r86bits = math.Float32bits(c10)
+				}
+				r86 := math.Float32frombits(r86bits)
+				*(*float32)(unsafe.Add(p4, o71+1540)) = r86
+				r87 := *(*float32)(unsafe.Add(p3, o68))
+				r88 := r27 + r87
+				r90bits := math.Float32bits(r88)
+				if c10 > r88 {
+					r90bits = math.Float32bits(c10)
+				}
+				r90 := math.Float32frombits(r90bits)
+				*(*float32)(unsafe.Add(p4, o71+2048)) = r90
+				r91 := *(*float32)(unsafe.Add(p3, o68+4))
+				r92 := r29 + r91
+				r93bits := math.Float32bits(r92)
+				if c10 > r92 {
+					r93bits = math.Float32bits(c10)
+				}
+				r93 := math.Float32frombits(r93bits)
+				*(*float32)(unsafe.Add(p4, o71+2052)) = r93
 			}
-			r79 := r77 ^ c36
-			for i9 := range int64(25) {
-				o28 := o27 + 15680*i9
-				o112 := o1 + 2560*i9
-				for i10 := range int64(16) {
-					r12 := c11
-					r14 := c11
-					r16 := c11
-					r18 := c11
-					r20 := c11
-					r22 := c11
-					r24 := c11
-					r26 := c11
-					r28 := c11
-					r30 := c11
-					r35 := r4
-					r4 = r4 + c36
-					o13 := 40 * r35
-					if r34 != 0 {
-						r37 := *(*float32)(unsafe.Add(p0, o13+25280))
-						r12 = r37
-						r38 := *(*float32)(unsafe.Add(p0, o13+25284))
-						r14 = r38
-						r39 := *(*float32)(unsafe.Add(p0, o13+25288))
-						r16 = r39
-						r40 := *(*float32)(unsafe.Add(p0, o13+25292))
-						r18 = r40
-						r41 := *(*float32)(unsafe.Add(p0, o13+25296))
-						r20 = r41
-						r42 := *(*float32)(unsafe.Add(p0, o13+25300))
-						r22 = r42
-						r43 := *(*float32)(unsafe.Add(p0, o13+25304))
-						r24 = r43
-						r44 := *(*float32)(unsafe.Add(p0, o13+25308))
-						r26 = r44
-						r45 := *(*float32)(unsafe.Add(p0, o13+25312))
-						r28 = r45
-						r46 := *(*float32)(unsafe.Add(p0, o13+25316))
-						r30 = r46
-					}
-					o23 := 1576 * i10
-					for i47 := range int64(49) {
-						o24 := o23 + 32*i47
-						r48 := *(*float32)(unsafe.Add(p0, o24+64))
-						r49 := *(*float32)(unsafe.Add(p0, o24+68))
-						o29 := o28 + 16*i47
-						r50 := *(*float32)(unsafe.Add(p1, o29))
-						r12 = float32(r50*r48) + r12
-						r14 = float32(r50*r49) + r14
-						r51 := *(*float32)(unsafe.Add(p1, o29+3136))
-						r16 = float32(r51*r48) + r16
-						r18 = float32(r51*r49) + r18
-						r52 := *(*float32)(unsafe.Add(p1, o29+6272))
-						r20 = float32(r52*r48) + r20
-						r22 = float32(r52*r49) + r22
-						r53 := *(*float32)(unsafe.Add(p1, o29+9408))
-						r24 = float32(r53*r48) + r24
-						r26 = float32(r53*r49) + r26
-						r54 := *(*float32)(unsafe.Add(p1, o29+12544))
-						r28 = float32(r54*r48) + r28
-						r30 = float32(r54*r49) + r30
-						r55 := *(*float32)(unsafe.Add(p0, o24+72))
-						r56 := *(*float32)(unsafe.Add(p0, o24+76))
-						r57 := *(*float32)(unsafe.Add(p1, o29+4))
-						r12 = float32(r57*r55) + r12
-						r14 = float32(r57*r56) + r14
-						r58 := *(*float32)(unsafe.Add(p1, o29+3140))
-						r16 = float32(r58*r55) + r16
-						r18 = float32(r58*r56) + r18
-						r59 := *(*float32)(unsafe.Add(p1, o29+6276))
-						r20 = float32(r59*r55) + r20
-						r22 = float32(r59*r56) + r22
-						r60 := *(*float32)(unsafe.Add(p1, o29+9412))
-						r24 = float32(r60*r55) + r24
-						r26 = float32(r60*r56) + r26
-						r61 := *(*float32)(unsafe.Add(p1, o29+12548))
-						r28 = float32(r61*r55) + r28
-						r30 = float32(r61*r56) + r30
-						r62 := *(*float32)(unsafe.Add(p0, o24+80))
-						r63 := *(*float32)(unsafe.Add(p0, o24+84))
-						r64 := *(*float32)(unsafe.Add(p1, o29+8))
-						r12 = float32(r64*r62) + r12
-						r14 = float32(r64*r63) + r14
-						r65 := *(*float32)(unsafe.Add(p1, o29+3144))
-						r16 = float32(r65*r62) + r16
-						r18 = float32(r65*r63) + r18
-						r66 := *(*float32)(unsafe.Add(p1, o29+6280))
-						r20 = float32(r66*r62) + r20
-						r22 = float32(r66*r63) + r22
-						r67 := *(*float32)(unsafe.Add(p1, o29+9416))
-						r24 = float32(r67*r62) + r24
-						r26 = float32(r67*r63) + r26
-						r68 := *(*float32)(unsafe.Add(p1, o29+12552))
-						r28 = float32(r68*r62) + r28
-						r30 = float32(r68*r63) + r30
-						r69 := *(*float32)(unsafe.Add(p0, o24+88))
-						r70 := *(*float32)(unsafe.Add(p0, o24+92))
-						r71 := *(*float32)(unsafe.Add(p1, o29+12))
-						r12 = float32(r71*r69) + r12
-						r14 = float32(r71*r70) + r14
-						r72 := *(*float32)(unsafe.Add(p1, o29+3148))
-						r16 = float32(r72*r69) + r16
-						r18 = float32(r72*r70) + r18
-						r73 := *(*float32)(unsafe.Add(p1, o29+6284))
-						r20 = float32(r73*r69) + r20
-						r22 = float32(r73*r70) + r22
-						r74 := *(*float32)(unsafe.Add(p1, o29+9420))
-						r24 = float32(r74*r69) + r24
-						r26 = float32(r74*r70) + r26
-						r75 := *(*float32)(unsafe.Add(p1, o29+12556))
-						r28 = float32(r75*r69) + r28
-						r30 = float32(r75*r70) + r30
-					}
-					if r79 != 0 {
-						*(*float32)(unsafe.Add(p0, o13+25280)) = r12
-						*(*float32)(unsafe.Add(p0, o13+25284)) = r14
-						*(*float32)(unsafe.Add(p0, o13+25288)) = r16
-						*(*float32)(unsafe.Add(p0, o13+25292)) = r18
-						*(*float32)(unsafe.Add(p0, o13+25296)) = r20
-						*(*float32)(unsafe.Add(p0, o13+25300)) = r22
-						*(*float32)(unsafe.Add(p0, o13+25304)) = r24
-						*(*float32)(unsafe.Add(p0, o13+25308)) = r26
-						*(*float32)(unsafe.Add(p0, o13+25312)) = r28
-						*(*float32)(unsafe.Add(p0, o13+25316)) = r30
-					}
-					o110 := o1 + 8*i10
-					o113 := o112 + 8*i10
-					if r77 != 0 {
-						r80 := *(*float32)(unsafe.Add(p3, o110))
-						r81 := r12 + r80
-						r83bits := math.Float32bits(r81)
-						if c11 > r81 {
-							r83bits = math.Float32bits(c11)
-						}
-						r83 := math.Float32frombits(r83bits)
-						*(*float32)(unsafe.Add(p4, o113)) = r83
-						r84 := *(*float32)(unsafe.Add(p3, o110+4))
-						r85 := r14 + r84
-						r86bits := math.Float32bits(r85)
-						if c11 > r85 {
-							r86bits = math.Float32bits(c11)
-						}
-						r86 := math.Float32frombits(r86bits)
-						*(*float32)(unsafe.Add(p4, o113+4)) = r86
-						r87 := *(*float32)(unsafe.Add(p3, o110))
-						r88 := r16 + r87
-						r90bits := math.Float32bits(r88)
-						if c11 > r88 {
-							r90bits = math.Float32bits(c11)
-						}
-						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o113+512)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o110+4))
-						r92 := r18 + r91
-						r93bits := math.Float32bits(r92)
-						if c11 > r92 {
-							r93bits = math.Float32bits(c11)
-						}
-						r93 := math.Float32frombits(r93bits)
-						*(*float32)(unsafe.Add(p4, o113+516)) = r93
-						r94 := *(*float32)(unsafe.Add(p3, o110))
-						r95 := r20 + r94
-						r97bits := math.Float32bits(r95)
-						if c11 > r95 {
-							r97bits = math.Float32bits(c11)
-						}
-						r97 := math.Float32frombits(r97bits)
-						*(*float32)(unsafe.Add(p4, o113+1024)) = r97
-						r98 := *(*float32)(unsafe.Add(p3, o110+4))
-						r99 := r22 + r98
-						r100bits := math.Float32bits(r99)
-						if c11 > r99 {
-							r100bits = math.Float32bits(c11)
-						}
-						r100 := math.Float32frombits(r100bits)
-						*(*float32)(unsafe.Add(p4, o113+1028)) = r100
-						r101 := *(*float32)(unsafe.Add(p3, o110))
-						r102 := r24 + r101
-						r104bits := math.Float32bits(r102)
-						if c11 > r102 {
-							r104bits = math.Float32bits(c11)
-						}
-						r104 := math.Float32frombits(r104bits)
-						*(*float32)(unsafe.Add(p4, o113+1536)) = r104
-						r105 := *(*float32)(unsafe.Add(p3, o110+4))
-						r106 := r26 + r105
-						r107bits := math.Float32bits(r106)
-						if c11 > r106 {
-							r107bits = math.Float32bits(c11)
-						}
-						r107 := math.Float32frombits(r107bits)
-						*(*float32)(unsafe.Add(p4, o113+1540)) = r107
-						r108 := *(*float32)(unsafe.Add(p3, o110))
-						r109 := r28 + r108
-						r111bits := math.Float32bits(r109)
-						if c11 > r109 {
-							r111bits = math.Float32bits(c11)
-						}
-						r111 := math.Float32frombits(r111bits)
-						*(*float32)(unsafe.Add(p4, o113+2048)) = r111
-						r112 := *(*float32)(unsafe.Add(p3, o110+4))
-						r113 := r30 + r112
-						r114bits := math.Float32bits(r113)
-						if c11 > r113 {
-							r114bits = math.Float32bits(c11)
-						}
-						r114 := math.Float32frombits(r114bits)
-						*(*float32)(unsafe.Add(p4, o113+2052)) = r114
-					}
-				}
+		}
+		for i94 := range int64(16) {
+			r96 := c10
+			r98 := c10
+			r100 := c10
+			r102 := c10
+			r104 := c10
+			r106 := c10
+			o117 := 6280 * i94
+			for i107 := range int64(196) {
+				o118 := o117 + 32*i107
+				r108 := *(*float32)(unsafe.Add(p0, o118+64))
+				r109 := *(*float32)(unsafe.Add(p0, o118+68))
+				o121 := 16 * i107
+				r110 := *(*float32)(unsafe.Add(p1, o121+392000))
+				r96 = float32(r110*r108) + r96
+				r98 = float32(r110*r109) + r98
+				r111 := *(*float32)(unsafe.Add(p1, o121+395136))
+				r100 = float32(r111*r108) + r100
+				r102 = float32(r111*r109) + r102
+				r112 := *(*float32)(unsafe.Add(p1, o121+398272))
+				r104 = float32(r112*r108) + r104
+				r106 = float32(r112*r109) + r106
+				r113 := *(*float32)(unsafe.Add(p0, o118+72))
+				r114 := *(*float32)(unsafe.Add(p0, o118+76))
+				r115 := *(*float32)(unsafe.Add(p1, o121+392004))
+				r96 = float32(r115*r113) + r96
+				r98 = float32(r115*r114) + r98
+				r116 := *(*float32)(unsafe.Add(p1, o121+395140))
+				r100 = float32(r116*r113) + r100
+				r102 = float32(r116*r114) + r102
+				r117 := *(*float32)(unsafe.Add(p1, o121+398276))
+				r104 = float32(r117*r113) + r104
+				r106 = float32(r117*r114) + r106
+				r118 := *(*float32)(unsafe.Add(p0, o118+80))
+				r119 := *(*float32)(unsafe.Add(p0, o118+84))
+				r120 := *(*float32)(unsafe.Add(p1, o121+392008))
+				r96 = float32(r120*r118) + r96
+				r98 = float32(r120*r119) + r98
+				r121 := *(*float32)(unsafe.Add(p1, o121+395144))
+				r100 = float32(r121*r118) + r100
+				r102 = float32(r121*r119) + r102
+				r122 := *(*float32)(unsafe.Add(p1, o121+398280))
+				r104 = float32(r122*r118) + r104
+				r106 = float32(r122*r119) + r106
+				r123 := *(*float32)(unsafe.Add(p0, o118+88))
+				r124 := *(*float32)(unsafe.Add(p0, o118+92))
+				r125 := *(*float32)(unsafe.Add(p1, o121+392012))
+				r96 = float32(r125*r123) + r96
+				r98 = float32(r125*r124) + r98
+				r126 := *(*float32)(unsafe.Add(p1, o121+395148))
+				r100 = float32(r126*r123) + r100
+				r102 = float32(r126*r124) + r102
+				r127 := *(*float32)(unsafe.Add(p1, o121+398284))
+				r104 = float32(r127*r123) + r104
+				r106 = float32(r127*r124) + r106
 			}
-			r130 := i2 * c32
-			r131 := c3 + r130
-			r162 := int64(0)
-			if r131 == c76 {
-				r162 = 1
+			o146 := o1 + 8*i94
+			r128 := *(*float32)(unsafe.Add(p3, o146))
+			r129 := r96 + r128
+			r131bits := math.Float32bits(r129)
+			if c10 > r129 {
+				r131bits = math.Float32bits(c10)
 			}
-			r164 := r162 ^ c36
-			for i115 := range int64(16) {
-				r117 := c11
-				r119 := c11
-				r121 := c11
-				r123 := c11
-				r125 := c11
-				r127 := c11
-				r132 := r4
-				r4 = r4 + c36
-				o159 := 40 * r132
-				if r131 != 0 {
-					r134 := *(*float32)(unsafe.Add(p0, o159+25280))
-					r117 = r134
-					r135 := *(*float32)(unsafe.Add(p0, o159+25284))
-					r119 = r135
-					r136 := *(*float32)(unsafe.Add(p0, o159+25288))
-					r121 = r136
-					r137 := *(*float32)(unsafe.Add(p0, o159+25292))
-					r123 = r137
-					r138 := *(*float32)(unsafe.Add(p0, o159+25296))
-					r125 = r138
-					r139 := *(*float32)(unsafe.Add(p0, o159+25300))
-					r127 = r139
-				}
-				o165 := 1576 * i115
-				for i140 := range int64(49) {
-					o166 := o165 + 32*i140
-					r141 := *(*float32)(unsafe.Add(p0, o166+64))
-					r142 := *(*float32)(unsafe.Add(p0, o166+68))
-					o170 := o27 + 16*i140
-					r143 := *(*float32)(unsafe.Add(p1, o170+392000))
-					r117 = float32(r143*r141) + r117
-					r119 = float32(r143*r142) + r119
-					r144 := *(*float32)(unsafe.Add(p1, o170+395136))
-					r121 = float32(r144*r141) + r121
-					r123 = float32(r144*r142) + r123
-					r145 := *(*float32)(unsafe.Add(p1, o170+398272))
-					r125 = float32(r145*r141) + r125
-					r127 = float32(r145*r142) + r127
-					r146 := *(*float32)(unsafe.Add(p0, o166+72))
-					r147 := *(*float32)(unsafe.Add(p0, o166+76))
-					r148 := *(*float32)(unsafe.Add(p1, o170+392004))
-					r117 = float32(r148*r146) + r117
-					r119 = float32(r148*r147) + r119
-					r149 := *(*float32)(unsafe.Add(p1, o170+395140))
-					r121 = float32(r149*r146) + r121
-					r123 = float32(r149*r147) + r123
-					r150 := *(*float32)(unsafe.Add(p1, o170+398276))
-					r125 = float32(r150*r146) + r125
-					r127 = float32(r150*r147) + r127
-					r151 := *(*float32)(unsafe.Add(p0, o166+80))
-					r152 := *(*float32)(unsafe.Add(p0, o166+84))
-					r153 := *(*float32)(unsafe.Add(p1, o170+392008))
-					r117 = float32(r153*r151) + r117
-					r119 = float32(r153*r152) + r119
-					r154 := *(*float32)(unsafe.Add(p1, o170+395144))
-					r121 = float32(r154*r151) + r121
-					r123 = float32(r154*r152) + r123
-					r155 := *(*float32)(unsafe.Add(p1, o170+398280))
-					r125 = float32(r155*r151) + r125
-					r127 = float32(r155*r152) + r127
-					r156 := *(*float32)(unsafe.Add(p0, o166+88))
-					r157 := *(*float32)(unsafe.Add(p0, o166+92))
-					r158 := *(*float32)(unsafe.Add(p1, o170+392012))
-					r117 = float32(r158*r156) + r117
-					r119 = float32(r158*r157) + r119
-					r159 := *(*float32)(unsafe.Add(p1, o170+395148))
-					r121 = float32(r159*r156) + r121
-					r123 = float32(r159*r157) + r123
-					r160 := *(*float32)(unsafe.Add(p1, o170+398284))
-					r125 = float32(r160*r156) + r125
-					r127 = float32(r160*r157) + r127
-				}
-				if r164 != 0 {
-					*(*float32)(unsafe.Add(p0, o159+25280)) = r117
-					*(*float32)(unsafe.Add(p0, o159+25284)) = r119
-					*(*float32)(unsafe.Add(p0, o159+25288)) = r121
-					*(*float32)(unsafe.Add(p0, o159+25292)) = r123
-					*(*float32)(unsafe.Add(p0, o159+25296)) = r125
-					*(*float32)(unsafe.Add(p0, o159+25300)) = r127
-				}
-				o212 := o1 + 8*i115
-				if r162 != 0 {
-					r165 := *(*float32)(unsafe.Add(p3, o212))
-					r166 := r117 + r165
-					r168bits := math.Float32bits(r166)
-					if c11 > r166 {
-						r168bits = math.Float32bits(c11)
-					}
-					r168 := math.Float32frombits(r168bits)
-					*(*float32)(unsafe.Add(p4, o212+64000)) = r168
-					r169 := *(*float32)(unsafe.Add(p3, o212+4))
-					r170 := r119 + r169
-					r171bits := math.Float32bits(r170)
-					if c11 > r170 {
-						r171bits = math.Float32bits(c11)
-					}
-					r171 := math.Float32frombits(r171bits)
-					*(*float32)(unsafe.Add(p4, o212+64004)) = r171
-					r172 := *(*float32)(unsafe.Add(p3, o212))
-					r173 := r121 + r172
-					r175bits := math.Float32bits(r173)
-					if c11 > r173 {
-						r175bits = math.Float32bits(c11)
-					}
-					r175 := math.Float32frombits(r175bits)
-					*(*float32)(unsafe.Add(p4, o212+64512)) = r175
-					r176 := *(*float32)(unsafe.Add(p3, o212+4))
-					r177 := r123 + r176
-					r178bits := math.Float32bits(r177)
-					if c11 > r177 {
-						r178bits = math.Float32bits(c11)
-					}
-					r178 := math.Float32frombits(r178bits)
-					*(*float32)(unsafe.Add(p4, o212+64516)) = r178
-					r179 := *(*float32)(unsafe.Add(p3, o212))
-					r180 := r125 + r179
-					r182bits := math.Float32bits(r180)
-					if c11 > r180 {
-						r182bits = math.Float32bits(c11)
-					}
-					r182 := math.Float32frombits(r182bits)
-					*(*float32)(unsafe.Add(p4, o212+65024)) = r182
-					r183 := *(*float32)(unsafe.Add(p3, o212+4))
-					r184 := r127 + r183
-					r185bits := math.Float32bits(r184)
-					if c11 > r184 {
-						r185bits = math.Float32bits(c11)
-					}
-					r185 := math.Float32frombits(r185bits)
-					*(*float32)(unsafe.Add(p4, o212+65028)) = r185
-				}
+			r131 := math.Float32frombits(r131bits)
+			*(*float32)(unsafe.Add(p4, o146+64000)) = r131
+			r132 := *(*float32)(unsafe.Add(p3, o146+4))
+			r133 := r98 + r132
+			r134bits := math.Float32bits(r133)
+			if c10 > r133 {
+				r134bits = math.Float32bits(c10)
 			}
+			r134 := math.Float32frombits(r134bits)
+			*(*float32)(unsafe.Add(p4, o146+64004)) = r134
+			r135 := *(*float32)(unsafe.Add(p3, o146))
+			r136 := r100 + r135
+			r138bits := math.Float32bits(r136)
+			if c10 > r136 {
+				r138bits = math.Float32bits(c10)
+			}
+			r138 := math.Float32frombits(r138bits)
+			*(*float32)(unsafe.Add(p4, o146+64512)) = r138
+			r139 := *(*float32)(unsafe.Add(p3, o146+4))
+			r140 := r102 + r139
+			r141bits := math.Float32bits(r140)
+			if c10 > r140 {
+				r141bits = math.Float32bits(c10)
+			}
+			r141 := math.Float32frombits(r141bits)
+			*(*float32)(unsafe.Add(p4, o146+64516)) = r141
+			r142 := *(*float32)(unsafe.Add(p3, o146))
+			r143 := r104 + r142
+			r145bits := math.Float32bits(r143)
+			if c10 > r143 {
+				r145bits = math.Float32bits(c10)
+			}
+			r145 := math.Float32frombits(r145bits)
+			*(*float32)(unsafe.Add(p4, o146+65024)) = r145
+			r146 := *(*float32)(unsafe.Add(p3, o146+4))
+			r147 := r106 + r146
+			r148bits := math.Float32bits(r147)
+			if c10 > r147 {
+				r148bits = math.Float32bits(c10)
+			}
+			r148 := math.Float32frombits(r148bits)
+			*(*float32)(unsafe.Add(p4, o146+65028)) = r148
 		}
 	}
 	return 0
@@ -6568,209 +6289,160 @@ func go_Predict_model_23_3(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c3 := int64(0)
-	c11 := float32(0)
-	c28 := int64(196)
-	c32 := int64(1)
-	c66 := int64(588)
+	c10 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o1 := 128 * tile
-		for i2 := range int64(4) {
-			r4 := c3
-			o2 := o1 + 100352*i2
-			for i5 := range int64(196) {
-				o3 := o2 + 512*i5
-				o5 := 8 * i5
-				for i6 := range int64(16) {
-					o4 := o3 + 8*i6
-					r7 := *(*float32)(unsafe.Add(p2, o4))
-					o6 := o5 + 1576*i6
-					*(*float32)(unsafe.Add(p0, o6+64)) = r7
-					r8 := *(*float32)(unsafe.Add(p2, o4+4))
-					*(*float32)(unsafe.Add(p0, o6+68)) = r8
-				}
+		for i4 := range int64(784) {
+			o2 := o1 + 512*i4
+			o4 := 8 * i4
+			for i5 := range int64(16) {
+				o3 := o2 + 8*i5
+				r6 := *(*float32)(unsafe.Add(p2, o3))
+				o5 := o4 + 6280*i5
+				*(*float32)(unsafe.Add(p0, o5+64)) = r6
+				r7 := *(*float32)(unsafe.Add(p2, o3+4))
+				*(*float32)(unsafe.Add(p0, o5+68)) = r7
 			}
-			r29 := i2 * c28
-			r30 := c3 + r29
-			o25 := 784 * i2
-			r67 := int64(0)
-			if r30 == c66 {
-				r67 = 1
-			}
-			r69 := r67 ^ c32
-			for i9 := range int64(4) {
-				o26 := o25 + 12544*i9
-				o96 := o1 + 2048*i9
-				for i10 := range int64(16) {
-					r12 := c11
-					r14 := c11
-					r16 := c11
-					r18 := c11
-					r20 := c11
-					r22 := c11
-					r24 := c11
-					r26 := c11
-					r31 := r4
-					r4 = r4 + c32
-					o13 := 32 * r31
-					if r30 != 0 {
-						r33 := *(*float32)(unsafe.Add(p0, o13+25280))
-						r12 = r33
-						r34 := *(*float32)(unsafe.Add(p0, o13+25284))
-						r14 = r34
-						r35 := *(*float32)(unsafe.Add(p0, o13+25288))
-						r16 = r35
-						r36 := *(*float32)(unsafe.Add(p0, o13+25292))
-						r18 = r36
-						r37 := *(*float32)(unsafe.Add(p0, o13+25296))
-						r20 = r37
-						r38 := *(*float32)(unsafe.Add(p0, o13+25300))
-						r22 = r38
-						r39 := *(*float32)(unsafe.Add(p0, o13+25304))
-						r24 = r39
-						r40 := *(*float32)(unsafe.Add(p0, o13+25308))
-						r26 = r40
-					}
-					o21 := 1576 * i10
-					for i41 := range int64(49) {
-						o22 := o21 + 32*i41
-						r42 := *(*float32)(unsafe.Add(p0, o22+64))
-						r43 := *(*float32)(unsafe.Add(p0, o22+68))
-						o27 := o26 + 16*i41
-						r44 := *(*float32)(unsafe.Add(p1, o27))
-						r12 = float32(r44*r42) + r12
-						r14 = float32(r44*r43) + r14
-						r45 := *(*float32)(unsafe.Add(p1, o27+3136))
-						r16 = float32(r45*r42) + r16
-						r18 = float32(r45*r43) + r18
-						r46 := *(*float32)(unsafe.Add(p1, o27+6272))
-						r20 = float32(r46*r42) + r20
-						r22 = float32(r46*r43) + r22
-						r47 := *(*float32)(unsafe.Add(p1, o27+9408))
-						r24 = float32(r47*r42) + r24
-						r26 = float32(r47*r43) + r26
-						r48 := *(*float32)(unsafe.Add(p0, o22+72))
-						r49 := *(*float32)(unsafe.Add(p0, o22+76))
-						r50 := *(*float32)(unsafe.Add(p1, o27+4))
-						r12 = float32(r50*r48) + r12
-						r14 = float32(r50*r49) + r14
-						r51 := *(*float32)(unsafe.Add(p1, o27+3140))
-						r16 = float32(r51*r48) + r16
-						r18 = float32(r51*r49) + r18
-						r52 := *(*float32)(unsafe.Add(p1, o27+6276))
-						r20 = float32(r52*r48) + r20
-						r22 = float32(r52*r49) + r22
-						r53 := *(*float32)(unsafe.Add(p1, o27+9412))
-						r24 = float32(r53*r48) + r24
-						r26 = float32(r53*r49) + r26
-						r54 := *(*float32)(unsafe.Add(p0, o22+80))
-						r55 := *(*float32)(unsafe.Add(p0, o22+84))
-						r56 := *(*float32)(unsafe.Add(p1, o27+8))
-						r12 = float32(r56*r54) + r12
-						r14 = float32(r56*r55) + r14
-						r57 := *(*float32)(unsafe.Add(p1, o27+3144))
-						r16 = float32(r57*r54) + r16
-						r18 = float32(r57*r55) + r18
-						r58 := *(*float32)(unsafe.Add(p1, o27+6280))
-						r20 = float32(r58*r54) + r20
-						r22 = float32(r58*r55) + r22
-						r59 := *(*float32)(unsafe.Add(p1, o27+9416))
-						r24 = float32(r59*r54) + r24
-						r26 = float32(r59*r55) + r26
-						r60 := *(*float32)(unsafe.Add(p0, o22+88))
-						r61 := *(*float32)(unsafe.Add(p0, o22+92))
-						r62 := *(*float32)(unsafe.Add(p1, o27+12))
-						r12 = float32(r62*r60) + r12
-						r14 = float32(r62*r61) + r14
-						r63 := *(*float32)(unsafe.Add(p1, o27+3148))
-						r16 = float32(r63*r60) + r16
-						r18 = float32(r63*r61) + r18
-						r64 := *(*float32)(unsafe.Add(p1, o27+6284))
-						r20 = float32(r64*r60) + r20
-						r22 = float32(r64*r61) + r22
-						r65 := *(*float32)(unsafe.Add(p1, o27+9420))
-						r24 = float32(r65*r60) + r24
-						r26 = float32(r65*r61) + r26
-					}
-					if r69 != 0 {
-						*(*float32)(unsafe.Add(p0, o13+25280)) = r12
-						*(*float32)(unsafe.Add(p0, o13+25284)) = r14
-						*(*float32)(unsafe.Add(p0, o13+25288)) = r16
-						*(*float32)(unsafe.Add(p0, o13+25292)) = r18
-						*(*float32)(unsafe.Add(p0, o13+25296)) = r20
-						*(*float32)(unsafe.Add(p0, o13+25300)) = r22
-						*(*float32)(unsafe.Add(p0, o13+25304)) = r24
-						*(*float32)(unsafe.Add(p0, o13+25308)) = r26
-					}
-					o94 := o1 + 8*i10
-					o97 := o96 + 8*i10
-					if r67 != 0 {
-						r70 := *(*float32)(unsafe.Add(p3, o94))
-						r71 := r12 + r70
-						r73bits := math.Float32bits(r71)
-						if c11 > r71 {
-							r73bits = math.Float32bits(c11)
-						}
-						r73 := math.Float32frombits(r73bits)
-						*(*float32)(unsafe.Add(p4, o97)) = r73
-						r74 := *(*float32)(unsafe.Add(p3, o94+4))
-						r75 := r14 + r74
-						r76bits := math.Float32bits(r75)
-						if c11 > r75 {
-							r76bits = math.Float32bits(c11)
-						}
-						r76 := math.Float32frombits(r76bits)
-						*(*float32)(unsafe.Add(p4, o97+4)) = r76
-						r77 := *(*float32)(unsafe.Add(p3, o94))
-						r78 := r16 + r77
-						r80bits := math.Float32bits(r78)
-						if c11 > r78 {
-							r80bits = math.Float32bits(c11)
-						}
-						r80 := math.Float32frombits(r80bits)
-						*(*float32)(unsafe.Add(p4, o97+512)) = r80
-						r81 := *(*float32)(unsafe.Add(p3, o94+4))
-						r82 := r18 + r81
-						r83bits := math.Float32bits(r82)
-						if c11 > r82 {
-							r83bits = math.Float32bits(c11)
-						}
-						r83 := math.Float32frombits(r83bits)
-						*(*float32)(unsafe.Add(p4, o97+516)) = r83
-						r84 := *(*float32)(unsafe.Add(p3, o94))
-						r85 := r20 + r84
-						r87bits := math.Float32bits(r85)
-						if c11 > r85 {
-							r87bits = math.Float32bits(c11)
-						}
-						r87 := math.Float32frombits(r87bits)
-						*(*float32)(unsafe.Add(p4, o97+1024)) = r87
-						r88 := *(*float32)(unsafe.Add(p3, o94+4))
-						r89 := r22 + r88
-						r90bits := math.Float32bits(r89)
-						if c11 > r89 {
-							r90bits = math.Float32bits(c11)
-						}
-						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o97+1028)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o94))
-						r92 := r24 + r91
-						r94bits := math.Float32bits(r92)
-						if c11 > r92 {
-							r94bits = math.Float32bits(c11)
-						}
-						r94 := math.Float32frombits(r94bits)
-						*(*float32)(unsafe.Add(p4, o97+1536)) = r94
-						r95 := *(*float32)(unsafe.Add(p3, o94+4))
-						r96 := r26 + r95
-						r97bits := math.Float32bits(r96)
-						if c11 > r96 {
-							r97bits = math.Float32bits(c11)
-						}
-						r97 := math.Float32frombits(r97bits)
-						*(*float32)(unsafe.Add(p4, o97+1540)) = r97
-					}
+		}
+		for i8 := range int64(4) {
+			o15 := 12544 * i8
+			o62 := o1 + 2048*i8
+			for i9 := range int64(16) {
+				r11 := c10
+				r13 := c10
+				r15 := c10
+				r17 := c10
+				r19 := c10
+				r21 := c10
+				r23 := c10
+				r25 := c10
+				o11 := 6280 * i9
+				for i26 := range int64(196) {
+					o12 := o11 + 32*i26
+					r27 := *(*float32)(unsafe.Add(p0, o12+64))
+					r28 := *(*float32)(unsafe.Add(p0, o12+68))
+					o16 := o15 + 16*i26
+					r29 := *(*float32)(unsafe.Add(p1, o16))
+					r11 = float32(r29*r27) + r11
+					r13 = float32(r29*r28) + r13
+					r30 := *(*float32)(unsafe.Add(p1, o16+3136))
+					r15 = float32(r30*r27) + r15
+					r17 = float32(r30*r28) + r17
+					r31 := *(*float32)(unsafe.Add(p1, o16+6272))
+					r19 = float32(r31*r27) + r19
+					r21 = float32(r31*r28) + r21
+					r32 := *(*float32)(unsafe.Add(p1, o16+9408))
+					r23 = float32(r32*r27) + r23
+					r25 = float32(r32*r28) + r25
+					r33 := *(*float32)(unsafe.Add(p0, o12+72))
+					r34 := *(*float32)(unsafe.Add(p0, o12+76))
+					r35 := *(*float32)(unsafe.Add(p1, o16+4))
+					r11 = float32(r35*r33) + r11
+					r13 = float32(r35*r34) + r13
+					r36 := *(*float32)(unsafe.Add(p1, o16+3140))
+					r15 = float32(r36*r33) + r15
+					r17 = float32(r36*r34) + r17
+					r37 := *(*float32)(unsafe.Add(p1, o16+6276))
+					r19 = float32(r37*r33) + r19
+					r21 = float32(r37*r34) + r21
+					r38 := *(*float32)(unsafe.Add(p1, o16+9412))
+					r23 = float32(r38*r33) + r23
+					r25 = float32(r38*r34) + r25
+					r39 := *(*float32)(unsafe.Add(p0, o12+80))
+					r40 := *(*float32)(unsafe.Add(p0, o12+84))
+					r41 := *(*float32)(unsafe.Add(p1, o16+8))
+					r11 = float32(r41*r39) + r11
+					r13 = float32(r41*r40) + r13
+					r42 := *(*float32)(unsafe.Add(p1, o16+3144))
+					r15 = float32(r42*r39) + r15
+					r17 = float32(r42*r40) + r17
+					r43 := *(*float32)(unsafe.Add(p1, o16+6280))
+					r19 = float32(r43*r39) + r19
+					r21 = float32(r43*r40) + r21
+					r44 := *(*float32)(unsafe.Add(p1, o16+9416))
+					r23 = float32(r44*r39) + r23
+					r25 = float32(r44*r40) + r25
+					r45 := *(*float32)(unsafe.Add(p0, o12+88))
+					r46 := *(*float32)(unsafe.Add(p0, o12+92))
+					r47 := *(*float32)(unsafe.Add(p1, o16+12))
+					r11 = float32(r47*r45) + r11
+					r13 = float32(r47*r46) + r13
+					r48 := *(*float32)(unsafe.Add(p1, o16+3148))
+					r15 = float32(r48*r45) + r15
+					r17 = float32(r48*r46) + r17
+					r49 := *(*float32)(unsafe.Add(p1, o16+6284))
+					r19 = float32(r49*r45) + r19
+					r21 = float32(r49*r46) + r21
+					r50 := *(*float32)(unsafe.Add(p1, o16+9420))
+					r23 = float32(r50*r45) + r23
+					r25 = float32(r50*r46) + r25
 				}
+				o60 := o1 + 8*i9
+				r51 := *(*float32)(unsafe.Add(p3, o60))
+				r52 := r11 + r51
+				r54bits := math.Float32bits(r52)
+				if c10 > r52 {
+					r54bits = math.Float32bits(c10)
+				}
+				r54 := math.Float32frombits(r54bits)
+				o63 := o62 + 8*i9
+				*(*float32)(unsafe.Add(p4, o63)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o60+4))
+				r56 := r13 + r55
+				r57bits := math.Float32bits(r56)
+				if c10 > r56 {
+					r57bits = math.Float32bits(c10)
+				}
+				r57 := math.Float32frombits(r57bits)
+				*(*float32)(unsafe.Add(p4, o63+4)) = r57
+				r58 := *(*float32)(unsafe.Add(p3, o60))
+				r59 := r15 + r58
+				r61bits := math.Float32bits(r59)
+				if c10 > r59 {
+					r61bits = math.Float32bits(c10)
+				}
+				r61 := math.Float32frombits(r61bits)
+				*(*float32)(unsafe.Add(p4, o63+512)) = r61
+				r62 := *(*float32)(unsafe.Add(p3, o60+4))
+				r63 := r17 + r62
+				r64bits := math.Float32bits(r63)
+				if c10 > r63 {
+					r64bits = math.Float32bits(c10)
+				}
+				r64 := math.Float32frombits(r64bits)
+				*(*float32)(unsafe.Add(p4, o63+516)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o60))
+				r66 := r19 + r65
+				r68bits := math.Float32bits(r66)
+				if c10 > r66 {
+					r68bits = math.Float32bits(c10)
+				}
+				r68 := math.Float32frombits(r68bits)
+				*(*float32)(unsafe.Add(p4, o63+1024)) = r68
+				r69 := *(*float32)(unsafe.Add(p3, o60+4))
+				r70 := r21 + r69
+				r71bits := math.Float32bits(r70)
+				if c10 > r70 {
+					r71bits = math.Float32bits(c10)
+				}
+				r71 := math.Float32frombits(r71bits)
+				*(*float32)(unsafe.Add(p4, o63+1028)) = r71
+				r72 := *(*float32)(unsafe.Add(p3, o60))
+				r73 := r23 + r72
+				r75bits := math.Float32bits(r73)
+				if c10 > r73 {
+					r75bits = math.Float32bits(c10)
+				}
+				r75 := math.Float32frombits(r75bits)
+				*(*float32)(unsafe.Add(p4, o63+1536)) = r75
+				r76 := *(*float32)(unsafe.Add(p3, o60+4))
+				r77 := r25 + r76
+				r78bits := math.Float32bits(r77)
+				if c10 > r77 {
+					r78bits = math.Float32bits(c10)
+				}
+				r78 := math.Float32frombits(r78bits)
+				*(*float32)(unsafe.Add(p4, o63+1540)) = r78
 			}
 		}
 	}
@@ -6972,209 +6644,160 @@ func go_Predict_model_23_4(operands *unsafe.Pointer, first, last int) int {
 	p2 := table[2]
 	p3 := table[3]
 	p4 := table[4]
-	c3 := int64(0)
-	c11 := float32(0)
-	c28 := int64(196)
-	c32 := int64(1)
-	c66 := int64(588)
+	c10 := float32(0)
 	for tile := int64(first); tile < int64(last); tile++ {
 		o1 := 128 * tile
-		for i2 := range int64(4) {
-			r4 := c3
-			o2 := o1 + 100352*i2
-			for i5 := range int64(196) {
-				o3 := o2 + 512*i5
-				o5 := 8 * i5
-				for i6 := range int64(16) {
-					o4 := o3 + 8*i6
-					r7 := *(*float32)(unsafe.Add(p2, o4))
-					o6 := o5 + 1576*i6
-					*(*float32)(unsafe.Add(p0, o6+64)) = r7
-					r8 := *(*float32)(unsafe.Add(p2, o4+4))
-					*(*float32)(unsafe.Add(p0, o6+68)) = r8
-				}
+		for i4 := range int64(784) {
+			o2 := o1 + 512*i4
+			o4 := 8 * i4
+			for i5 := range int64(16) {
+				o3 := o2 + 8*i5
+				r6 := *(*float32)(unsafe.Add(p2, o3))
+				o5 := o4 + 6280*i5
+				*(*float32)(unsafe.Add(p0, o5+64)) = r6
+				r7 := *(*float32)(unsafe.Add(p2, o3+4))
+				*(*float32)(unsafe.Add(p0, o5+68)) = r7
 			}
-			r29 := i2 * c28
-			r30 := c3 + r29
-			o25 := 784 * i2
-			r67 := int64(0)
-			if r30 == c66 {
-				r67 = 1
-			}
-			r69 := r67 ^ c32
-			for i9 := range int64(24) {
-				o26 := o25 + 12544*i9
-				o96 := o1 + 2048*i9
-				for i10 := range int64(16) {
-					r12 := c11
-					r14 := c11
-					r16 := c11
-					r18 := c11
-					r20 := c11
-					r22 := c11
-					r24 := c11
-					r26 := c11
-					r31 := r4
-					r4 = r4 + c32
-					o13 := 32 * r31
-					if r30 != 0 {
-						r33 := *(*float32)(unsafe.Add(p0, o13+25280))
-						r12 = r33
-						r34 := *(*float32)(unsafe.Add(p0, o13+25284))
-						r14 = r34
-						r35 := *(*float32)(unsafe.Add(p0, o13+25288))
-						r16 = r35
-						r36 := *(*float32)(unsafe.Add(p0, o13+25292))
-						r18 = r36
-						r37 := *(*float32)(unsafe.Add(p0, o13+25296))
-						r20 = r37
-						r38 := *(*float32)(unsafe.Add(p0, o13+25300))
-						r22 = r38
-						r39 := *(*float32)(unsafe.Add(p0, o13+25304))
-						r24 = r39
-						r40 := *(*float32)(unsafe.Add(p0, o13+25308))
-						r26 = r40
-					}
-					o21 := 1576 * i10
-					for i41 := range int64(49) {
-						o22 := o21 + 32*i41
-						r42 := *(*float32)(unsafe.Add(p0, o22+64))
-						r43 := *(*float32)(unsafe.Add(p0, o22+68))
-						o27 := o26 + 16*i41
-						r44 := *(*float32)(unsafe.Add(p1, o27))
-						r12 = float32(r44*r42) + r12
-						r14 = float32(r44*r43) + r14
-						r45 := *(*float32)(unsafe.Add(p1, o27+3136))
-						r16 = float32(r45*r42) + r16
-						r18 = float32(r45*r43) + r18
-						r46 := *(*float32)(unsafe.Add(p1, o27+6272))
-						r20 = float32(r46*r42) + r20
-						r22 = float32(r46*r43) + r22
-						r47 := *(*float32)(unsafe.Add(p1, o27+9408))
-						r24 = float32(r47*r42) + r24
-						r26 = float32(r47*r43) + r26
-						r48 := *(*float32)(unsafe.Add(p0, o22+72))
-						r49 := *(*float32)(unsafe.Add(p0, o22+76))
-						r50 := *(*float32)(unsafe.Add(p1, o27+4))
-						r12 = float32(r50*r48) + r12
-						r14 = float32(r50*r49) + r14
-						r51 := *(*float32)(unsafe.Add(p1, o27+3140))
-						r16 = float32(r51*r48) + r16
-						r18 = float32(r51*r49) + r18
-						r52 := *(*float32)(unsafe.Add(p1, o27+6276))
-						r20 = float32(r52*r48) + r20
-						r22 = float32(r52*r49) + r22
-						r53 := *(*float32)(unsafe.Add(p1, o27+9412))
-						r24 = float32(r53*r48) + r24
-						r26 = float32(r53*r49) + r26
-						r54 := *(*float32)(unsafe.Add(p0, o22+80))
-						r55 := *(*float32)(unsafe.Add(p0, o22+84))
-						r56 := *(*float32)(unsafe.Add(p1, o27+8))
-						r12 = float32(r56*r54) + r12
-						r14 = float32(r56*r55) + r14
-						r57 := *(*float32)(unsafe.Add(p1, o27+3144))
-						r16 = float32(r57*r54) + r16
-						r18 = float32(r57*r55) + r18
-						r58 := *(*float32)(unsafe.Add(p1, o27+6280))
-						r20 = float32(r58*r54) + r20
-						r22 = float32(r58*r55) + r22
-						r59 := *(*float32)(unsafe.Add(p1, o27+9416))
-						r24 = float32(r59*r54) + r24
-						r26 = float32(r59*r55) + r26
-						r60 := *(*float32)(unsafe.Add(p0, o22+88))
-						r61 := *(*float32)(unsafe.Add(p0, o22+92))
-						r62 := *(*float32)(unsafe.Add(p1, o27+12))
-						r12 = float32(r62*r60) + r12
-						r14 = float32(r62*r61) + r14
-						r63 := *(*float32)(unsafe.Add(p1, o27+3148))
-						r16 = float32(r63*r60) + r16
-						r18 = float32(r63*r61) + r18
-						r64 := *(*float32)(unsafe.Add(p1, o27+6284))
-						r20 = float32(r64*r60) + r20
-						r22 = float32(r64*r61) + r22
-						r65 := *(*float32)(unsafe.Add(p1, o27+9420))
-						r24 = float32(r65*r60) + r24
-						r26 = float32(r65*r61) + r26
-					}
-					if r69 != 0 {
-						*(*float32)(unsafe.Add(p0, o13+25280)) = r12
-						*(*float32)(unsafe.Add(p0, o13+25284)) = r14
-						*(*float32)(unsafe.Add(p0, o13+25288)) = r16
-						*(*float32)(unsafe.Add(p0, o13+25292)) = r18
-						*(*float32)(unsafe.Add(p0, o13+25296)) = r20
-						*(*float32)(unsafe.Add(p0, o13+25300)) = r22
-						*(*float32)(unsafe.Add(p0, o13+25304)) = r24
-						*(*float32)(unsafe.Add(p0, o13+25308)) = r26
-					}
-					o94 := o1 + 8*i10
-					o97 := o96 + 8*i10
-					if r67 != 0 {
-						r70 := *(*float32)(unsafe.Add(p3, o94))
-						r71 := r12 + r70
-						r73bits := math.Float32bits(r71)
-						if c11 > r71 {
-							r73bits = math.Float32bits(c11)
-						}
-						r73 := math.Float32frombits(r73bits)
-						*(*float32)(unsafe.Add(p4, o97)) = r73
-						r74 := *(*float32)(unsafe.Add(p3, o94+4))
-						r75 := r14 + r74
-						r76bits := math.Float32bits(r75)
-						if c11 > r75 {
-							r76bits = math.Float32bits(c11)
-						}
-						r76 := math.Float32frombits(r76bits)
-						*(*float32)(unsafe.Add(p4, o97+4)) = r76
-						r77 := *(*float32)(unsafe.Add(p3, o94))
-						r78 := r16 + r77
-						r80bits := math.Float32bits(r78)
-						if c11 > r78 {
-							r80bits = math.Float32bits(c11)
-						}
-						r80 := math.Float32frombits(r80bits)
-						*(*float32)(unsafe.Add(p4, o97+512)) = r80
-						r81 := *(*float32)(unsafe.Add(p3, o94+4))
-						r82 := r18 + r81
-						r83bits := math.Float32bits(r82)
-						if c11 > r82 {
-							r83bits = math.Float32bits(c11)
-						}
-						r83 := math.Float32frombits(r83bits)
-						*(*float32)(unsafe.Add(p4, o97+516)) = r83
-						r84 := *(*float32)(unsafe.Add(p3, o94))
-						r85 := r20 + r84
-						r87bits := math.Float32bits(r85)
-						if c11 > r85 {
-							r87bits = math.Float32bits(c11)
-						}
-						r87 := math.Float32frombits(r87bits)
-						*(*float32)(unsafe.Add(p4, o97+1024)) = r87
-						r88 := *(*float32)(unsafe.Add(p3, o94+4))
-						r89 := r22 + r88
-						r90bits := math.Float32bits(r89)
-						if c11 > r89 {
-							r90bits = math.Float32bits(c11)
-						}
-						r90 := math.Float32frombits(r90bits)
-						*(*float32)(unsafe.Add(p4, o97+1028)) = r90
-						r91 := *(*float32)(unsafe.Add(p3, o94))
-						r92 := r24 + r91
-						r94bits := math.Float32bits(r92)
-						if c11 > r92 {
-							r94bits = math.Float32bits(c11)
-						}
-						r94 := math.Float32frombits(r94bits)
-						*(*float32)(unsafe.Add(p4, o97+1536)) = r94
-						r95 := *(*float32)(unsafe.Add(p3, o94+4))
-						r96 := r26 + r95
-						r97bits := math.Float32bits(r96)
-						if c11 > r96 {
-							r97bits = math.Float32bits(c11)
-						}
-						r97 := math.Float32frombits(r97bits)
-						*(*float32)(unsafe.Add(p4, o97+1540)) = r97
-					}
+		}
+		for i8 := range int64(24) {
+			o15 := 12544 * i8
+			o62 := o1 + 2048*i8
+			for i9 := range int64(16) {
+				r11 := c10
+				r13 := c10
+				r15 := c10
+				r17 := c10
+				r19 := c10
+				r21 := c10
+				r23 := c10
+				r25 := c10
+				o11 := 6280 * i9
+				for i26 := range int64(196) {
+					o12 := o11 + 32*i26
+					r27 := *(*float32)(unsafe.Add(p0, o12+64))
+					r28 := *(*float32)(unsafe.Add(p0, o12+68))
+					o16 := o15 + 16*i26
+					r29 := *(*float32)(unsafe.Add(p1, o16))
+					r11 = float32(r29*r27) + r11
+					r13 = float32(r29*r28) + r13
+					r30 := *(*float32)(unsafe.Add(p1, o16+3136))
+					r15 = float32(r30*r27) + r15
+					r17 = float32(r30*r28) + r17
+					r31 := *(*float32)(unsafe.Add(p1, o16+6272))
+					r19 = float32(r31*r27) + r19
+					r21 = float32(r31*r28) + r21
+					r32 := *(*float32)(unsafe.Add(p1, o16+9408))
+					r23 = float32(r32*r27) + r23
+					r25 = float32(r32*r28) + r25
+					r33 := *(*float32)(unsafe.Add(p0, o12+72))
+					r34 := *(*float32)(unsafe.Add(p0, o12+76))
+					r35 := *(*float32)(unsafe.Add(p1, o16+4))
+					r11 = float32(r35*r33) + r11
+					r13 = float32(r35*r34) + r13
+					r36 := *(*float32)(unsafe.Add(p1, o16+3140))
+					r15 = float32(r36*r33) + r15
+					r17 = float32(r36*r34) + r17
+					r37 := *(*float32)(unsafe.Add(p1, o16+6276))
+					r19 = float32(r37*r33) + r19
+					r21 = float32(r37*r34) + r21
+					r38 := *(*float32)(unsafe.Add(p1, o16+9412))
+					r23 = float32(r38*r33) + r23
+					r25 = float32(r38*r34) + r25
+					r39 := *(*float32)(unsafe.Add(p0, o12+80))
+					r40 := *(*float32)(unsafe.Add(p0, o12+84))
+					r41 := *(*float32)(unsafe.Add(p1, o16+8))
+					r11 = float32(r41*r39) + r11
+					r13 = float32(r41*r40) + r13
+					r42 := *(*float32)(unsafe.Add(p1, o16+3144))
+					r15 = float32(r42*r39) + r15
+					r17 = float32(r42*r40) + r17
+					r43 := *(*float32)(unsafe.Add(p1, o16+6280))
+					r19 = float32(r43*r39) + r19
+					r21 = float32(r43*r40) + r21
+					r44 := *(*float32)(unsafe.Add(p1, o16+9416))
+					r23 = float32(r44*r39) + r23
+					r25 = float32(r44*r40) + r25
+					r45 := *(*float32)(unsafe.Add(p0, o12+88))
+					r46 := *(*float32)(unsafe.Add(p0, o12+92))
+					r47 := *(*float32)(unsafe.Add(p1, o16+12))
+					r11 = float32(r47*r45) + r11
+					r13 = float32(r47*r46) + r13
+					r48 := *(*float32)(unsafe.Add(p1, o16+3148))
+					r15 = float32(r48*r45) + r15
+					r17 = float32(r48*r46) + r17
+					r49 := *(*float32)(unsafe.Add(p1, o16+6284))
+					r19 = float32(r49*r45) + r19
+					r21 = float32(r49*r46) + r21
+					r50 := *(*float32)(unsafe.Add(p1, o16+9420))
+					r23 = float32(r50*r45) + r23
+					r25 = float32(r50*r46) + r25
 				}
+				o60 := o1 + 8*i9
+				r51 := *(*float32)(unsafe.Add(p3, o60))
+				r52 := r11 + r51
+				r54bits := math.Float32bits(r52)
+				if c10 > r52 {
+					r54bits = math.Float32bits(c10)
+				}
+				r54 := math.Float32frombits(r54bits)
+				o63 := o62 + 8*i9
+				*(*float32)(unsafe.Add(p4, o63)) = r54
+				r55 := *(*float32)(unsafe.Add(p3, o60+4))
+				r56 := r13 + r55
+				r57bits := math.Float32bits(r56)
+				if c10 > r56 {
+					r57bits = math.Float32bits(c10)
+				}
+				r57 := math.Float32frombits(r57bits)
+				*(*float32)(unsafe.Add(p4, o63+4)) = r57
+				r58 := *(*float32)(unsafe.Add(p3, o60))
+				r59 := r15 + r58
+				r61bits := math.Float32bits(r59)
+				if c10 > r59 {
+					r61bits = math.Float32bits(c10)
+				}
+				r61 := math.Float32frombits(r61bits)
+				*(*float32)(unsafe.Add(p4, o63+512)) = r61
+				r62 := *(*float32)(unsafe.Add(p3, o60+4))
+				r63 := r17 + r62
+				r64bits := math.Float32bits(r63)
+				if c10 > r63 {
+					r64bits = math.Float32bits(c10)
+				}
+				r64 := math.Float32frombits(r64bits)
+				*(*float32)(unsafe.Add(p4, o63+516)) = r64
+				r65 := *(*float32)(unsafe.Add(p3, o60))
+				r66 := r19 + r65
+				r68bits := math.Float32bits(r66)
+				if c10 > r66 {
+					r68bits = math.Float32bits(c10)
+				}
+				r68 := math.Float32frombits(r68bits)
+				*(*float32)(unsafe.Add(p4, o63+1024)) = r68
+				r69 := *(*float32)(unsafe.Add(p3, o60+4))
+				r70 := r21 + r69
+				r71bits := math.Float32bits(r70)
+				if c10 > r70 {
+					r71bits = math.Float32bits(c10)
+				}
+				r71 := math.Float32frombits(r71bits)
+				*(*float32)(unsafe.Add(p4, o63+1028)) = r71
+				r72 := *(*float32)(unsafe.Add(p3, o60))
+				r73 := r23 + r72
+				r75bits := math.Float32bits(r73)
+				if c10 > r73 {
+					r75bits = math.Float32bits(c10)
+				}
+				r75 := math.Float32frombits(r75bits)
+				*(*float32)(unsafe.Add(p4, o63+1536)) = r75
+				r76 := *(*float32)(unsafe.Add(p3, o60+4))
+				r77 := r25 + r76
+				r78bits := math.Float32bits(r77)
+				if c10 > r77 {
+					r78bits = math.Float32bits(c10)
+				}
+				r78 := math.Float32frombits(r78bits)
+				*(*float32)(unsafe.Add(p4, o63+1540)) = r78
 			}
 		}
 	}
