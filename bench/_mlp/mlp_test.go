@@ -1,7 +1,9 @@
 package mlpbench
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/bench/_mlp/mlp"
@@ -50,3 +52,22 @@ func benchmark(b *testing.B, step func([]float32, []int64) (float32, error)) {
 func BenchmarkInProcess(b *testing.B) { benchmark(b, inProcess(b)) }
 func BenchmarkGenerated(b *testing.B) { benchmark(b, mlp.New().Step) }
 func BenchmarkPlainGo(b *testing.B)   { benchmark(b, mlp.New(gradc.Backend("go")).Step) }
+
+// BenchmarkRatio times the two in turns, so that a noisy machine slows both alike.
+func BenchmarkRatio(b *testing.B) {
+	steps := []func([]float32, []int64) (float32, error){mlp.New().Step, inProcess(b)}
+	var ratios []float64
+	for b.Loop() {
+		var seconds [2]float64
+		for i, step := range steps {
+			start := time.Now()
+			if _, err := step(x, y); err != nil {
+				b.Fatal(err)
+			}
+			seconds[i] = time.Since(start).Seconds()
+		}
+		ratios = append(ratios, seconds[0]/seconds[1])
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(ratios[len(ratios)/2], "generated/in-process")
+}
