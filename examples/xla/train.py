@@ -56,7 +56,7 @@ class Step:
 
 def read_array(path: str) -> np.ndarray:
     if path.lower().endswith(".npy"):
-        return np.load(path)
+        return np.asarray(np.load(path))
     data = Path(path).read_bytes()
     if data.startswith(b"\x1f\x8b"):
         data = gzip.decompress(data)
@@ -70,7 +70,7 @@ def read_inputs(ports: list[Port], given: list[str]) -> list[np.ndarray]:
     paths = dict(item.partition("=")[::2] for item in given)
     if sorted(paths) != sorted(p["name"] for p in ports) or not ports:
         raise ValueError("give --input NAME=FILE for each of: " + ", ".join(p["name"] for p in ports))
-    arrays = []
+    arrays: list[np.ndarray] = []
     for p in ports:
         path, shape, dtype = paths[p["name"]], p["shape"], DTYPES[p["dtype"]]
         a = read_array(path)

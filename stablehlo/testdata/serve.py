@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples" / "xla"))
-from train import DTYPES, Step  # noqa: E402
+from train import DTYPES, Step, Values  # noqa: E402
 
 compiled = functools.lru_cache(1)(Step)
 
@@ -17,7 +17,7 @@ compiled = functools.lru_cache(1)(Step)
 def run(text: str, values: dict[str, str | None], steps: int) -> list[str]:
     """Returns all results of one step or, for more, the first result of each."""
     step = compiled(text)
-    args = {
+    args: Values = {
         (p["role"], p["name"]): np.frombuffer(base64.b64decode(values[p["name"]] or ""), DTYPES[p["dtype"]]).reshape(p["shape"])
         for p in step.params
     }

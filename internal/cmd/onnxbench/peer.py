@@ -15,7 +15,7 @@ import onnxruntime
 def read_input(model: Path, port: onnxruntime.NodeArg) -> np.ndarray:
     file = model.parent / "inputs" / f"{port.name}.npy"
     if file.exists():
-        return np.load(file)
+        return np.asarray(np.load(file))
     shape = [size if isinstance(size, int) else 1 for size in port.shape]
     return (np.arange(math.prod(shape), dtype=np.float32) / math.prod(shape)).reshape(shape)
 
