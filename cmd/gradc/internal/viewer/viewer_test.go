@@ -22,7 +22,7 @@ var screenshots = flag.String("screenshots", "", "a `folder` for a PNG of each v
 func (b *browser) view(title string, model func(*builder.Graph)) {
 	built, findings := builder.Build(model)
 	var page bytes.Buffer
-	b.must(viewer.Write(&page, title, built.Module, append(findings, check.Run(built.Module)...), profiles))
+	b.must(viewer.Write(&page, title, built.Module, append(findings, check.Run(built.Module)...), profiles[title]))
 	path := filepath.Join(b.t.TempDir(), "page.html")
 	b.must(os.WriteFile(path, page.Bytes(), 0o666))
 	b.open(path)
@@ -36,10 +36,11 @@ func (b *browser) expect(selector, text string) {
 	}
 }
 
-var profiles = map[string]viewer.Profile{"Step": {Backend: "avx2", Calls: 2, Kernels: []runtime.KernelTime{
+// profiles are by title, and then by function.
+var profiles = map[string]map[string]viewer.Profile{"digits": {"Step": {Backend: "avx2", Calls: 2, Kernels: []runtime.KernelTime{
 	{Kernel: "dot+add f32[8,8]", Time: 3 * time.Microsecond, FLOPs: 60_000, Bytes: 1024},
 	{Kernel: "sum f32[]", Time: time.Microsecond},
-}}}
+}}}}
 
 const currentLine = "#source .current"
 
