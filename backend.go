@@ -31,7 +31,7 @@ func (c *compiler) generate(m *ir.Module) ([]bridge.Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := codegen.Load(m, c.backend.name)
+	loaded, err := codegen.Load(m, c.backend.name, c.threads)
 	funcs := make([]bridge.Func, len(loaded))
 	for i, f := range loaded {
 		funcs[i].Func = f

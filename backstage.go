@@ -9,7 +9,7 @@ import (
 func init() { backstage.Compile, backstage.FuncOf = compileModule, funcOf }
 
 func compileModule(m *ir.Module, opts ...Option) (*Module, error) {
-	return newModule(func(name string) (*bridge.Program, error) {
+	return newModule(func(name string, _ int) (*bridge.Program, error) {
 		b, err := chooseBackend(name)
 		if err != nil {
 			return nil, err

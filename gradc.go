@@ -47,7 +47,10 @@ var newModule = bridge.NewModule.(func(bridge.Loader, []Option) (*Module, error)
 // If the model is at fault, the error is a [diag.List] of all that was found.
 func Compile(model func(*builder.Graph), opts ...Option) (*Program, error) {
 	c := new(compiler)
-	m, err := newModule(func(backend string) (*bridge.Program, error) { return c.compile(model, backend) }, opts)
+	m, err := newModule(func(backend string, threads int) (*bridge.Program, error) {
+		c.threads = threads
+		return c.compile(model, backend)
+	}, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +62,7 @@ type compiler struct {
 	model     *builder.Model
 	findings  diag.List
 	backend   backend
+	threads   int
 	variables signature.Variables
 }
 

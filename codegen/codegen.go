@@ -40,13 +40,14 @@ func Targets() []string {
 }
 
 // Load compiles the functions of m, on which all passes have run, for one of
-// [Targets], and makes their code callable.
-func Load(m *ir.Module, target string) ([]*program.Func, error) {
+// [Targets] and a number of threads, and makes their code callable.
+func Load(m *ir.Module, target string, threads int) ([]*program.Func, error) {
 	i := slices.Index(Targets(), target)
 	if i < 0 {
 		return nil, fmt.Errorf("%q code cannot run here", target)
 	}
 	u := newUnit(m, runnable()[i])
+	u.target.Threads = threads
 	for _, f := range m.Funcs {
 		if err := u.add(plan.Make(f)); err != nil {
 			return nil, err
@@ -101,7 +102,7 @@ func (u *unit) intern(k *loop.Kernel) int {
 // emit returns the machine code of each kernel, and gives the functions the scratch that it needs.
 func (u *unit) emit() [][]byte {
 	emit := amd64.Emit
-	if u.target == loop.NEON {
+	if u.target.Name == loop.NEON.Name {
 		emit = arm64.Emit
 	}
 	codes, scratch := make([][]byte, len(u.kernels)), make([]int, len(u.kernels))

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/gradc/gradc/codegen/internal/loop"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 )
@@ -26,11 +27,17 @@ func agreeOn(t *testing.T, floats ir.DType, body func(b *rewrite.Builder, xs []*
 		b.Param(a.Type)
 	}
 	f.Body = b.Return(body(b, b.Region.Params))
-	agree(t, &ir.Module{Funcs: []*ir.Func{f}}, args, runnable())
+	var targets []loop.Target
+	for _, target := range runnable() {
+		for _, target.Threads = range []int{1, 8} {
+			targets = append(targets, target)
+		}
+	}
+	agree(t, &ir.Module{Funcs: []*ir.Func{f}}, args, targets)
 }
 
 func TestLargeProducts(t *testing.T) {
-	sizes := [][3]int{{67, 1101, 131}, {530, 70, 9}, {5, 1700, 300}, {150, 530, 100}, {20, 4100, 40}, {1, 700, 530}}
+	sizes := [][3]int{{67, 1101, 131}, {530, 70, 9}, {5, 1700, 300}, {150, 530, 100}, {20, 4100, 40}, {1, 700, 530}, {101, 430, 203}}
 	for i, size := range sizes {
 		for j, f := range []ir.Formula{{X: "mk", Y: "kn"}, {X: "mk", Y: "nk"}, {X: "km", Y: "kn"}, {X: "km", Y: "nk"}} {
 			f.Out = "mn"
@@ -43,6 +50,25 @@ func TestLargeProducts(t *testing.T) {
 					return b.Add(b.Dot(f, xs[0], xs[1]), b.Op([]ir.Op{ir.Neg, ir.Tanh}[j%2], xs[2]))
 				}, shape(f.X), shape(f.Y), shape(f.Out))
 			})
+		}
+	}
+}
+
+func TestProductThatPacksWholeRows(t *testing.T) {
+	agreeOn(t, ir.F32, func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+		return b.Dot(ir.Formula{X: "mk", Y: "kn", Out: "mn"}, xs[0], xs[1])
+	}, []int{773, 781}, []int{781, 771})
+}
+
+// A fixed operand is packed outside the loop that uses it, in blocks of columns.
+func TestProductInLoop(t *testing.T) {
+	for _, columns := range []int{96, 192, 160, 100} {
+		for _, y := range []string{"kn", "nk"} {
+			agreeOn(t, ir.F32, func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+				body := rewrite.New(ir.Type{DType: ir.F32, Shape: xs[0].Shape[1:]}, xs[1].Type)
+				row := body.Dot(ir.Formula{X: "mk", Y: y, Out: "mn"}, body.Region.Params[0], body.Region.Params[1])
+				return b.EmitNode(ir.Scan, ir.Attrs{Count: 3, Scanned: 1}, []*ir.Region{body.Return(row)}, xs...)[0]
+			}, []int{3, 7, columns}, []int{columns, columns})
 		}
 	}
 }

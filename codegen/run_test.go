@@ -62,7 +62,7 @@ func execute(m *ir.Module, target loop.Target, args map[string]*ir.Array, apart 
 		return nil, err
 	}
 	r := &runner{Func: u.funcs[0], unit: u, order: rand.New(rand.NewPCG(1, 1))}
-	if !slices.Contains(runnable(), target) {
+	if !slices.ContainsFunc(runnable(), func(t loop.Target) bool { return t.Name == target.Name }) {
 		for _, k := range u.kernels {
 			r.Scratch = max(r.Scratch, k.Scratch)
 		}

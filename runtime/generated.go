@@ -19,7 +19,7 @@ import (
 //
 // If the module cannot be made, as when an option is wrong, its methods return the reason.
 func Generated(data string, checksum uint32, kernels map[string][]func(operands *unsafe.Pointer, first, last int) int, opts ...Option) *Module {
-	m, err := newModule(func(backend string) (*bridge.Program, error) {
+	m, err := newModule(func(backend string, _ int) (*bridge.Program, error) {
 		if crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(data), len(data))) != checksum {
 			return nil, errors.New("its data file does not belong with its code: run gradc gen again")
 		}

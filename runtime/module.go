@@ -59,14 +59,15 @@ func newModule(load bridge.Loader, opts []Option) (*Module, error) {
 	if s.threads < 1 {
 		return nil, fmt.Errorf("the option Threads(%d) leaves no thread to run on", s.threads)
 	}
-	p, err := load(s.backend)
+	s.threads = min(s.threads, max(procs, goruntime.NumCPU()))
+	p, err := load(s.backend, s.threads)
 	if err != nil {
 		return nil, err
 	}
 	m := &Module{model: &model{
 		backend:    p.Backend,
 		profile:    s.profile,
-		threads:    min(s.threads, max(procs, goruntime.NumCPU())),
+		threads:    s.threads,
 		varIndex:   map[string]int{},
 		funcIndex:  map[string]int{},
 		specialize: p.Specialize,

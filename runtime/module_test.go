@@ -30,7 +30,7 @@ func TestImportsNothingOfTheCompiler(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	t.Setenv("GRADC_BACKEND", "from-env")
-	load := func(backend string) (*bridge.Program, error) { return &bridge.Program{Backend: backend}, nil }
+	load := func(backend string, _ int) (*bridge.Program, error) { return &bridge.Program{Backend: backend}, nil }
 	for want, opts := range map[string][]Option{"from-env": {{}}, "chosen": {Backend("chosen")}} {
 		if m, err := newModule(load, opts); err != nil || m.Backend() != want {
 			t.Errorf("want back end %s, got %v, %v", want, m, err)

@@ -22,7 +22,7 @@ var Fingerprint, Join any
 
 // A Loader produces a program for the back end that the user asked for, or for
 // the best one if that is "".
-type Loader func(backend string) (*Program, error)
+type Loader func(backend string, threads int) (*Program, error)
 
 // A Program is what a module runs.
 type Program struct {

@@ -146,7 +146,7 @@ func Pick[T any](list []T, places []int) []T {
 }
 
 // Places returns where each of entries stands in list: the inverse of [Pick].
-func Places(list, entries []int) []int {
+func Places[T comparable](list, entries []T) []int {
 	places := make([]int, len(entries))
 	for i, entry := range entries {
 		places[i] = slices.Index(list, entry)

@@ -4,11 +4,9 @@ package hoist
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/gradc/gradc/internal/kernel"
 	"github.com/gradc/gradc/internal/rewrite"
-	"github.com/gradc/gradc/internal/view"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/prune"
 )
@@ -71,8 +69,8 @@ func split(r *ir.Region, fixed []int) (early, late *ir.Region) {
 		switch {
 		case !slices.Contains(args, nil) && !n.HasEffect():
 			s.inEarly.Set(n.Results, s.early.Copy(n, args...))
-		case n.Op == ir.Dot && args[1] != nil && view.Spacing(n.Args[1])[vectorAxis(n)] > 1:
-			s.inLate.Set(n.Results, s.withPackedOperand(n))
+		case n.Op == ir.Dot && args[1] != nil && gainsByPacking(n):
+			s.inLate[n.Results[0]] = s.withPackedOperand(n)
 		default:
 			s.inLate.Set(n.Results, s.late.Copy(n, s.fetch(n.Args...)...))
 		}
@@ -108,23 +106,4 @@ func (s *splitter) fetch(values ...*ir.Value) []*ir.Value {
 func (s *splitter) pass(v *ir.Value) *ir.Value {
 	s.early.Region.Results = append(s.early.Region.Results, v)
 	return s.late.Param(v.Type)
-}
-
-// withPackedOperand spares a product the work of transposing a fixed second
-// operand each time.
-func (s *splitter) withPackedOperand(dot *ir.Node) []*ir.Value {
-	packed := *dot
-	f := &packed.Attrs.Formula
-	axis := vectorAxis(dot)
-	f.Y = f.Y[:axis] + f.Y[axis+1:] + f.Y[axis:axis+1]
-	s.early.Origin = dot.Origin
-	order := append(rewrite.OtherAxes(len(f.Y), []int{axis}), axis)
-	y := s.pass(s.early.Op(ir.Copy, s.early.Transpose(s.inEarly[dot.Args[1]], order...)))
-	return s.late.Copy(&packed, s.fetch(dot.Args[0])[0], y)
-}
-
-// vectorAxis returns the axis of a product's second operand along which vectors run.
-func vectorAxis(dot *ir.Node) int {
-	f := dot.Attrs.Formula
-	return strings.IndexByte(f.Y, f.Out[len(f.Out)-1])
 }

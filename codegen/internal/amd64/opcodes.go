@@ -140,7 +140,6 @@ var (
 	vblendm     = sized(x0F38, 0x65)
 	vunpckl     = bitwise(0x14)
 	vunpckh     = bitwise(0x15)
-	vpermi2     = sized(x0F38, 0x77)
 	vbroadcast  = byWidth(vectorOp{p66, x0F38, 0x18, w0}, vectorOp{p66, x0F38, 0x19, wE})
 	vmovIn      = sized(x0F, 0x6E) // vmovd and vmovq
 	vmovOut     = sized(x0F, 0x7E)

@@ -29,8 +29,12 @@ func (e *emitter) lanewise(in *machine.Instr) {
 		}
 	case loop.Swap:
 		e.swap(dst, a.Reg, int(in.Imm)*k.Size())
-	case loop.ZipLo, loop.ZipHi:
-		e.zip(in)
+	case loop.ZipLo:
+		e.vector(vunpckl[k], e.full, dst, a.Reg, reg(b.Reg))
+	case loop.ZipHi:
+		e.vector(vunpckh[k], e.full, dst, a.Reg, reg(b.Reg))
+	case loop.EvenQuads, loop.OddQuads:
+		e.pickQuads(dst, a.Reg, b.Reg, in.Op == loop.OddQuads)
 	default:
 		// Apart from AndNot, only ops that commute have a first argument in memory.
 		if in.Op == loop.AndNot || a.Place != machine.Register {
@@ -97,22 +101,12 @@ func (e *emitter) swap(dst, src uint8, bytes int) {
 	}
 }
 
-func (e *emitter) zip(in *machine.Instr) {
-	k, dst, a, b := in.Kind, in.Dst.Reg, in.Args[0].Reg, in.Args[1].Reg
-	half := int(bit(in.Op == loop.ZipHi))
-	if !e.avx512 {
-		e.vector(vunpckl[k], ymm, temp, a, reg(b))
-		e.vector(vunpckh[k], ymm, dst, a, reg(b))
-		e.vector(vperm2f128, ymm, dst, temp, reg(dst), byte(0x20+0x11*half))
-		return
+func (e *emitter) pickQuads(dst, a, b uint8, odd bool) {
+	if e.avx512 {
+		e.vector(vshuff32x4, e.full, dst, a, reg(b), 0b10_00_10_00+0b01_01_01_01*byte(bit(odd)))
+	} else {
+		e.vector(vperm2f128, ymm, dst, a, reg(b), 0x20+0x11*byte(bit(odd)))
 	}
-	result, lanes := dst, 64/k.Size()
-	if dst == a || dst == b {
-		result = temp
-	}
-	e.vector(vmovups, e.full, result, 0, e.table(k, func(i int) int64 { return int64(i%2*lanes + half*lanes/2 + i/2) }))
-	e.vector(vpermi2[k], e.full, result, a, reg(b))
-	e.move(k, in.Dst, machine.InRegister(result))
 }
 
 // convert emits the ops whose result has another kind than their argument.

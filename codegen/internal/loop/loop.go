@@ -12,14 +12,18 @@ type Target struct {
 	VectorBytes int // 0 if there are no vectors: each register then has one lane
 	Registers   int // vector registers
 	L1, L2      int // bytes of data cache for one core
+	Threads     int // how many are expected to share a kernel
 }
 
-// The fixed profile of each instruction set.
+// Quad is the bytes in a part of a vector within which shuffles are cheap.
+const Quad = 16
+
+// The profile of each instruction set. It shapes loops, and never changes a result.
 var (
-	AVX512 = Target{Name: "avx512", VectorBytes: 64, Registers: 32, L1: 32 << 10, L2: 1 << 20}
-	AVX2   = Target{Name: "avx2", VectorBytes: 32, Registers: 16, L1: 32 << 10, L2: 512 << 10}
-	NEON   = Target{Name: "neon", VectorBytes: 16, Registers: 32, L1: 64 << 10, L2: 1 << 20}
-	Go     = Target{Name: "go", Registers: 15, L1: 32 << 10, L2: 512 << 10}
+	AVX512 = Target{Name: "avx512", VectorBytes: 64, Registers: 32, L1: 32 << 10, L2: 1 << 20, Threads: 8}
+	AVX2   = Target{Name: "avx2", VectorBytes: 32, Registers: 16, L1: 32 << 10, L2: 512 << 10, Threads: 8}
+	NEON   = Target{Name: "neon", VectorBytes: 16, Registers: 32, L1: 64 << 10, L2: 1 << 20, Threads: 8}
+	Go     = Target{Name: "go", Registers: 15, L1: 32 << 10, L2: 512 << 10, Threads: 8}
 )
 
 // Lanes returns how many lanes a register of kind k has.

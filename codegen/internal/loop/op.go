@@ -61,8 +61,12 @@ const (
 
 	// Shuffles of F32, F64, I32 and I64, on targets with vectors.
 	Swap  // lane i is a[i^Imm]; Imm is a power of two below the lane count
-	ZipLo // a[0], b[0], a[1], b[1], ...: the first halves, interleaved
-	ZipHi // the second halves, interleaved
+	ZipLo // in each quad: a[0], b[0], a[1], b[1], ..., the first halves interleaved
+	ZipHi // in each quad: the second halves interleaved
+
+	// Shuffles of the same kinds, on targets whose vectors have several quads.
+	EvenQuads // the quads 0, 2, ... of a, and then those of b
+	OddQuads  // the quads 1, 3, ... of a, and then those of b
 
 	// Memory ops touch only the bytes of the lanes that they name. Elem is the
 	// lane's own type, or U8 for an integer kind, or I32 for an Int. U8 loads

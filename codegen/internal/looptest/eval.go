@@ -129,8 +129,13 @@ func (e *evaluator) lane(in *loop.Instr, i int) uint64 {
 	case loop.Swap:
 		return x[i^int(in.Imm)]
 	case loop.ZipLo, loop.ZipHi:
-		from := i/2 + choose(in.Op == loop.ZipHi, e.target.Lanes(k)/2, 0)
+		quad := loop.Quad / k.Size()
+		from := i/quad*quad + i%quad/2 + choose(in.Op == loop.ZipHi, quad/2, 0)
 		return choose(i%2 == 0, x[from], y[from])
+	case loop.EvenQuads, loop.OddQuads:
+		quad, lanes := loop.Quad/k.Size(), e.target.Lanes(k)
+		from := (i/quad*2+choose(in.Op == loop.OddQuads, 1, 0))*quad + i%quad
+		return choose(from < lanes, x[from%lanes], y[from%lanes])
 	case loop.Broadcast:
 		return e.load(in, 0)
 	case loop.Load, loop.Gather:

@@ -265,6 +265,8 @@ func (g *generator) operation(k loop.Kind) (loop.Op, []loop.Reg) {
 	case choice < 7 && k.IsMask() || choice == 2 && k == loop.Int:
 		of := choose(k == loop.Int, k, pick(g.Rand, k.Bits(), floatLike(k)))
 		return pick(g.Rand, loop.Eq, loop.Ne, loop.Lt, loop.Le), []loop.Reg{g.reg(of), g.reg(of)}
+	case choice == 2 && g.Target.VectorBytes > loop.Quad && g.IntN(2) == 0:
+		return pick(g.Rand, loop.EvenQuads, loop.OddQuads), []loop.Reg{g.reg(k), g.reg(k)}
 	case choice == 2 && g.Target.VectorBytes > 0:
 		return pick(g.Rand, loop.ZipLo, loop.ZipHi), []loop.Reg{g.reg(k), g.reg(k)}
 	case choice == 3 && k.IsFloat():

@@ -10,155 +10,158 @@ import (
 type blocking struct {
 	floats        loop.Kind
 	vector        int // lanes in one
-	height, panel int // the rows and columns of a register tile
-	depth         int // terms in each sum
+	height, panel int // the most rows and columns of a register tile
+
+	rowCount, batchCount, depth int
 
 	batch     []*span // the axes along which y changes, but for the columns
 	columns   *span   // in blocks
-	rows      []*span // the axes along which y stays the same; the last steps by height
+	rows      []*span // the axes along which y stays the same
+	group     *span   // the last of rows, if any, along which register tiles lie
 	slabs     span    // along the outermost summed axis
 	tileOrder []*span
 
-	packsY bool
+	packsX, packsY bool
 }
 
 // slabDepth returns the terms in a full slab.
 func (b *blocking) slabDepth() int { return b.depth / b.slabs.size * b.slabs.step }
 
-func chooseBlocking(g *graph, floats loop.Kind, t loop.Target) blocking {
-	b := blocking{floats: floats, vector: t.Lanes(floats), depth: 1}
-	for _, axis := range g.product.summed {
-		b.depth *= axis.Size
-	}
-	b.chooseRegisters(g, t)
-	b.chooseTiles(g, t)
-	return b
-}
+func (b *blocking) bytesOfY() int { return b.batchCount * b.columns.size * b.depth * b.floats.Size() }
 
-// chooseRegisters shapes the register tile, and sorts the axes by their part in it.
-func (b *blocking) chooseRegisters(g *graph, t loop.Target) {
+func chooseBlocking(g *graph, floats loop.Kind, t loop.Target) blocking {
+	b := blocking{floats: floats, vector: t.Lanes(floats), rowCount: 1, batchCount: 1, depth: 1}
 	last := len(g.domain) - 1
 	b.columns = &span{axis: last, size: g.domain[last].Size, perTile: 1}
 	for axis := range last {
 		s := &span{axis: axis, size: g.domain[axis].Size, step: 1, perTile: 1}
 		if g.product.y.strides[axis] == 0 {
-			b.rows = append(b.rows, s)
+			b.rows, b.rowCount = append(b.rows, s), b.rowCount*s.size
 		} else {
-			b.batch = append(b.batch, s)
+			b.batch, b.batchCount = append(b.batch, s), b.batchCount*s.size
 		}
 	}
-	best, fewest := -1, 0.0
-	columnVectors := ceilDiv(b.columns.size, b.vector)
-	for vectors := min(columnVectors, t.Registers/5); vectors > 0; vectors-- {
-		// One register is left for x's element, and one for the emitter.
-		most := min((t.Registers-vectors-2)/vectors, 12)
-		for i := range max(len(b.rows), 1) {
-			rows := 1
-			if len(b.rows) > 0 {
-				rows = b.rows[i].size
-			}
-			for height := min(most, rows); height > 0; height-- {
-				// On a tie the inner axis wins, whose rows lie closer together.
-				if c := termCycles(rows, height, columnVectors, vectors) / float64(rows); best < 0 || c < fewest || c == fewest && i > best {
-					best, fewest, b.height, b.panel = i, c, height, vectors*b.vector
-				}
-			}
-		}
+	for _, axis := range g.product.summed {
+		b.depth *= axis.Size
 	}
-	if len(b.rows) > 0 {
-		inRegisters := b.rows[best]
-		inRegisters.step = b.height
-		b.rows = append(slices.Delete(b.rows, best, best+1), inRegisters)
+	b.chooseRegisters(t)
+	b.choosePacking(g.product, t)
+	b.chooseSlabs(g)
+	b.chooseTiles(g.product, t)
+	return b
+}
+
+// isSpread reports whether an operand's terms lie so far apart that they waste
+// the caches' sets and the prefetcher.
+func (b *blocking) isSpread(p *product, operand int, t loop.Target) bool {
+	stride := abs(p.termStride(operand)) * b.floats.Size()
+	return stride > 4*lineBytes && stride*b.depth > t.L1
+}
+
+// choosePacking decides which operands are worth copying to the order in which they are read.
+func (b *blocking) choosePacking(p *product, t loop.Target) {
+	b.packsY = p.y.strides[b.columns.axis] != 1 && b.vector > 1 || b.isSpread(p, 1, t) && b.rowCount >= 4*b.height
+	if b.group == nil || b.vector == 1 || b.group.size < 4*b.height {
+		return
+	}
+	const large, wide = 768, 96 // sizes from which a copy of x is read often enough
+	if p.termStride(0) == 1 {
+		b.packsX = min(b.rowCount, b.columns.size, b.depth) >= large
+	} else {
+		b.packsX = p.x.strides[b.group.axis] == 1 && b.isSpread(p, 0, t) && b.columns.size >= wide
 	}
 }
 
-// termCycles estimates the cycles for one term of rows by columns vectors, in
-// register tiles of height by width. A core starts two FMAs and two loads in a
-// cycle, and an FMA takes four.
-func termCycles(rows, height, columns, width int) (cycles float64) {
-	cut := func(n, step int) [2][2]int { return [2][2]int{{n / step, step}, {min(n%step, 1), n % step}} }
-	for _, r := range cut(rows, height) {
-		for _, c := range cut(columns, width) {
-			fmas, loads := float64(r[1]*c[1]), float64(r[1]+c[1])
-			cycles += float64(r[0]*c[0]) * (max(fmas, loads, 8) + loads/8 + float64(c[1])/8) / 2
-		}
-	}
-	return cycles
-}
-
-// chooseTiles decides what to pack, and the size of a slab and of a tile.
-func (b *blocking) chooseTiles(g *graph, t loop.Target) {
-	p, size := g.product, b.floats.Size()
-	rows := 1
-	for _, s := range b.rows {
-		rows *= s.size
-	}
-	batch := g.domain.Points() / rows / b.columns.size
-
-	// An operand whose terms lie far apart wastes the caches' sets and the prefetcher.
-	spread := func(operand int) bool {
-		stride := abs(p.summed[len(p.summed)-1].Strides[operand])
-		return stride > 2*b.panel && stride*b.depth*size > t.L1
-	}
-	// Reading an operand for a tile costs about as much as multiplying it by so many rows or columns.
-	xCost, yCost, slabDepth := 1, 1, 512
-	switch {
-	case p.y.strides[b.columns.axis] != 1 && b.vector > 1:
-		b.packsY, yCost = true, 6
-	case spread(1) && rows >= 4*b.height:
-		b.packsY, yCost = true, 3
-	}
-	if spread(0) {
-		xCost, slabDepth = 4, 128 // short slabs keep x's lines in the cache, as packing would
+// chooseSlabs cuts the sum so that what a register tile reads fits the first cache.
+func (b *blocking) chooseSlabs(g *graph) {
+	p, depth := g.product, 256
+	if !b.packsX && abs(p.termStride(0))*b.floats.Size() >= lineBytes {
+		depth /= 2 // each term of x takes a line
 	}
 	outer := p.summed[0].Size
 	b.slabs = span{axis: len(g.domain), size: outer, step: outer}
-	if b.depth > slabDepth*2 {
-		b.slabs.step = evenly(outer, slabDepth*outer/b.depth)
+	if b.depth > depth*3/2 {
+		b.slabs.step = evenly(outer, depth*9/8*outer/b.depth)
 		if len(p.summed) == 1 {
 			b.slabs.step = ceilDiv(b.slabs.step, b.vector) * b.vector // whole squares for packing
 		}
 	}
+}
 
-	// Start from the largest tile that the cache holds, and halve it while threads
-	// would be short of tiles, or a tile would hold up the garbage collector.
+// A tile is the rows, and the panels of columns, that one thread takes at a time.
+type tile struct{ rows, panels int }
+
+// chooseTiles starts from the largest tile that the cache holds, and halves it while
+// threads would be short of tiles, or a tile would hold up the garbage collector.
+func (b *blocking) chooseTiles(p *product, t loop.Target) {
 	const (
-		mostRows              = 512
-		fewTiles, enoughTiles = 2, 16
-		tolerableLoss         = 0.06             // of one tile's time, for twice as many tiles
-		leastWork, mostWork   = 1 << 12, 1 << 22 // in FMAs of whole vectors
+		tolerableLoss       = 0.06             // of one tile's time, for twice as many tiles
+		leastWork, mostWork = 1 << 12, 1 << 25 // in FMAs of whole vectors
 	)
-	panels := ceilDiv(b.columns.size, b.panel)
-	height, width := evenly(rows, mostRows), evenly(panels, t.L2/4/(b.slabDepth()*b.panel*size))
-	if b.slabs.steps() > 1 { // the unfinished sums need room too
-		height = evenly(rows, min(height, t.L2/2/(width*b.panel*size)))
-	}
-	overhead := func(height, width int) float64 {
-		return float64(yCost)/float64(height) + float64(xCost)/float64(width*b.panel)
-	}
-	for height > b.height || width > 1 {
-		nextHeight, nextWidth := ceilDiv(height, 2), width
-		if height <= b.height || width > 1 && overhead(height, ceilDiv(width, 2)) < overhead(nextHeight, width) {
-			nextHeight, nextWidth = height, ceilDiv(width, 2)
+	whole, size := tile{b.rowCount, ceilDiv(b.columns.size, b.panel)}, b.largestTile(t)
+	for size.rows > b.height || size.panels > 1 {
+		next := tile{ceilDiv(size.rows, 2), size.panels}
+		if narrow := (tile{size.rows, ceilDiv(size.panels, 2)}); size.rows <= b.height || size.panels > 1 && b.overhead(p, narrow, t) < b.overhead(p, next, t) {
+			next = narrow
 		}
-		tiles := batch * ceilDiv(rows, height) * ceilDiv(panels, width)
-		work, loss := height*width*b.panel/b.vector*b.depth, overhead(nextHeight, nextWidth)-overhead(height, width)
-		wanted := work > mostWork || tiles < fewTiles || tiles < enoughTiles && loss*float64(tiles) < tolerableLoss
-		if !wanted || work < 2*leastWork {
+		tiles := b.batchCount * ceilDiv(whole.rows, size.rows) * ceilDiv(whole.panels, size.panels)
+		work, loss := size.rows*size.panels*b.panel/b.vector*b.depth, b.overhead(p, next, t)-b.overhead(p, size, t)
+		balances := t.Threads > 1 && tiles < 8*t.Threads && loss*float64(tiles) < tolerableLoss*float64(t.Threads-1)
+		if work < 2*leastWork || work <= mostWork && tiles >= t.Threads && !balances {
 			break
 		}
-		height, width = nextHeight, nextWidth
+		size = next
 	}
-	b.columns.step = width * b.panel
-	budget := height
-	if last := len(b.rows) - 1; last >= 0 {
-		budget = ceilDiv(height*b.rows[last].steps(), b.rows[last].size)
-	}
-	portion(b.rows, budget)
+	b.columns.step = size.panels * b.panel
+	b.shareRows(size.rows)
 
 	// Neighbouring tiles go to one thread, which should keep its share of the larger operand.
 	b.tileOrder = slices.Concat(b.batch, []*span{b.columns}, b.rows)
-	if rows > b.columns.size {
+	if b.rowCount > b.columns.size {
 		b.tileOrder = slices.Concat(b.batch, b.rows, []*span{b.columns})
 	}
+}
+
+// largestTile keeps y's block in the second cache or, if x's rows have that, in the third.
+func (b *blocking) largestTile(t loop.Target) tile {
+	block := t.L2 / 4
+	if b.packsX {
+		block = 2 * t.L2
+	}
+	panels := evenly(ceilDiv(b.columns.size, b.panel), block/(b.slabDepth()*b.panel*b.floats.Size()))
+	if b.slabs.steps() == 1 {
+		return tile{b.rowCount, panels}
+	}
+	// The unfinished sums need room too.
+	return tile{evenly(b.rowCount, 4*block/(panels*b.panel*b.floats.Size())), panels}
+}
+
+// overhead estimates the time that a tile takes to fetch its operands, as a part
+// of the time that it multiplies. Each cost is that of multiplying by so many rows or columns.
+func (b *blocking) overhead(p *product, size tile, t loop.Target) float64 {
+	xCost, yCost := 4.0, 4.0
+	if b.packsY {
+		yCost = 12
+	} else if b.bytesOfY() <= t.L2/2 {
+		yCost = 0 // each thread keeps all of it, and the rows that it wrote last
+	}
+	if b.packsX || b.isSpread(p, 0, t) {
+		xCost = 8
+	}
+	return yCost/float64(size.rows) + xCost/float64(size.panels*b.panel)
+}
+
+// shareRows gives each tile about so many rows, in groups.
+func (b *blocking) shareRows(rows int) {
+	if b.group == nil {
+		return
+	}
+	registerTiles := ceilDiv(min(rows, b.group.size), b.height)
+	if b.packsX {
+		registerTiles = evenly(registerTiles, 96/b.height)
+	}
+	if b.group.step = evenly(b.group.size, registerTiles*b.height); b.group.step > 4*b.height {
+		b.group.step = min(registerTiles*b.height, b.group.size)
+	}
+	portion(b.rows, ceilDiv(rows*b.group.steps(), b.group.size))
 }

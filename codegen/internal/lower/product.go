@@ -26,6 +26,9 @@ func (g *graph) dot(m *kernel.Member) *expr {
 	return p.expr
 }
 
+// termStride returns the distance between neighbouring terms of x (0) or y (1).
+func (p *product) termStride(operand int) int { return p.summed[len(p.summed)-1].Strides[operand] }
+
 // A multiplier writes a product. A tile has a block of y's columns and some of
 // x's rows, and takes the sum in slabs that fit the cache. For a few rows and
 // one panel of the block at a time, a slab's sum runs in registers.
@@ -36,14 +39,15 @@ type multiplier struct {
 	*product
 	blocking
 
-	packedY    loop.Addr
-	unfinished loop.Addr // the sums of each register tile, between slabs
-	finished   loop.Addr // where a register tile waits for a costly rest of the kernel
+	packedX, packedY loop.Addr
+	unfinished       loop.Addr // the sums of each register tile, between slabs
+	finished         loop.Addr // where a register tile waits for a costly rest of the kernel
 
-	// The current block and slab.
-	blockStart, slabStart index
-	slabSize              int
-	cursor                loop.Reg // counts the register tiles done in this slab
+	// The current block, slab and group of rows.
+	blockStart, slabStart, groupStart index
+	slabSize                          int
+	nextY                             runs     // what the next slab will read
+	cursor                            loop.Reg // counts the register tiles done in this slab
 }
 
 // inlineCycles is the most that the rest of a kernel may cost to be written out for each register.
@@ -80,23 +84,61 @@ func (m *multiplier) reserve() {
 	if m.packsY {
 		m.packedY = m.Reserve(m.panelDepth() * m.columns.step * m.dtype.Size())
 	}
-	if m.slabs.steps() > 1 {
-		tiles := m.columns.step / m.panel
-		for _, s := range m.rows {
-			tiles *= s.perTile
-		}
-		m.unfinished = m.Reserve(tiles * m.registerBytes())
+	if m.packsX {
+		m.packedX = m.Reserve(m.group.step * m.rowDepth() * m.dtype.Size())
 	}
+	if m.slabs.steps() > 1 {
+		m.unfinished = m.Reserve(m.registerTiles() * m.registerBytes())
+	}
+}
+
+// registerTiles returns the most that a tile has.
+func (m *multiplier) registerTiles() int {
+	tiles := m.columns.step / m.panel
+	for _, s := range m.rows {
+		tiles *= s.perTile
+	}
+	if m.group != nil {
+		tiles *= ceilDiv(m.group.step, m.height)
+	}
+	return tiles
 }
 
 func (m *multiplier) slab(block, size int) {
 	m.slabStart, m.slabSize, m.cursor = m.at[m.slabs.axis], size, m.Var(m.Int(0))
+	m.nextY = m.blockAfter()
 	if m.packsY {
 		m.packY(block)
 	}
-	m.nest(m.rows, func() {}, func(rows int) {
-		m.eachPanel(block, func(columns int) { m.registerTile(rows, columns) })
+	m.nest(m.rows, func() {}, func(group int) {
+		if !m.packsX { // a few rows of x stay in the first cache, and y's block passes by
+			m.eachRowTile(group, func(rows int) {
+				m.eachPanel(block, func(columns int) { m.registerTile(rows, columns) })
+			})
+			return
+		}
+		// A panel of y stays there, and the packed rows pass by.
+		m.groupStart = m.at[m.group.axis]
+		m.packX(group)
+		m.eachPanel(block, func(columns int) {
+			m.eachRowTile(group, func(rows int) { m.registerTile(rows, columns) })
+		})
 	})
+}
+
+// eachRowTile splits a group of rows as evenly as it can, since a tile of few rows is slow.
+func (m *multiplier) eachRowTile(group int, body func(rows int)) {
+	if m.group == nil {
+		body(1)
+		return
+	}
+	first := 0
+	for _, part := range evenParts(group, m.height) {
+		m.For(part.count, func(i loop.Reg) {
+			m.moved(m.group.axis, first, []loop.Term{{Reg: i, Scale: part.size}}, func() { body(part.size) })
+		})
+		first += part.count * part.size
+	}
 }
 
 func (m *multiplier) eachPanel(block int, body func(columns int)) {
@@ -132,19 +174,24 @@ func (m *multiplier) registerTile(rows, columns int) {
 			sums[r] = append(sums[r], m.Var(m.Const(m.floats, 0)))
 		}
 	}
+	number := m.Do(loop.Move, m.cursor)
+	m.Update(m.cursor, loop.Add, m.cursor, m.Int(1))
+	m.prefetchShare(m.nextY, number)
 	if m.slabs.steps() == 1 {
+		m.prefetchRest(rows, columns)
 		m.addSlab(sums, slots)
 		m.finishTile(sums, slots)
 		return
 	}
 	start := m.number(m.slabStart)
-	between := m.unfinished.Indexed(m.Do(loop.Move, m.cursor), m.registerBytes())
-	m.Update(m.cursor, loop.Add, m.cursor, m.Int(1))
+	between := m.unfinished.Indexed(number, m.registerBytes())
 	m.If(start, func() {
 		m.eachSum(sums, between, func(sum loop.Reg, at loop.Addr) { m.Update(sum, loop.Move, m.Load(m.floats, m.dtype, at, m.vector)) })
 	})
-	m.addSlab(sums, slots)
 	last := m.Do(loop.Eq, start, m.Int(m.slabs.size-m.slabSize))
+	m.If(last, func() { m.prefetchRest(rows, columns) })
+	m.prefetch(between.Plus(m.registerBytes()), m.registerBytes())
+	m.addSlab(sums, slots)
 	m.If(m.not(last), func() { m.save(sums, between) })
 	m.If(last, func() { m.finishTile(sums, slots) })
 }
@@ -169,24 +216,51 @@ func (m *multiplier) addSlab(sums [][]loop.Reg, slots []slot) {
 		for i, s := range slots {
 			ys[i] = m.loadY(s)
 		}
+		if m.packsX && m.packsY {
+			m.prefetch(m.addressY().Plus(streamAhead), len(slots)*m.vector*m.dtype.Size())
+		}
 		for r, row := range sums {
-			m.atRow(r, loop.Reg{}, func() {
-				x := m.Broadcast(m.floats, m.dtype, m.address(m.x, m.dtype.Size()))
-				for i, y := range ys {
-					m.Update(row[i], loop.FMA, x, y, row[i])
-				}
-			})
+			x := m.Broadcast(m.floats, m.dtype, m.addressX(r, len(sums)))
+			for i, y := range ys {
+				m.Update(row[i], loop.FMA, x, y, row[i])
+			}
 		}
 	})
 }
 
+// addressX returns where the current term lies for a row of the register tile.
+func (m *multiplier) addressX(row, rows int) (at loop.Addr) {
+	if m.packsX {
+		return m.inGroup(row, rows)
+	}
+	m.atRow(row, loop.Reg{}, func() { at = m.address(m.x, m.dtype.Size()) })
+	return at
+}
+
+// addressY returns where the current term lies for the panel's first column.
+func (m *multiplier) addressY() loop.Addr {
+	if m.packsY {
+		return m.inPanel()
+	}
+	return m.address(m.y, m.dtype.Size())
+}
+
+func (m *multiplier) loadY(s slot) loop.Reg {
+	if m.packsY {
+		s.lanes = m.vector
+	} else {
+		s.offset *= m.y.strides[m.columns.axis]
+	}
+	return m.Load(m.floats, m.dtype, m.addressY().Plus(s.offset*m.dtype.Size()), s.lanes)
+}
+
 // atRow runs body at a row of the register tile: r, plus the counter i if there is one.
 func (m *multiplier) atRow(r int, i loop.Reg, body func()) {
-	if len(m.rows) == 0 {
+	if m.group == nil {
 		body()
 		return
 	}
-	m.moved(m.rows[len(m.rows)-1].axis, r, []loop.Term{{Reg: i, Scale: 1}}, body)
+	m.moved(m.group.axis, r, []loop.Term{{Reg: i, Scale: 1}}, body)
 }
 
 // finishTile applies the rest of the kernel to a tile of sums. A cheap rest

@@ -14,7 +14,7 @@ func init() {
 		}
 		gradcKernels[backend] = kernels
 	}
-	link("neon", 49, gradc_neon)
+	link("neon", 47, gradc_neon)
 }
 
 func gradc_neon(kernel int, operands *unsafe.Pointer, first, last int) int

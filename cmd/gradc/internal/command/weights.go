@@ -15,7 +15,7 @@ var newModule = bridge.NewModule.(func(bridge.Loader, []runtime.Option) (*runtim
 // variables returns a module that holds the variables' first values, and no function.
 func (m *model) variables() (*runtime.Module, error) {
 	variables, _ := signature.Of(m.whole)
-	return newModule(func(string) (*bridge.Program, error) { return &bridge.Program{Variables: variables}, nil }, nil)
+	return newModule(func(string, int) (*bridge.Program, error) { return &bridge.Program{Variables: variables}, nil }, nil)
 }
 
 // loadWeights makes a checkpoint the variables' first values. The optimizers' state
