@@ -10,6 +10,7 @@ import (
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/autodiff"
+	"github.com/gradc/gradc/passes/band"
 	"github.com/gradc/gradc/passes/check"
 	"github.com/gradc/gradc/passes/decompose"
 	"github.com/gradc/gradc/passes/fuse"
@@ -33,6 +34,7 @@ var pipeline = []pass{
 	{name: "check", run: judge},
 	{name: "pad", run: each(pad.Run), required: true},
 	{name: "stabilize", run: each(stabilize.Run), required: true},
+	{name: "band", run: each(band.Run)},
 	{name: "autodiff", run: differentiate, required: true},
 	{name: "prune", run: each(prune.Run), required: true},
 	{name: "decompose", run: each(decompose.Run), required: true},

@@ -58,7 +58,7 @@ func Marshal(f *ir.Func, o Options) ([]byte, error) {
 			return nil, refusal(f, n)
 		}
 	}
-	m, err := passes.Run(&ir.Module{Funcs: []*ir.Func{f}}, passes.Options{Skip: []string{"check"}, Until: passes.Optimizing})
+	m, err := passes.Run(&ir.Module{Funcs: []*ir.Func{f}}, passes.Options{Skip: []string{"check", "band"}, Until: passes.Optimizing})
 	if err != nil {
 		return nil, err
 	}

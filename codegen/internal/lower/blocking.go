@@ -60,7 +60,9 @@ func (b *blocking) isSpread(p *product, operand int, t loop.Target) bool {
 
 // choosePacking decides which operands are worth copying to the order in which they are read.
 func (b *blocking) choosePacking(p *product, t loop.Target) {
-	b.packsY = p.y.strides[b.columns.axis] != 1 && b.vector > 1 || b.isSpread(p, 1, t) && b.rowCount >= 4*b.height
+	b.packsY = p.y.strides[b.columns.axis] != 1 && b.vector > 1 ||
+		b.isSpread(p, 1, t) && b.rowCount >= 4*b.height ||
+		b.columns.size%b.vector != 0 && b.rowCount >= 8*b.height // or its loads would be masked, and straddle lines
 	if b.group == nil || b.vector == 1 || b.group.size < 4*b.height {
 		return
 	}

@@ -27,7 +27,7 @@ func Export(f *ir.Func, weight func(*ir.Variable) (*ir.Array, error)) (*onnxpb.M
 			m.Variables = append(m.Variables, port.Var)
 		}
 	}
-	m, err := passes.Run(m, passes.Options{Skip: []string{"check"}, Until: "prune"})
+	m, err := passes.Run(m, passes.Options{Skip: []string{"check", "band"}, Until: "prune"})
 	if err != nil {
 		return nil, err
 	}
