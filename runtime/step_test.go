@@ -103,7 +103,9 @@ func TestHostCallsAreAlwaysWaitedFor(t *testing.T) {
 	}
 
 	call.Name = "test.missing"
-	_, err := newModule(func(string, int) (*bridge.Program, error) { return &bridge.Program{Funcs: []bridge.Func{{Func: f}}}, nil }, nil)
+	_, err := newModule(func(string, int) (*bridge.Program, error) {
+		return &bridge.Program{Funcs: []bridge.Func{{Func: f}}}, nil
+	}, nil)
 	wantError(t, err, `host call "test.missing"`)
 }
 

@@ -11,6 +11,8 @@ const (
 	// spinTime is how long a worker stays awake with nothing to do. Waking it takes
 	// tens of microseconds, longer than many jobs.
 	spinTime = 300 * time.Microsecond
+	// politeTime is how long it does so without offering its core to other threads.
+	politeTime = 10 * time.Microsecond
 	// yieldEvery is how often a worker offers its processor to other goroutines. If
 	// it waited to be preempted, that might happen while it held tiles.
 	yieldEvery = time.Millisecond
@@ -67,10 +69,12 @@ func (w *worker) serve() {
 			yielded = time.Since(start)
 		}
 		for !w.spin() {
-			if time.Since(start)-now > spinTime {
+			if idle := time.Since(start) - now; idle > spinTime {
 				w.park()
 				now = time.Since(start)
 				yielded = now
+			} else if idle > politeTime {
+				yieldCore()
 			}
 		}
 		if s := w.invitation.Swap(nil); s.taken.CompareAndSwap(false, true) {
