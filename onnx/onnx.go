@@ -42,7 +42,7 @@ func Load(path string) (*Model, error) {
 }
 
 // Parse reads a model that has no external data from the bytes of its file.
-func Parse(data []byte) (*Model, error) { return decode(data, "") }
+func Parse(data []byte) (*Model, error) { return decode(slices.Clone(data), "") }
 
 func decode(data []byte, dir string) (*Model, error) {
 	file, err := onnxpb.Decode(data, dir)

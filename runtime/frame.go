@@ -60,6 +60,7 @@ func (fs *frames) get(fn *function) *frame {
 		team:   pool.NewTeam(fn.module.threads),
 	}
 	fr.spaces[program.InInput] = make([]unsafe.Pointer, fn.inputs)
+	fr.spaces[program.InVariable] = make([]unsafe.Pointer, len(fn.module.vars))
 	fr.spaces[program.InArena] = []unsafe.Pointer{nil}
 	fr.spaces[program.InCache] = []unsafe.Pointer{nil}
 	fr.spaces[program.InKey] = []unsafe.Pointer{unsafe.Pointer(&fr.key)}
@@ -70,7 +71,8 @@ func (fs *frames) get(fn *function) *frame {
 func (fs *frames) put(fr *frame) {
 	fr.team.Dismiss()
 	fr.module, fr.instance = nil, nil
-	fr.spaces[program.InVariable], fr.spaces[program.InConstant], fr.spaces[program.InCache][0] = nil, nil, nil
+	fr.spaces[program.InConstant], fr.spaces[program.InCache][0] = nil, nil
+	clear(fr.spaces[program.InVariable])
 	clear(fr.spaces[program.InInput])
 	clear(fr.inputs)
 	clear(fr.operands)
@@ -90,7 +92,7 @@ func (fr *frame) enter(m *Module, in *instance) {
 		fr.scratch, fr.operands = max(fr.scratch, in.Scratch), make([]unsafe.Pointer, max(len(fr.operands), in.operands))
 		fr.team.Equip(len(fr.operands), func() unsafe.Pointer { return address(allocate(fr.scratch)) })
 	}
-	fr.spaces[program.InVariable], fr.spaces[program.InConstant] = m.addresses, in.constants
+	fr.spaces[program.InConstant] = in.constants
 	for i := range fr.inputs {
 		fr.spaces[program.InInput][i] = fr.inputs[i].ptr
 	}
@@ -101,6 +103,11 @@ func (fr *frame) compute(ctx context.Context) error {
 	in := fr.instance
 	in.reads.rlock()
 	defer in.reads.runlock()
+	for _, used := range [...][]int{in.Reads, in.Cached, in.Writes} {
+		for _, v := range used {
+			fr.spaces[program.InVariable][v] = address(fr.module.vars[v].data)
+		}
+	}
 	var err error
 	if in.Eval != nil {
 		err = in.Eval(ctx, fr.expose())

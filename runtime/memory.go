@@ -21,6 +21,8 @@ func allocate(n int) []byte {
 	return b[skip : skip+n]
 }
 
+func isAligned(b []byte) bool { return len(b) > 0 && uintptr(address(b))%program.Align == 0 }
+
 func alignedCopy(b []byte) []byte {
 	c := allocate(len(b))
 	copy(c, b)

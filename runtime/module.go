@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/gradc/gradc/internal/bridge"
 	"github.com/gradc/gradc/internal/host"
@@ -19,12 +18,11 @@ import (
 // are safe for concurrent use.
 type Module struct {
 	*model
-	vars      []*variable
-	addresses []unsafe.Pointer // of vars' data
-	funcs     []*Func
-	keys      keys
-	forks     atomic.Uint64
-	peers     atomic.Pointer[host.Peers] // nil unless the module has joined a job
+	vars  []*variable
+	funcs []*Func
+	keys  keys
+	forks atomic.Uint64
+	peers atomic.Pointer[host.Peers] // nil unless the module has joined a job
 }
 
 // A model is what a module shares with its forks.
@@ -102,17 +100,16 @@ func (m *Module) declareVariables(p *bridge.Program, seed int64) error {
 		if guardFor[writers[i]] == nil {
 			guardFor[writers[i]] = newGuard()
 		}
-		data := allocate(n * decl.DType.Size())
-		initialize(data, &decl, seed)
+		v := &variable{Variable: &decl, guard: guardFor[writers[i]], data: decl.Init.Data}
+		if v.borrowed = decl.Init.Kind == program.Data && writers[i] == "" && isAligned(v.data); !v.borrowed {
+			v.data = allocate(v.bytes())
+			initialize(v.data, &decl, seed)
+		}
 		decl.Init = program.Init{} // its data may be as large as the variable
-		m.addVariable(&variable{Variable: &decl, data: data, guard: guardFor[writers[i]]})
+		m.vars = append(m.vars, v)
 		m.varNames, m.varIndex[decl.Name] = append(m.varNames, decl.Name), i
 	}
 	return nil
-}
-
-func (m *Module) addVariable(v *variable) {
-	m.vars, m.addresses = append(m.vars, v), append(m.addresses, address(v.data))
 }
 
 func (m *Module) declareFunc(compiled bridge.Func) error {
@@ -170,7 +167,7 @@ func (m *Module) Fork(private ...string) (*Module, error) {
 			}
 			v = &variable{Variable: v.Variable, data: data[at], guard: guardFor[v.guard]}
 		}
-		fork.addVariable(v)
+		fork.vars = append(fork.vars, v)
 	}
 	for _, f := range m.funcs {
 		fork.funcs = append(fork.funcs, newFunc(f.fn.fork(fork)))

@@ -85,7 +85,8 @@ func TestInitialValues(t *testing.T) {
 	if view[int32](m.vars[3].data)[n-1] != -4 || !view[bool](m.vars[4].data)[n-1] || m.vars[5].data[n-1] != 7 {
 		t.Error("a variable was not filled")
 	}
-	for _, p := range m.addresses {
+	for _, v := range m.vars {
+		p := address(v.data)
 		if uintptr(p)%program.Align != 0 {
 			t.Errorf("a variable is at %p", p)
 		}

@@ -16,6 +16,20 @@ type variable struct {
 	guard   *guard
 	data    []byte
 	version uint64 // advanced by every change
+
+	// A variable that no function assigns reads its first value where the program
+	// has it, until something else changes it.
+	borrowed bool
+}
+
+func (v *variable) bytes() int { return elements(v.Shape) * v.DType.Size() }
+
+func (v *variable) set(data []byte) {
+	if v.borrowed {
+		v.data, v.borrowed = allocate(len(data)), false
+	}
+	copy(v.data, data)
+	v.version++
 }
 
 // Variables describes the module's variables, in the order of their declaration.
@@ -92,8 +106,7 @@ func (m *Module) store(staged map[int][]byte, keys *keyState) error {
 	gs.lock()
 	defer gs.unlock()
 	for i, data := range staged {
-		copy(m.vars[i].data, data)
-		m.vars[i].version++
+		m.vars[i].set(data)
 	}
 	if keys != nil {
 		m.keys.restore(*keys)
@@ -105,7 +118,7 @@ func (m *Module) store(staged map[int][]byte, keys *keyState) error {
 func (m *Module) snapshot(variables []int) ([][]byte, keyState) {
 	data := make([][]byte, len(variables))
 	for at, i := range variables {
-		data[at] = allocate(len(m.vars[i].data))
+		data[at] = allocate(m.vars[i].bytes())
 	}
 	gs := m.guardsOf(variables)
 	gs.rlock()

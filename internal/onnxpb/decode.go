@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/gradc/gradc/ir"
 )
 
 // ReadFile returns the contents of a model's or a tensor's file, unless it is too large to be one.
@@ -30,7 +32,7 @@ func Placeholder(data []byte) error {
 }
 
 // Decode reads a model. Its external data lies in the folder dir; if that is "",
-// it may have none. The result shares no memory with data.
+// it may have none. The result takes over the memory of data, and overwrites it.
 func Decode(data []byte, dir string) (m *Model, err error) {
 	if err := Placeholder(data); err != nil {
 		return nil, err
@@ -53,12 +55,14 @@ func Decode(data []byte, dir string) (m *Model, err error) {
 	if m.Graph == nil || len(m.Opsets) == 0 {
 		return nil, fmt.Errorf("it lacks a graph or an opset: it is cut short, or %w", errForeign)
 	}
+	d.settle(data)
 	return m, nil
 }
 
 type decoder struct {
 	dir          string
 	depth, nodes int
+	inFile       []*ir.Array // large tensors, whose data is still where the file has it
 }
 
 // add is append, within the limit on a list.

@@ -10,10 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -23,7 +25,9 @@ func DecodeTensor(data []byte) (a *ir.Array, err error) {
 		return nil, err
 	}
 	defer catch(&err)
-	t := new(decoder).tensor(data)
+	d := new(decoder)
+	t := d.tensor(data)
+	d.settle(nil)
 	return t.Array, t.Err
 }
 
@@ -35,6 +39,7 @@ type stored struct {
 	integers []byte // or varints
 	external map[string]string
 	outside  bool
+	inFile   bool // raw is part of the file
 }
 
 func (d *decoder) tensor(data []byte) *Tensor {
@@ -48,15 +53,15 @@ func (d *decoder) tensor(data []byte) *Tensor {
 		case 2:
 			s.elem = ElemType(f.int())
 		case 4:
-			s.raw = append(s.raw, f.packed(protowire.Fixed32Type)...)
+			s.raw, s.inFile = append(s.raw, f.packed(protowire.Fixed32Type)...), false
 		case 5, 7:
 			s.integers = append(s.integers, f.packed(protowire.VarintType)...)
 		case 8:
 			t.Name = f.string()
 		case 9:
-			s.raw = slices.Clip(f.bytes())
+			s.raw, s.inFile = slices.Clip(f.bytes()), true
 		case 10:
-			s.raw = append(s.raw, f.packed(protowire.Fixed64Type)...)
+			s.raw, s.inFile = append(s.raw, f.packed(protowire.Fixed64Type)...), false
 		case 13:
 			key, _ := member(f.bytes(), 1)
 			value, _ := member(f.bytes(), 2)
@@ -72,13 +77,13 @@ func (d *decoder) tensor(data []byte) *Tensor {
 	if t.Err = err; err != nil {
 		return t
 	}
-	if t.Array, err = s.array(ir.Type{DType: elem, Shape: s.dims}, d.dir); err != nil {
+	if t.Array, err = d.array(&s, ir.Type{DType: elem, Shape: s.dims}); err != nil {
 		failf("the tensor %q: %w", t.Name, err)
 	}
 	return t
 }
 
-func (s *stored) array(t ir.Type, dir string) (*ir.Array, error) {
+func (d *decoder) array(s *stored, t ir.Type) (*ir.Array, error) {
 	if err := t.Validate(); err != nil {
 		return nil, err
 	}
@@ -98,11 +103,14 @@ func (s *stored) array(t ir.Type, dir string) (*ir.Array, error) {
 	switch {
 	case s.outside:
 		var err error
-		if a, err = s.readExternal(t, size, dir); err != nil {
+		if a, err = s.readExternal(t, size, d.dir); err != nil {
 			return nil, fmt.Errorf("its external data: %w", err)
 		}
 	case len(s.raw) != size:
 		return nil, fmt.Errorf("%v takes %d bytes, but the file has %d", t, size, len(s.raw))
+	case s.inFile && len(s.integers) == 0 && size == t.Bytes() && size >= largeTensor:
+		a = &ir.Array{Type: t, Data: s.raw}
+		d.inFile = append(d.inFile, a)
 	default:
 		a = ir.NewArray(t)
 		copy(a.Data, s.raw)
@@ -110,6 +118,27 @@ func (s *stored) array(t ir.Type, dir string) (*ir.Array, error) {
 	s.widen(a)
 	return a, nil
 }
+
+// largeTensor is the size from which a tensor is not worth a second copy in memory.
+const largeTensor = 16 << 10
+
+// settle aligns the large tensors, by sliding each down the file, whose other
+// bytes are no longer needed. One that has no room below it is copied out.
+func (d *decoder) settle(file []byte) {
+	free := 0 // the first byte that no tensor has
+	for _, a := range d.inFile {
+		from := a.Data
+		start := (free + program.Align - 1) / program.Align * program.Align
+		if end := start + len(from); end <= len(file) && address(file[start:]) <= address(from) {
+			a.Data, free = file[start:end:end], end
+		} else {
+			a.Data = ir.NewArray(a.Type).Data
+		}
+		copy(a.Data, from)
+	}
+}
+
+func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
 // widen turns the file's elements, at the start of a, into a's own.
 func (s *stored) widen(a *ir.Array) {

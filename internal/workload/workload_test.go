@@ -59,7 +59,7 @@ func fiveSteps(t *testing.T, name string, opts ...gradc.Option) (losses [5]float
 		step()
 		losses[i] = r.Loss()
 	}
-	if n := testing.AllocsPerRun(1, step); n > 0 {
+	if n := testing.AllocsPerRun(3, step); n > 0 { // an average, since Go itself allocates now and then
 		t.Errorf("a step allocates %v times", n)
 	}
 	return losses

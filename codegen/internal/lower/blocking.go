@@ -97,8 +97,11 @@ type tile struct{ rows, panels int }
 // threads would be short of tiles, or a tile would hold up the garbage collector.
 func (b *blocking) chooseTiles(p *product, t loop.Target) {
 	const (
-		tolerableLoss       = 0.06             // of one tile's time, for twice as many tiles
-		leastWork, mostWork = 1 << 12, 1 << 25 // in FMAs of whole vectors
+		tolerableLoss = 0.06  // of one tile's time, for twice as many tiles
+		slightLoss    = 0.015 // of all the time, for shorter ones
+
+		// In FMAs of whole vectors, of which a core does some five million in a millisecond.
+		leastWork, longWork, mostWork = 1 << 12, 1 << 22, 1 << 25
 	)
 	whole, size := tile{b.rowCount, ceilDiv(b.columns.size, b.panel)}, b.largestTile(t)
 	for size.rows > b.height || size.panels > 1 {
@@ -109,7 +112,8 @@ func (b *blocking) chooseTiles(p *product, t loop.Target) {
 		tiles := b.batchCount * ceilDiv(whole.rows, size.rows) * ceilDiv(whole.panels, size.panels)
 		work, loss := size.rows*size.panels*b.panel/b.vector*b.depth, b.overhead(p, next, t)-b.overhead(p, size, t)
 		balances := t.Threads > 1 && tiles < 8*t.Threads && loss*float64(tiles) < tolerableLoss*float64(t.Threads-1)
-		if work < 2*leastWork || work <= mostWork && tiles >= t.Threads && !balances {
+		shortens := work > mostWork || work > longWork && loss < slightLoss
+		if work < 2*leastWork || tiles >= t.Threads && !balances && !shortens {
 			break
 		}
 		size = next
