@@ -9,12 +9,12 @@ import (
 func init() { backstage.Compile, backstage.FuncOf = compileModule, funcOf }
 
 func compileModule(m *ir.Module, opts ...Option) (*Module, error) {
-	return newModule(func(name string, _ int) (*bridge.Program, error) {
+	return newModule(func(name string, threads int) (*bridge.Program, error) {
 		b, err := chooseBackend(name)
 		if err != nil {
 			return nil, err
 		}
-		return (&compiler{backend: b}).load(m)
+		return (&compiler{backend: b, threads: threads}).load(m)
 	}, opts)
 }
 
