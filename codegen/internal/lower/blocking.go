@@ -24,6 +24,14 @@ type blocking struct {
 	packsX, packsY bool
 }
 
+const slabTerms = 256 // in a slab, as a rule
+
+// isLarge reports whether the product is long on every side.
+func (b *blocking) isLarge() bool { return min(b.rowCount, b.columns.size, b.depth) >= 768 }
+
+// keepsPanel reports whether a slab of one panel of y can stay in the first cache.
+func (b *blocking) keepsPanel(t loop.Target) bool { return slabTerms*b.panel*b.floats.Size() <= t.L1 }
+
 // slabDepth returns the terms in a full slab.
 func (b *blocking) slabDepth() int { return b.depth / b.slabs.size * b.slabs.step }
 
@@ -46,7 +54,7 @@ func chooseBlocking(g *graph, floats loop.Kind, t loop.Target) blocking {
 	}
 	b.chooseRegisters(t)
 	b.choosePacking(g.product, t)
-	b.chooseSlabs(g)
+	b.chooseSlabs(g, t)
 	b.chooseTiles(g.product, t)
 	return b
 }
@@ -66,19 +74,23 @@ func (b *blocking) choosePacking(p *product, t loop.Target) {
 	if b.group == nil || b.vector == 1 || b.group.size < 4*b.height {
 		return
 	}
-	const large, wide = 768, 96 // sizes from which a copy of x is read often enough
+	const wide = 96 // columns, from which a copy of x is read often enough
 	if p.termStride(0) == 1 {
-		b.packsX = min(b.rowCount, b.columns.size, b.depth) >= large
+		b.packsX = b.isLarge() && b.keepsPanel(t)
 	} else {
 		b.packsX = p.x.strides[b.group.axis] == 1 && b.isSpread(p, 0, t) && b.columns.size >= wide
 	}
 }
 
 // chooseSlabs cuts the sum so that what a register tile reads fits the first cache.
-func (b *blocking) chooseSlabs(g *graph) {
-	p, depth := g.product, 256
-	if !b.packsX && abs(p.termStride(0))*b.floats.Size() >= lineBytes {
+func (b *blocking) chooseSlabs(g *graph, t loop.Target) {
+	p, depth := g.product, slabTerms
+	switch {
+	case b.packsX:
+	case abs(p.termStride(0))*b.floats.Size() >= lineBytes:
 		depth /= 2 // each term of x takes a line
+	case b.isLarge() && !b.keepsPanel(t):
+		depth *= 4 // only a few rows of x stay there, and y passes by
 	}
 	outer := p.summed[0].Size
 	b.slabs = span{axis: len(g.domain), size: outer, step: outer}

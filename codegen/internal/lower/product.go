@@ -216,7 +216,7 @@ func (m *multiplier) addSlab(sums [][]loop.Reg, slots []slot) {
 		for i, s := range slots {
 			ys[i] = m.loadY(s)
 		}
-		if m.packsX && m.packsY {
+		if m.packsX && m.packsY && m.keepsPanel(m.Target) {
 			m.prefetch(m.addressY().Plus(streamAhead), len(slots)*m.vector*m.dtype.Size())
 		}
 		for r, row := range sums {

@@ -8,9 +8,10 @@ import (
 
 // chooseRegisters shapes the register tile, and picks the axis of its rows.
 func (b *blocking) chooseRegisters(t loop.Target) {
+	const widest = 4 * lineBytes // a wider tile needs y faster than the second cache gives it
 	best, fewest := -1, 0.0
 	columnVectors := ceilDiv(b.columns.size, b.vector)
-	for vectors := min(columnVectors, t.Registers/5); vectors > 0; vectors-- {
+	for vectors := min(columnVectors, t.Registers/5, widest/(b.vector*b.floats.Size())); vectors > 0; vectors-- {
 		// One register is left for x's element, and one for the emitter.
 		most := min((t.Registers-vectors-2)/vectors, 12)
 		for i := range max(len(b.rows), 1) {

@@ -22,7 +22,7 @@ var gradcData string
 // New returns a model whose variables have their first values. It takes the options
 // Seed, Threads and Backend. If one is wrong, the model's methods return the error.
 func New(opts ...runtime.Option) *Model {
-	return &Model{runtime.Generated(gradcData, 0xbc9ebfc1, gradcKernels, opts...)}
+	return &Model{runtime.Generated(gradcData, 0xd9e809a6, gradcKernels, opts...)}
 }
 
 // Fork is [runtime.Module.Fork] with a typed result.
