@@ -11,10 +11,10 @@ import (
 
 	"github.com/gradc/gradc/codegen/internal/loop"
 	"github.com/gradc/gradc/internal/interp"
+	"github.com/gradc/gradc/internal/passes/plan"
 	"github.com/gradc/gradc/internal/randgraph"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
-	"github.com/gradc/gradc/passes/plan"
 )
 
 var (

@@ -1,5 +1,5 @@
 // Package passes runs the compiler's passes over a module, in the order of one
-// table. Each pass is a package of its own below this one.
+// table. Each pass is a package of its own in internal/passes.
 package passes
 
 import (
@@ -8,19 +8,19 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/passes/autodiff"
+	"github.com/gradc/gradc/internal/passes/band"
+	"github.com/gradc/gradc/internal/passes/check"
+	"github.com/gradc/gradc/internal/passes/decompose"
+	"github.com/gradc/gradc/internal/passes/fuse"
+	"github.com/gradc/gradc/internal/passes/hoist"
+	"github.com/gradc/gradc/internal/passes/layout"
+	"github.com/gradc/gradc/internal/passes/pad"
+	"github.com/gradc/gradc/internal/passes/prune"
+	"github.com/gradc/gradc/internal/passes/schedule"
+	"github.com/gradc/gradc/internal/passes/simplify"
+	"github.com/gradc/gradc/internal/passes/stabilize"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/autodiff"
-	"github.com/gradc/gradc/passes/band"
-	"github.com/gradc/gradc/passes/check"
-	"github.com/gradc/gradc/passes/decompose"
-	"github.com/gradc/gradc/passes/fuse"
-	"github.com/gradc/gradc/passes/hoist"
-	"github.com/gradc/gradc/passes/layout"
-	"github.com/gradc/gradc/passes/pad"
-	"github.com/gradc/gradc/passes/prune"
-	"github.com/gradc/gradc/passes/schedule"
-	"github.com/gradc/gradc/passes/simplify"
-	"github.com/gradc/gradc/passes/stabilize"
 )
 
 // A pass gives the functions of a module new bodies. It edits no node.

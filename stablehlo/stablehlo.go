@@ -18,10 +18,10 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/passes/check"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
-	"github.com/gradc/gradc/passes/check"
 )
 
 // Options adjust an export.

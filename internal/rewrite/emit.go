@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gradc/gradc/ir"
 )
@@ -164,3 +165,6 @@ func Uniform(v *ir.Value) (float64, bool) {
 	}
 	return v.Def.Attrs.Data.At(0), true
 }
+
+// SpareLetter returns a letter for a formula that is not among the used ones.
+func SpareLetter(used string) string { return strings.TrimLeft(ir.Letters, used)[:1] }

@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/gradc/gradc/internal/interp"
+	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/decompose"
 )
 
 // known evaluates, with the interpreter, the tensors that depend only on constants.

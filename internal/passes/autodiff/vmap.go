@@ -3,9 +3,9 @@ package autodiff
 import (
 	"slices"
 
+	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/decompose"
 )
 
 // A batcher rewrites the work for one sample into the work for all.
@@ -167,7 +167,7 @@ func (v batcher) widen(n *ir.Node, args []batch) []*ir.Value {
 		a.Axis++
 		a.Batch++
 	case ir.Dot:
-		sample := freshLetter(a.Formula)
+		sample := rewrite.SpareLetter(a.Formula.X + a.Formula.Y)
 		for i, term := range []*string{&a.Formula.X, &a.Formula.Y, &a.Formula.Out} {
 			if i == len(args) || args[i].varies {
 				*term = sample + *term

@@ -50,7 +50,7 @@ func (s *splitter) withPackedOperand(dot *ir.Node) *ir.Value {
 	}
 	letters := strings.Replace(f.Y, column, "", 1) + column
 	if blocks := blocksOf(dot); blocks > 1 {
-		block := string(ir.Letters[strings.IndexFunc(ir.Letters, func(r rune) bool { return !strings.ContainsRune(f.X+f.Y, r) })])
+		block := rewrite.SpareLetter(f.X + f.Y)
 		y = s.early.Reshape(y, slices.Replace(slices.Clone(y.Shape), axis, axis+1, blocks, y.Shape[axis]/blocks)...)
 		f.Y, f.Out = strings.Replace(f.Y, column, block+column, 1), strings.Replace(f.Out, column, block+column, 1)
 		letters = block + letters

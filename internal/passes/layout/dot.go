@@ -121,7 +121,7 @@ func splitDot(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		return nil
 	}
 	letter := p.y.letters[axis : axis+1]
-	part := filter(ir.Letters, func(r rune) bool { return !p.x.has(r) && !p.y.has(r) })[:1]
+	part := rewrite.SpareLetter(p.x.letters + p.y.letters)
 	split := func(t term) (*ir.Value, string) {
 		return splitAxis(b, t.Value, strings.Index(t.letters, letter), parts), strings.Replace(t.letters, letter, part+letter, 1)
 	}

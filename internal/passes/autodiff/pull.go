@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/decompose"
 )
 
 // A sweep is one backward pass over a list of nodes.

@@ -2,7 +2,6 @@ package autodiff
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/internal/rewrite"
@@ -278,7 +277,7 @@ func (l *loopGrad) afterLoop(g *ir.Value) later {
 	case ir.Sum:
 		return after(ir.Attrs{Axes: lead(0, shift(a.Axes))}, l.stack, n.Args...)
 	case ir.Dot:
-		turn := freshLetter(a.Formula)
+		turn := rewrite.SpareLetter(a.Formula.X + a.Formula.Y)
 		a.Formula.X, a.Formula.Y = turn+a.Formula.X, turn+a.Formula.Y
 		return after(a, l.stack, n.Args...)
 	case ir.ScatterAdd:
@@ -311,9 +310,4 @@ func shift(axes []int) []int {
 		shifted[i] = axis + 1
 	}
 	return shifted
-}
-
-func freshLetter(f ir.Formula) string {
-	i := strings.IndexFunc(ir.Letters, func(r rune) bool { return !strings.ContainsRune(f.X+f.Y, r) })
-	return ir.Letters[i : i+1]
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/internal/passes/autodiff"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/autodiff"
 )
 
 // singularPoints reports the roots on the gradient's way whose operand is known

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/internal/interp"
+	"github.com/gradc/gradc/internal/passes/simplify"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/simplify"
 )
 
 // A block is some queries, and the keys that any of them sees.

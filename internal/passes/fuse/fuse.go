@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/passes/prune"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/internal/view"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/prune"
 )
 
 // Run fuses f.

@@ -3,9 +3,9 @@ package autodiff
 import (
 	"slices"
 
+	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/decompose"
 )
 
 // This file has the rules of the ops that combine elements.

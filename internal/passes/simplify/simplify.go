@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/internal/interp"
+	"github.com/gradc/gradc/internal/passes/prune"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/prune"
 )
 
 // Run simplifies f.

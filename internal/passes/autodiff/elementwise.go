@@ -3,9 +3,9 @@ package autodiff
 import (
 	"math"
 
+	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/decompose"
 )
 
 // times makes the rule of y = f(x) from f's slope.

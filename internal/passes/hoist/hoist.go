@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/passes/prune"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes/prune"
 )
 
 // Run moves out of each loop what depends only on its captures. It then gathers

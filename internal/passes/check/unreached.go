@@ -1,0 +1,87 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/prose"
+	"github.com/gradc/gradc/ir"
+)
+
+// unreached reports the parameters of an optimizer's that no loss of any function reaches.
+func (c *checker) unreached(dropped []drop) {
+	if !c.complete {
+		return
+	}
+	reached := map[*ir.Variable]bool{}
+	asker := map[*ir.Variable]*pass{}
+	ask := map[*ir.Variable]*ir.Node{}
+	var anyPass *pass
+	for _, f := range c.funcs {
+		for _, p := range f.passes {
+			anyPass = p
+			for _, v := range f.variables(f.graph.Reaches(p.loss), func(*ir.Variable) bool { return true }) {
+				reached[v] = true
+			}
+			for _, n := range p.asks {
+				if v := p.variable(n); ask[v] == nil {
+					asker[v], ask[v] = p, n
+				}
+			}
+		}
+	}
+	if anyPass == nil {
+		return // the gradients, if any, come from elsewhere
+	}
+	// A parameter that is assigned with no gradient asked for it is trained by other means.
+	lost := filter(c.Variables, func(v *ir.Variable) bool {
+		return v.Kind == ir.Param && len(c.holders[v]) > 0 && !reached[v] && !c.explained[v] && (!c.updated[v] || ask[v] != nil)
+	})
+	for _, group := range groupBy(lost, func(v *ir.Variable) *pass { return asker[v] }) {
+		p := asker[group[0]]
+		if p == nil {
+			c.reportUnreached(anyPass, nil, group, dropped)
+			continue
+		}
+		p.explained = true
+		cuts := p.cutFinder(p.everyPath())
+		var cut []miss
+		apart := filter(group, func(v *ir.Variable) bool {
+			x := ask[v].Args[1]
+			if n := cuts.after(x); n != nil {
+				cut = append(cut, miss{ask[v].Pos, x, v.Name, v, n})
+			}
+			return cuts.after(x) == nil
+		})
+		if p.reportMisses(cut); len(apart) > 0 {
+			c.reportUnreached(p, ask[apart[0]], apart, dropped)
+		}
+	}
+}
+
+// reportUnreached reports parameters with no path at all to a loss. ask, which may be nil, is for the first.
+func (c *checker) reportUnreached(p *pass, ask *ir.Node, params []*ir.Variable, dropped []drop) {
+	opt := c.holders[params[0]][0]
+	d := diag.Diagnostic{
+		Code:    diag.NoGradient,
+		Pos:     opt.Pos,
+		Message: fmt.Sprintf("no gradient: %s holds %s, which no loss depends on", optimizerName(opt), names(params)),
+	}
+	for _, drop := range dropped {
+		if used := filter(params, func(v *ir.Variable) bool { return slices.Contains(drop.params, v) }); len(used) > 0 {
+			c.blamed[drop.node] = true
+			d.Related = append(d.Related, note(drop.pos, "this %s reads %s, but its result is never used", called(drop.node), names(used)))
+			d.Fixes = []string{"use that result"}
+		}
+	}
+	var sites []*ir.Value
+	if ask != nil {
+		if d.Pos, sites = ask.Pos, []*ir.Value{p.loss, ask.Args[1]}; d.Related == nil {
+			d.Related, d.Fixes = p.disconnected(ask.Args[1], names(params))
+		}
+	}
+	d.Related = append(d.Related, note(params[0].Pos, "%s is declared here", params[0].Name))
+	d.Fixes = append(d.Fixes, fmt.Sprintf("leave %s out of the optimizer, or remove %s", names(params), prose.Them(len(params))))
+	c.report(d, sites...)
+}
