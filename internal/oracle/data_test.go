@@ -138,8 +138,12 @@ func (s setting) String() string { return s.backend + " " + s.float.String() }
 
 // settings returns each float type on each back end that runs here.
 var settings = sync.OnceValue(func() []setting {
+	backends := append(codegen.Targets(), "interpreter")
+	if generated != nil {
+		backends = []string{"go"}
+	}
 	var all []setting
-	for _, name := range append(codegen.Targets(), "interpreter") {
+	for _, name := range backends {
 		all = append(all, setting{name, ir.F32}, setting{name, ir.F64})
 	}
 	return all
@@ -155,17 +159,26 @@ func runCase(t *testing.T, name string, run func(*testing.T, setting)) {
 	})
 }
 
-func (s setting) compile(t *testing.T, model func(*builder.Graph)) *gradc.Program {
+func (s setting) compile(t *testing.T, model func(*builder.Graph)) *gradc.Module {
 	t.Helper()
-	prog, err := gradc.Compile(func(g *builder.Graph) { model(g.WithType(s.float)) }, gradc.Backend(s.backend), gradc.Threads(1))
+	name, typed := t.Name()+" "+s.float.String(), func(g *builder.Graph) { model(g.WithType(s.float)) }
+	opts := []gradc.Option{gradc.Backend(s.backend), gradc.Threads(1)}
+	if generated != nil {
+		builder.Build(typed) // the model tells the case its inputs and outputs
+		return generated[name](opts...)
+	}
+	prog, err := gradc.Compile(typed, opts...)
 	if err != nil {
 		t.Fatalf("%v: %v", s, err)
 	}
-	return prog
+	if *plainGo && s.backend == "interpreter" {
+		generate(t, name, typed)
+	}
+	return prog.Module
 }
 
 // call calls the function "Run", and returns its outputs.
-func (s setting) call(t *testing.T, prog *gradc.Program, inputs []*tensor) []*gradc.Tensor {
+func (s setting) call(t *testing.T, prog *gradc.Module, inputs []*tensor) []*gradc.Tensor {
 	t.Helper()
 	var args []any
 	for _, x := range inputs {
