@@ -34,44 +34,6 @@ func fuseRegion(r *ir.Region, assigned []int) *ir.Region {
 	return g.outline()
 }
 
-// withCopies puts in memory each view that its user cannot read as it is.
-func withCopies(r *ir.Region) *ir.Region {
-	b := rewrite.New(rewrite.Types(r.Params)...).Share()
-	inMemory := func(values []*ir.Value) []*ir.Value {
-		for i, v := range values {
-			if !view.IsAlias(v) {
-				values[i] = b.Op(ir.Copy, v)
-			}
-		}
-		return values
-	}
-	m := rewrite.Mapping{}
-	m.Set(r.Params, b.Region.Params)
-	for _, old := range r.Nodes {
-		b.Origin = old.Origin
-		n := rewrite.Like(old, m.Get(old.Args))
-		if !canRead(n) {
-			args := inMemory(n.Args)
-			for i, arg := range args {
-				if n.Op == ir.Gather && kernel.IsFree(view.Base(arg)) {
-					args[i] = b.Op(ir.Copy, arg)
-				}
-			}
-			n = rewrite.Like(old, args)
-		}
-		m.Set(old.Results, b.Keep(n))
-	}
-	return b.Return(inMemory(m.Get(r.Results))...)
-}
-
-func canRead(n *ir.Node) bool {
-	if n.Op.Is(ir.View) {
-		_, ok := view.Of(n.Results[0])
-		return ok
-	}
-	return kernel.Accepts(n)
-}
-
 // outline returns the region with each group as one node.
 func (g *graph) outline() *ir.Region {
 	b := rewrite.New(rewrite.Types(g.region.Params)...).Share()

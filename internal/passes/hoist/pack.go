@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradc/gradc/internal/kernel"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/internal/view"
 	"github.com/gradc/gradc/ir"
@@ -12,7 +13,8 @@ import (
 // gainsByPacking reports whether a product would copy its second operand each
 // time that it ran, to read it in order.
 func gainsByPacking(dot *ir.Node) bool {
-	return view.Spacing(dot.Args[1])[columnAxis(dot)] > 1 || blocksOf(dot) > 1
+	y := dot.Args[1]
+	return view.Spacing(y)[columnAxis(dot)] > 1 || kernel.IsFree(view.Base(y)) || blocksOf(dot) > 1
 }
 
 // columnAxis returns the axis of a product's second operand along which vectors run.

@@ -106,6 +106,23 @@ func TestWorkOnFixedWeightsLeavesTheCall(t *testing.T) {
 	}
 }
 
+func TestAUniformFilterDoesNotUnfoldTheImage(t *testing.T) {
+	const bytes = 4 * 8 * 32 * 32
+	for name, value := range map[string]func(*builder.Func, *builder.Graph) builder.Tensor{
+		"fixed":   func(_ *builder.Func, g *builder.Graph) builder.Tensor { return g.Const(float32(0.5)) },
+		"varying": func(f *builder.Func, _ *builder.Graph) builder.Tensor { return f.Input("w", ir.F32) },
+	} {
+		p := planOf(t, func(g *builder.Graph) {
+			g.Func("F", func(f *builder.Func) {
+				f.Output("y", nn.Conv(f.Input("x", ir.F32, 1, 8, 32, 32), value(f, g).Expand(8, 8, 3, 3)))
+			})
+		})
+		if p.Arena > 3*bytes || name == "fixed" && len(p.Prepare) == 0 {
+			t.Errorf("%s: want the windows read in place, and a fixed filter made once:\n%v", name, p)
+		}
+	}
+}
+
 func recurrent(g *builder.Graph) {
 	w := g.Param("w", builder.Normal(1), 8, 8)
 	g.Func("F", func(f *builder.Func) {

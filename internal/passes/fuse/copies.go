@@ -1,0 +1,67 @@
+package fuse
+
+import (
+	"slices"
+
+	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/rewrite"
+	"github.com/gradc/gradc/internal/view"
+	"github.com/gradc/gradc/ir"
+)
+
+// withCopies puts in memory each view that its user cannot read as it is.
+func withCopies(r *ir.Region) *ir.Region {
+	b := rewrite.New(rewrite.Types(r.Params)...).Share()
+	m := rewrite.Mapping{}
+	m.Set(r.Params, b.Region.Params)
+	for _, old := range r.Nodes {
+		b.Origin = old.Origin
+		m.Set(old.Results, b.Keep(readable(b, rewrite.Like(old, m.Get(old.Args)))))
+	}
+	return b.Return(inMemory(b, m.Get(r.Results))...)
+}
+
+// readable returns a node like n that can read its operands.
+func readable(b *rewrite.Builder, n *ir.Node) *ir.Node {
+	if canRead(n) {
+		return n
+	}
+	if n.Op == ir.Dot { // one copy may do, and the other operand may be a convolution's windows
+		order := []int{0, 1}
+		if n.Args[1].Elements() < n.Args[0].Elements() {
+			slices.Reverse(order)
+		}
+		for _, i := range order {
+			args := slices.Clone(n.Args)
+			args[i] = b.Op(ir.Copy, args[i])
+			if like := rewrite.Like(n, args); canRead(like) {
+				return like
+			}
+		}
+	}
+	args := inMemory(b, n.Args)
+	for i, arg := range args {
+		if n.Op == ir.Gather && kernel.IsFree(view.Base(arg)) {
+			args[i] = b.Op(ir.Copy, arg)
+		}
+	}
+	return rewrite.Like(n, args)
+}
+
+func canRead(n *ir.Node) bool {
+	if n.Op.Is(ir.View) {
+		_, ok := view.Of(n.Results[0])
+		return ok
+	}
+	return kernel.Accepts(n)
+}
+
+// inMemory replaces the values that are views by copies.
+func inMemory(b *rewrite.Builder, values []*ir.Value) []*ir.Value {
+	for i, v := range values {
+		if !view.IsAlias(v) {
+			values[i] = b.Op(ir.Copy, v)
+		}
+	}
+	return values
+}
