@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/gradc/gradc"
-	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/npy"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/onnx"
@@ -28,9 +26,7 @@ func TestONNXModelsReproduceTheirOutputs(t *testing.T) {
 				a := read("inputs", in.Name)
 				m, values[in.Name] = must(m.WithShape(in.Name, a.Shape...))(t), a.Data
 			}
-			built, _ := builder.Build(m.Build)
-			weights := must(gradc.Compile(m.Build, gradc.Backend("interpreter")))(t)
-			text := must(Marshal(built.Module.Funcs[0], Options{Weights: weights, Unchecked: true}))(t)
+			text := must(Export(compile(t, m.Build), "Run", nil, ConstantWeights(), Unchecked()))(t)
 			got := must(runOnXLA(t, text, values))(t)
 			for i, output := range m.Outputs() {
 				must(0, differ(got[i], read("outputs", output), 1e-4, 0))(t)

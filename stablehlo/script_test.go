@@ -31,7 +31,7 @@ func TestScriptWritesACheckpointToGoOnFrom(t *testing.T) {
 		"--load", path("start"), "--save", path("end"), "--input", "x="+path("x.idx"), "--epochs", "3")
 	want, got := must(gradc.Compile(noisyFit, gradc.Seed(7)))(t), must(gradc.Compile(noisyFit))(t)
 	must(0, want.Save(path("start")))(t)
-	must(0, os.WriteFile(path("step.mlir"), must(Export(noisyFit, "Step", nil, Options{}))(t), 0o666))(t)
+	must(0, os.WriteFile(path("step.mlir"), must(Export(want, "Step", nil))(t), 0o666))(t)
 	must(0, os.WriteFile(path("x.idx"), append([]byte{0, 0, 8, 2, 0, 0, 0, 2, 0, 0, 0, 3}, x...), 0o666))(t)
 	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "epoch 3/3 loss") {
 		t.Fatalf("%v\n%s", err, out)

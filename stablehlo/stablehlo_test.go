@@ -15,6 +15,7 @@ import (
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/hlo"
 	"github.com/gradc/gradc/internal/interp"
 	"github.com/gradc/gradc/internal/randgraph"
 	"github.com/gradc/gradc/internal/workload"
@@ -37,6 +38,11 @@ func must[T any](v T, err error) func(*testing.T) T {
 	}
 }
 
+func compile(t *testing.T, model func(*builder.Graph)) *gradc.Program {
+	t.Helper()
+	return must(gradc.Compile(model, gradc.Backend("interpreter")))(t)
+}
+
 func bytesOf(slice any) []byte {
 	data, _ := binary.Append(nil, binary.LittleEndian, slice)
 	return data
@@ -45,7 +51,7 @@ func bytesOf(slice any) []byte {
 // agree checks that XLA and the interpreter give the same results for m's function.
 func agree(t *testing.T, m *ir.Module, values map[string][]byte, tolerance float64) {
 	t.Helper()
-	got := must(runOnXLA(t, must(Marshal(m.Funcs[0], Options{}))(t), values))(t)
+	got := must(runOnXLA(t, must(hlo.Marshal(m.Funcs[0], hlo.Options{}))(t), values))(t)
 	f := must(passes.Run(m, passes.Options{Skip: []string{"check"}, Until: passes.Primitive}))(t).Funcs[0]
 	var args []*ir.Array
 	for i, p := range f.Params {
@@ -107,7 +113,8 @@ func TestWorkloadsReproduceTheirLosses(t *testing.T) {
 	for _, name := range []string{"mlp", "cnn", "gpt", "lstm"} {
 		t.Run(name, func(t *testing.T) {
 			w, _ := workload.New(name, workload.Defined)
-			text, first := must(Export(w.Model, "Step", nil, Options{}))(t), must(w.Compile(gradc.Backend("interpreter")))(t)
+			first := must(w.Compile(gradc.Backend("interpreter")))(t)
+			text := must(Export(first.Program, "Step", nil))(t)
 			about, values := manifestOf(t, text), map[string][]byte{}
 			for i, p := range about.Params {
 				if a := arrayFor(p); p.Role == "input" {
@@ -119,10 +126,9 @@ func TestWorkloadsReproduceTheirLosses(t *testing.T) {
 				}
 			}
 			steps := must(request(t, text, values, 5, slices.Repeat(about.Results[:1], 5)))(t)
-			losses := each(steps, func(loss *ir.Array) float64 { return loss.At(0) })
-			r := references[name]
-			if !(math.Abs(losses[0]-r.Loss1) <= r.RTol*r.Loss1 && math.Abs(losses[4]-r.Loss5) <= r.RTol*r.Loss5) {
-				t.Errorf("the losses are %v, want %+v", losses, r)
+			loss1, loss5, r := steps[0].At(0), steps[4].At(0), references[name]
+			if !(math.Abs(loss1-r.Loss1) <= r.RTol*r.Loss1 && math.Abs(loss5-r.Loss5) <= r.RTol*r.Loss5) {
+				t.Errorf("the losses are %v and %v, want %+v", loss1, loss5, r)
 			}
 		})
 	}
@@ -136,7 +142,7 @@ func lookup(g *builder.Graph) {
 }
 
 func TestChecksBecomeAStatus(t *testing.T) {
-	text := must(Export(func(g *builder.Graph) {
+	text := must(Export(compile(t, func(g *builder.Graph) {
 		g.Func("Halve", func(f *builder.Func) {
 			x := f.Input("x", ir.F32)
 			f.Check(x.Ne(7), "not seven")
@@ -145,7 +151,7 @@ func TestChecksBecomeAStatus(t *testing.T) {
 				return x.Div(2)
 			}))
 		})
-	}, "Halve", nil, Options{}))(t)
+	}), "Halve", nil))(t)
 	for x, want := range map[float32]string{8: "<nil>", 7: "not seven", 6: "not a\npower of two"} {
 		if _, err := runOnXLA(t, text, map[string][]byte{"x": bytesOf(x)}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("for %v got %v, want %q", x, err, want)
@@ -154,12 +160,14 @@ func TestChecksBecomeAStatus(t *testing.T) {
 }
 
 func TestWeightsAsConstants(t *testing.T) {
-	text := must(Export(lookup, "Lookup", map[string]int{"n": 2}, Options{Weights: must(gradc.Compile(lookup))(t), Unchecked: true}))(t)
+	prog := compile(t, lookup)
+	must(0, prog.Set(map[string]any{"table": []float32{1, 2, 3}}))(t)
+	text := must(Export(prog, "Lookup", map[string]int{"n": 2}, ConstantWeights(), Unchecked()))(t)
 	if about := manifestOf(t, text); len(about.Params) != 1 || len(about.Results) != 1 {
 		t.Errorf("got %+v, want only the input and the output", about)
 	}
 	got := ir.Elems[float32](must(runOnXLA(t, text, map[string][]byte{"at": bytesOf([]int64{1, 9})}))(t)[0])
-	if !slices.Equal(got, []float32{20, 30}) {
+	if !slices.Equal(got, []float32{2, 3}) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -169,9 +177,10 @@ func TestRefusals(t *testing.T) {
 		g.Func("Lookup", func(f *builder.Func) { f.Output("y", f.Input("x", ir.F32).Print("x")) })
 	}
 	for want, export := range map[string]func() ([]byte, error){
-		`Print, the host call "print", at stablehlo_test.go:`: func() ([]byte, error) { return Export(printing, "Lookup", nil, Options{}) },
-		`no function "Step"`:      func() ([]byte, error) { return Export(lookup, "Step", nil, Options{}) },
-		`no varying axis "batch"`: func() ([]byte, error) { return Export(lookup, "Lookup", map[string]int{"batch": 2}, Options{}) },
+		`Print, the host call "print", at stablehlo_test.go:`: func() ([]byte, error) { return Export(compile(t, printing), "Lookup", nil) },
+		`no function "Step"`:      func() ([]byte, error) { return Export(compile(t, lookup), "Step", nil) },
+		`needs a program`:         func() ([]byte, error) { return Export(nil, "Step", nil) },
+		`no varying axis "batch"`: func() ([]byte, error) { return Export(compile(t, lookup), "Lookup", map[string]int{"batch": 2}) },
 	} {
 		if _, err := export(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

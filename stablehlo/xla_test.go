@@ -46,6 +46,14 @@ func serve(python string) error {
 	return errors.Join(inErr, outErr, cmd.Start())
 }
 
+// A manifest is what the tests read of the text's first line.
+type manifest struct{ Params, Results []port }
+
+type port struct {
+	Role, Name, DType string
+	Shape             []int
+}
+
 func manifestOf(t *testing.T, text []byte) (about manifest) {
 	t.Helper()
 	header, _, _ := bytes.Cut(bytes.TrimPrefix(text, []byte("// gradc: ")), []byte("\n"))
@@ -56,7 +64,7 @@ func manifestOf(t *testing.T, text []byte) (about manifest) {
 }
 
 func arrayFor(p port) *ir.Array {
-	for t := range elementTypes {
+	for _, t := range []ir.DType{ir.F32, ir.F64, ir.I32, ir.I64, ir.U8, ir.Bool} {
 		if t.String() == p.DType {
 			return ir.NewArray(ir.Type{DType: t, Shape: p.Shape})
 		}
@@ -88,8 +96,10 @@ func request(t *testing.T, text []byte, values map[string][]byte, steps int, exp
 	if reply.Error != "" {
 		return nil, errors.New(reply.Error)
 	}
-	results := each(expected, arrayFor)
-	for i, r := range results {
+	var results []*ir.Array
+	for i, p := range expected {
+		r := arrayFor(p)
+		results = append(results, r)
 		if n := copy(r.Data, reply.Results[i]); n != len(reply.Results[i]) || n != r.Bytes() {
 			t.Fatalf("result %d, %v, has %d bytes", i, r.Type, len(reply.Results[i]))
 		}

@@ -49,7 +49,8 @@ const (
 	badUsage = 2
 )
 
-// A usageError is a fault in the command line itself.
+// A usageError is a fault in the command line itself. It must be found before a
+// driver runs, whose failures all have the status 1.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
@@ -65,8 +66,8 @@ func Main(args []string, packages Packages) int {
 	case len(args) == 0:
 		overview(os.Stderr)
 		return badUsage
-	case slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]):
-		if len(args) == 1 {
+	case isHelp(args[0]):
+		if len(args) == 1 || isHelp(args[1]) {
 			overview(os.Stdout)
 			return 0
 		}
@@ -96,6 +97,8 @@ func Main(args []string, packages Packages) int {
 	}
 	return failed
 }
+
+func isHelp(arg string) bool { return slices.Contains([]string{"help", "-h", "-help", "--help"}, arg) }
 
 func (c *command) run(args []string, packages Packages) error {
 	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)

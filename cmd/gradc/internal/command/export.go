@@ -2,16 +2,14 @@ package command
 
 import (
 	"flag"
+	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/gradc/gradc/cmd/gradc/internal/output"
+	"github.com/gradc/gradc/internal/hlo"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/onnx"
 	"github.com/gradc/gradc/runtime"
-	"github.com/gradc/gradc/stablehlo"
 )
 
 // formats holds what writes a function, with its weights, to a file of each extension.
@@ -21,14 +19,14 @@ var formats = map[string]func(*model, *ir.Func, *runtime.Module) ([]byte, error)
 }
 
 func marshalStableHLO(m *model, f *ir.Func, weights *runtime.Module) ([]byte, error) {
-	o := stablehlo.Options{Unchecked: m.source.isONNX()}
+	o := hlo.Options{Unchecked: m.source.isONNX()}
 	if m.source.isONNX() || m.source.weights != "" {
 		if slices.ContainsFunc(f.Results, func(p ir.Port) bool { return p.Role == ir.RoleVariable }) {
-			return nil, usagef("%s assigns variables, so it takes them as arguments, and -weights has no use", f.Name)
+			return nil, fmt.Errorf("%s assigns variables, so it takes them as arguments, and -weights has no use", f.Name)
 		}
 		o.Weights = weights
 	}
-	return stablehlo.Marshal(f, o)
+	return hlo.Marshal(f, o)
 }
 
 var exportCommand = &command{
@@ -42,13 +40,8 @@ training step can be written too; the weights of -weights, or of an ONNX model,
 become constants.`,
 	required: []string{"o"},
 	setup: func(flags *flag.FlagSet) func(*model) error {
-		extensions := strings.Join(slices.Sorted(maps.Keys(formats)), " or ")
-		path := flags.String("o", "", "the `file` to write, which ends in "+extensions)
+		file := declareOutFile(flags, slices.Sorted(maps.Keys(formats))...)
 		return func(m *model) error {
-			marshal := formats[strings.ToLower(filepath.Ext(*path))]
-			if marshal == nil {
-				return usagef("-o: the file must end in %s", extensions)
-			}
 			if _, err := m.only(); err != nil {
 				return err
 			}
@@ -60,11 +53,11 @@ become constants.`,
 			if err != nil {
 				return err
 			}
-			data, err := marshal(m, module.Funcs[0], weights)
+			data, err := formats[file.extension()](m, module.Funcs[0], weights)
 			if err != nil {
 				return err
 			}
-			return output.Replace(filepath.Dir(*path), map[string][]byte{filepath.Base(*path): data})
+			return file.write(data)
 		}
 	},
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"flag"
@@ -20,7 +21,7 @@ Flags may stand before or after it.`
 // A source is what the command line says about the model.
 type source struct {
 	path, expr, weights   string
-	entries               []string
+	entries               nameList
 	sizes                 sizes
 	inputs, bound, shapes named
 }
@@ -28,18 +29,13 @@ type source struct {
 func (s *source) declare(flags *flag.FlagSet, c *command) {
 	flags.StringVar(&s.expr, "func", "", "the Go `expression` for the model in its package, such as 'Config{Layers: 4}.Model' (default Model)")
 	flags.StringVar(&s.weights, "weights", "", "a safetensors `file` that gives the variables their first values")
-	flags.Func("entry", "the `names` of the functions to take, with commas between (default all)", func(list string) error {
-		for name := range strings.SplitSeq(list, ",") {
-			s.entries = append(s.entries, strings.TrimSpace(name))
-		}
-		return nil
-	})
+	flags.Var(&s.entries, "entry", "the `names` of the functions to take, with commas between (default all)")
 	if c.takesInputs {
 		s.inputs.declare(flags, "in", "an input, as `name=file`, in a .npy or an ONNX .pb file; may be repeated")
 		return
 	}
-	s.bound.declare(flags, "bind", "makes an input of an ONNX model a constant, as `name=value`: a file, or numbers with commas between")
-	s.shapes.declare(flags, "shape", "fixes the shape of an input of an ONNX model, as `name=size,size`")
+	s.bound.declare(flags, "bind", "make an input of an ONNX model a constant, as `name=value`: a file, or numbers with commas between")
+	s.shapes.declare(flags, "shape", "fix the shape of an input of an ONNX model, as `name=size,size`")
 	help := "another size for a varying axis, as `axis=size`; may be repeated"
 	if c.manySizes {
 		help = "more sizes for a varying axis, as `axis=size,size`; may be repeated"
@@ -93,8 +89,11 @@ func (s *source) readFile() (*model, error) {
 		return nil, err
 	}
 	module, err := ir.Parse(string(data))
-	if err != nil {
+	switch {
+	case err != nil && bytes.Contains(data, []byte("gradc ir")):
 		return nil, fmt.Errorf("%s:%w", s.path, err)
+	case err != nil:
+		return nil, fmt.Errorf("%s:%w\nMODEL must be a Go package, an ONNX file or IR text; a checkpoint goes with -weights", s.path, err)
 	}
 	return newModel(module, nil, func(string, map[string]int) (*ir.Func, error) {
 		return nil, errors.New("IR text holds a function at one size only; take the Go package, or write the text with gradc ir -size")

@@ -3,7 +3,6 @@ package command
 import (
 	"bytes"
 	"flag"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -20,17 +19,13 @@ what check finds. A click on anything shows its line, so the page holds a copy o
 the model's source files. A model with errors gets a page too, and exit status 1.`,
 	required: []string{"o"},
 	setup: func(flags *flag.FlagSet) func(*model) error {
-		path := flags.String("o", "", "the `file` to write")
+		file := declareOutFile(flags, ".html", ".htm")
 		profile := flags.Bool("profile", false, "run each function on random inputs, and show the time of its kernels")
-		return func(m *model) error { return writePage(m, *path, *profile) }
+		return func(m *model) error { return writePage(m, file, *profile) }
 	},
 }
 
-func writePage(m *model, path string, profile bool) error {
-	ext := filepath.Ext(path)
-	if !strings.EqualFold(ext, ".html") && !strings.EqualFold(ext, ".htm") {
-		return usagef("-o must name a .html file, not %s", path)
-	}
+func writePage(m *model, file *outFile, profile bool) error {
 	findings, err := m.diagnose()
 	if err != nil {
 		return err
@@ -46,13 +41,11 @@ func writePage(m *model, path string, profile bool) error {
 		}
 	}
 	var page bytes.Buffer
-	if err := viewer.Write(&page, strings.TrimSuffix(filepath.Base(path), ext), module, findings, profiles); err != nil {
+	title := strings.TrimSuffix(filepath.Base(file.path), filepath.Ext(file.path))
+	if err := viewer.Write(&page, title, module, findings, profiles); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	if err := os.WriteFile(path, page.Bytes(), 0o666); err != nil {
+	if err := file.write(page.Bytes()); err != nil {
 		return err
 	}
 	m.findings = findings

@@ -3,19 +3,14 @@ package command
 import (
 	"slices"
 
-	"github.com/gradc/gradc/internal/bridge"
 	"github.com/gradc/gradc/internal/program"
-	"github.com/gradc/gradc/internal/signature"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/runtime"
 )
 
-var newModule = bridge.NewModule.(func(bridge.Loader, []runtime.Option) (*runtime.Module, error))
-
 // variables returns a module that holds the variables' first values, and no function.
 func (m *model) variables() (*runtime.Module, error) {
-	variables, _ := signature.Of(m.whole)
-	return newModule(func(string, int) (*bridge.Program, error) { return &bridge.Program{Variables: variables}, nil }, nil)
+	return compile(&ir.Module{Variables: m.whole.Variables})
 }
 
 // loadWeights makes a checkpoint the variables' first values. The optimizers' state
