@@ -2,6 +2,7 @@
 package exec
 
 import (
+	"embed"
 	"fmt"
 	"runtime"
 	"slices"
@@ -18,6 +19,12 @@ func Targets() []loop.Target {
 		return !slices.Contains(isa.Native(), t.Name)
 	})
 }
+
+// Stubs holds, as enter_GOARCH.s, the assembly through which Go calls a kernel.
+// A generated package gets a copy, so that its kernels depend on no later release's.
+//
+//go:embed enter_*.s
+var Stubs embed.FS
 
 // A mapping owns executable memory, which is released once it is unreachable.
 type mapping struct{ memory []byte }

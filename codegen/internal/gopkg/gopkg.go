@@ -13,6 +13,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/gradc/gradc/codegen/internal/exec"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -41,6 +42,9 @@ type Kernel struct {
 // architectures gives the GOARCH of each target that is machine code.
 var architectures = map[string]string{"avx512": "amd64", "avx2": "amd64", "neon": "arm64"}
 
+// wordDirectives gives each assembler's name for 64 bits of raw code.
+var wordDirectives = map[string]string{"amd64": "QUAD", "arm64": "DWORD"}
+
 //go:embed *.tmpl
 var templateFiles embed.FS
 
@@ -55,6 +59,8 @@ func (p *Package) Files() (map[string][]byte, error) {
 		"words":   words,
 		"text":    text,
 		"offset":  func(i int) int { return 8 * i },
+		"stub":    func(arch string) ([]byte, error) { return exec.Stubs.ReadFile("enter_" + arch + ".s") },
+		"word":    func(target string) string { return wordDirectives[architectures[target]] },
 	}).ParseFS(templateFiles, "*.tmpl")
 	if err != nil {
 		return nil, err
@@ -70,13 +76,14 @@ func (p *Package) Files() (map[string][]byte, error) {
 		funcs[t.Name] = t.Funcs
 		if arch, ok := architectures[t.Name]; ok {
 			native[arch] = append(native[arch], t)
-			write("gradc_"+t.Name+"_"+arch+".s", arch+".tmpl", t)
+			write("gradc_"+t.Name+"_"+arch+".s", "kernels.tmpl", t)
 		} else {
 			write("gradc_plain.go", "plain.tmpl", t)
 		}
 	}
 	for arch, targets := range native {
 		write("gradc_"+arch+".go", "native.tmpl", targets)
+		write("gradc_"+arch+".s", "enter.tmpl", arch)
 	}
 	files["gradc.bin"] = program.Encode(p.Variables, funcs)
 	write("gradc.go", "model.tmpl", struct {

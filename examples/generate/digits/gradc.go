@@ -14,13 +14,15 @@ import (
 //
 // A method has a destination for each output that is not a scalar, and returns it
 // resized to fit. It may be nil; if it has the capacity, the call allocates nothing.
+// For a call that can be cancelled, use Func(name).CallContext.
 type Model struct{ *runtime.Module }
 
 //go:embed gradc.bin
 var gradcData string
 
 // New returns a model whose variables have their first values. It takes the options
-// Seed, Threads and Backend. If one is wrong, the model's methods return the error.
+// Seed, Threads, Backend and Profiling. If one is wrong, or the variables do not fit
+// in memory, the model's methods return the error.
 func New(opts ...runtime.Option) *Model {
 	return &Model{runtime.Generated(gradcData, 0xd9e809a6, gradcKernels, opts...)}
 }

@@ -6,18 +6,22 @@ package digits
 
 import "unsafe"
 
+// The assembly fills in where each kernel starts.
+var (
+	gradc_avx512 [49]*byte
+	gradc_avx2   [49]*byte
+)
+
+func enter(code *byte, operands *unsafe.Pointer, first, last int) int
+
 func init() {
-	link := func(backend string, count int, enter func(int, *unsafe.Pointer, int, int) int) {
-		kernels := make([]func(*unsafe.Pointer, int, int) int, count)
-		for i := range kernels {
-			kernels[i] = func(operands *unsafe.Pointer, first, last int) int { return enter(i, operands, first, last) }
+	link := func(backend string, codes []*byte) {
+		kernels := make([]func(*unsafe.Pointer, int, int) int, len(codes))
+		for i, code := range codes {
+			kernels[i] = func(operands *unsafe.Pointer, first, last int) int { return enter(code, operands, first, last) }
 		}
 		gradcKernels[backend] = kernels
 	}
-	link("avx512", 49, gradc_avx512)
-	link("avx2", 49, gradc_avx2)
+	link("avx512", gradc_avx512[:])
+	link("avx2", gradc_avx2[:])
 }
-
-func gradc_avx512(kernel int, operands *unsafe.Pointer, first, last int) int
-
-func gradc_avx2(kernel int, operands *unsafe.Pointer, first, last int) int

@@ -6,15 +6,20 @@ package digits
 
 import "unsafe"
 
+// The assembly fills in where each kernel starts.
+var (
+	gradc_neon [47]*byte
+)
+
+func enter(code *byte, operands *unsafe.Pointer, first, last int) int
+
 func init() {
-	link := func(backend string, count int, enter func(int, *unsafe.Pointer, int, int) int) {
-		kernels := make([]func(*unsafe.Pointer, int, int) int, count)
-		for i := range kernels {
-			kernels[i] = func(operands *unsafe.Pointer, first, last int) int { return enter(i, operands, first, last) }
+	link := func(backend string, codes []*byte) {
+		kernels := make([]func(*unsafe.Pointer, int, int) int, len(codes))
+		for i, code := range codes {
+			kernels[i] = func(operands *unsafe.Pointer, first, last int) int { return enter(code, operands, first, last) }
 		}
 		gradcKernels[backend] = kernels
 	}
-	link("neon", 47, gradc_neon)
+	link("neon", gradc_neon[:])
 }
-
-func gradc_neon(kernel int, operands *unsafe.Pointer, first, last int) int

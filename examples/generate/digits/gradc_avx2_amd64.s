@@ -4,28 +4,11 @@
 
 #include "textflag.h"
 
-#define X(a,b,c,d,e,f,g,h) QUAD $a; QUAD $b; QUAD $c; QUAD $d; QUAD $e; QUAD $f; QUAD $g; QUAD $h
-
-// Go's MXCSR, and the same with denormals flushed to zero.
-DATA mxcsr<>+0(SB)/8, $0x9FC000001F80
-GLOBL mxcsr<>(SB), RODATA|NOPTR, $8
-
-TEXT ·gradc_avx2(SB), NOSPLIT, $0-40
-	MOVQ    kernel+0(FP), AX
-	LEAQ    kernels<>(SB), CX
-	MOVQ    (CX)(AX*8), AX
-	MOVQ    operands+8(FP), DI
-	MOVQ    first+16(FP), SI
-	MOVQ    last+24(FP), DX
-	LDMXCSR mxcsr<>+4(SB)
-	CALL    AX
-	VZEROUPPER
-	LDMXCSR mxcsr<>+0(SB)
-	MOVQ    AX, ret+32(FP)
-	RET
+#define W(bits) QUAD $bits
+#define X(a,b,c,d,e,f,g,h) W(a); W(b); W(c); W(d); W(e); W(f); W(g); W(h)
 
 // From model.go:23.
-DATA kernels<>+0(SB)/8, $·avx2_Step_model_23<>(SB)
+DATA ·gradc_avx2+0(SB)/8, $·avx2_Step_model_23<>(SB)
 TEXT ·avx2_Step_model_23<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xc748000000f20510,0xfa834800000c40c1,0x48000000ce8e0f00,0x53db6948de8b,0x48d98b48c38b4800,0x53c0c748d82b,0xc34c0f48d83b4800)
@@ -35,7 +18,7 @@ TEXT ·avx2_Step_model_23<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x437f0000437f0000,0x437f0000437f0000,0x437f0000437f0000,0x437f0000437f0000,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+8(SB)/8, $·avx2_Step_model_23_2<>(SB)
+DATA ·gradc_avx2+8(SB)/8, $·avx2_Step_model_23_2<>(SB)
 TEXT ·avx2_Step_model_23_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf89490000a700b7,0x409789490000a720,0xa740bf83490000a7,0x27488e0f000000,0xa700b78b4900,0x8163c4f96ef961c4,0xc748c68b4801fa22)
@@ -198,7 +181,7 @@ TEXT ·avx2_Step_model_23_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xfb37850f010000a8,0xa8c08f8949ffff,0xa700b78b4900,0xb7894901c68348,0xa740af83490000a7,0xffd8b8850f010000,0xc0c748ff,0xc3)
 
 // From model.go:24.
-DATA kernels<>+16(SB)/8, $·avx2_Step_model_24<>(SB)
+DATA ·gradc_avx2+16(SB)/8, $·avx2_Step_model_24<>(SB)
 TEXT ·avx2_Step_model_24<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x85e8e0f00fa,0x4800000010c1c748,0x8b4dc38b4c105f8b,0x841f0fcf,0x841f0f00,0x841f0f00,0x801f0f00)
@@ -237,7 +220,7 @@ TEXT ·avx2_Step_model_24<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1b08b7ef961,0x4800000a00c08149,0x8349000000c8c381,0xfffffd10850f01e9,0x1ea834801c68348,0xc748fffff7a2850f,0xc300000000c0,0x0)
 
 // From model.go:31.
-DATA kernels<>+24(SB)/8, $·avx2_Step_model_31<>(SB)
+DATA ·gradc_avx2+24(SB)/8, $·avx2_Step_model_31<>(SB)
 TEXT ·avx2_Step_model_31<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0x10fcc5205789493f,0x57f0c5000004eb05,0x4ff1510fcc5c9,0x8e0f00207f834900,0x48ce8b48000004ab,0xc7480000001ac969,0xc18b4800000080c2)
@@ -278,7 +261,7 @@ TEXT ·avx2_Step_model_31<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xb0a090803020100,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+32(SB)/8, $·avx2_Step_model_31_2<>(SB)
+DATA ·gradc_avx2+32(SB)/8, $·avx2_Step_model_31_2<>(SB)
 TEXT ·avx2_Step_model_31_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001720510,0xfcc50000018a0d10,0xe0c5000001a21510,0x8e0f00fa8348db57,0xe457d8c50000010a,0xf657c8c5ed57d0c5,0x8c1c748ff57c0c5)
@@ -291,7 +274,7 @@ TEXT ·avx2_Step_model_31_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff)
 
 // From model.go:31.
-DATA kernels<>+40(SB)/8, $·avx2_Step_model_31_3<>(SB)
+DATA ·gradc_avx2+40(SB)/8, $·avx2_Step_model_31_3<>(SB)
 TEXT ·avx2_Step_model_31_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x2ae0d10fcc5c057,0x2c61510fcc50000,0xfcc5db57e0c50000,0xfcc5000002da2510,0xfcc5000002f22d10,0xfcc50000030a3510,0x8348000003223d10)
@@ -314,7 +297,7 @@ TEXT ·avx2_Step_model_31_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0x3b36ce063b36ce06,0x3b36ce063b36ce06,0x3b36ce063b36ce06,0x3b36ce063b36ce06)
 
 // From model.go:24.
-DATA kernels<>+48(SB)/8, $·avx2_Step_model_24_2<>(SB)
+DATA ·gradc_avx2+48(SB)/8, $·avx2_Step_model_24_2<>(SB)
 TEXT ·avx2_Step_model_24_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900000180b7,0xc0978949000001a0,0x1c0bf8349000001,0xbc08e0f000000,0x180b78b4900,0x1c96948ce8b48,0x3c2c7480000)
@@ -368,7 +351,7 @@ TEXT ·avx2_Step_model_24_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x0,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+56(SB)/8, $·avx2_Step_model_23_3<>(SB)
+DATA ·gradc_avx2+56(SB)/8, $·avx2_Step_model_23_3<>(SB)
 TEXT ·avx2_Step_model_23_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900011700b7,0x4097894900011720,0x1740bf8349000117,0x1cdc8e0f000001,0x11700b78b4900,0x1c96948ce8b48,0xcc2c7480000)
@@ -499,7 +482,7 @@ TEXT ·avx2_Step_model_23_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff,0x0,0xffffffffffffffff,0xffffffffffffffff,0xffffffff,0x0)
 
 // From model.go:32.
-DATA kernels<>+64(SB)/8, $·avx2_Step_model_32<>(SB)
+DATA ·gradc_avx2+64(SB)/8, $·avx2_Step_model_32<>(SB)
 TEXT ·avx2_Step_model_32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0xc88e0f00fa,0xc957f0c5c057f8c5,0xdb57e0c5d257e8c5,0x4800000080c1c748,0x694dc68b4c085f8b,0xd8034900000080c0,0x841f0f)
@@ -508,7 +491,7 @@ TEXT ·avx2_Step_model_32<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x11fcc50000003385,0x834801c683486059,0xffffff38850f01ea,0xc300000000c0c748,0xc300000001c0c748,0xc300000001c0c748,0xc300000001c0c748,0xc300000001c0c748)
 
 // From model.go:24.
-DATA kernels<>+72(SB)/8, $·avx2_Step_model_24_3<>(SB)
+DATA ·gradc_avx2+72(SB)/8, $·avx2_Step_model_24_3<>(SB)
 TEXT ·avx2_Step_model_24_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x39b8e0f00fa,0x8163c4f96ef961c4,0xc748c68b4801fa22,0x48994800000002c1,0xc4f97ef961c4f9f7,0xc88b4801fa16f963,0x2db6948d98b48)
@@ -530,7 +513,7 @@ TEXT ·avx2_Step_model_24_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc30000,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+80(SB)/8, $·avx2_Step_model_32_2<>(SB)
+DATA ·gradc_avx2+80(SB)/8, $·avx2_Step_model_32_2<>(SB)
 TEXT ·avx2_Step_model_32_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0x8348000000b20510,0x808e0f00fa,0xd257e8c5c957f0c5,0x4800000080c1c748,0x841f0f085f8b,0x841f0f000000,0x441f0f000000)
@@ -539,7 +522,7 @@ TEXT ·avx2_Step_model_32_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffffffffffffff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+88(SB)/8, $·avx2_Step_model_32_3<>(SB)
+DATA ·gradc_avx2+88(SB)/8, $·avx2_Step_model_32_3<>(SB)
 TEXT ·avx2_Step_model_32_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0x8348000006720510,0x6268e0f00fa,0x48198b48084f8b48,0xc4c957f0c501c383,0x187de2c4cb2af2e1,0x6671559f4c5c9,0x67f1d10fcc500)
@@ -578,7 +561,7 @@ TEXT ·avx2_Step_model_32_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x322bcc77322bcc77,0x322bcc77322bcc77,0x322bcc77322bcc77,0x322bcc77322bcc77,0xbdd7c741bdd7c741,0xbdd7c741bdd7c741,0xbdd7c741bdd7c741,0xbdd7c741bdd7c741)
 
 // From model.go:32.
-DATA kernels<>+96(SB)/8, $·avx2_Step_model_32_4<>(SB)
+DATA ·gradc_avx2+96(SB)/8, $·avx2_Step_model_32_4<>(SB)
 TEXT ·avx2_Step_model_32_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001b20510,0xfcc5000001ca0d10,0xfcc5000001e21510,0x8348000001fa1d10,0x1588e0f00fa,0x187de2c4284f8b48,0x7de2c4204f8b4821)
@@ -592,7 +575,7 @@ TEXT ·avx2_Step_model_32_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3f6666663f666666,0x3f6666663f666666,0x3f6666663f666666,0x3f6666663f666666)
 
 // From model.go:32.
-DATA kernels<>+104(SB)/8, $·avx2_Step_model_32_5<>(SB)
+DATA ·gradc_avx2+104(SB)/8, $·avx2_Step_model_32_5<>(SB)
 TEXT ·avx2_Step_model_32_5<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001720510,0xfcc50000018a0d10,0xfcc5000001a21510,0x8348000001ba1d10,0x1138e0f00fa,0x187de2c4284f8b48,0x7de2c4204f8b4821)
@@ -605,7 +588,7 @@ TEXT ·avx2_Step_model_32_5<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3f6666663f666666,0x3f6666663f666666,0x3f6666663f666666,0x3f6666663f666666)
 
 // From model.go:32.
-DATA kernels<>+112(SB)/8, $·avx2_Step_model_32_6<>(SB)
+DATA ·gradc_avx2+112(SB)/8, $·avx2_Step_model_32_6<>(SB)
 TEXT ·avx2_Step_model_32_6<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001720510,0xfcc50000018a0d10,0xfcc5000001a21510,0x8348000001ba1d10,0x13a8e0f00fa,0x187de2c4284f8b48,0x7de2c4204f8b4821)
@@ -618,7 +601,7 @@ TEXT ·avx2_Step_model_32_6<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3f6666663f666666,0x3f6666663f666666,0x3f6666663f666666,0x3f6666663f666666)
 
 // From model.go:32.
-DATA kernels<>+120(SB)/8, $·avx2_Step_model_32_7<>(SB)
+DATA ·gradc_avx2+120(SB)/8, $·avx2_Step_model_32_7<>(SB)
 TEXT ·avx2_Step_model_32_7<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001320510,0xfcc50000014a0d10,0xfcc5000001621510,0x83480000017a1d10,0xd38e0f00fa,0x187de2c4284f8b48,0x7de2c4204f8b4821)
@@ -630,7 +613,7 @@ TEXT ·avx2_Step_model_32_7<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3dcccccd3dcccccd,0x3f6666663f666666,0x3f6666663f666666,0x3f6666663f666666,0x3f6666663f666666)
 
 // From model.go:23.
-DATA kernels<>+128(SB)/8, $·avx2_Step_model_23_4<>(SB)
+DATA ·gradc_avx2+128(SB)/8, $·avx2_Step_model_23_4<>(SB)
 TEXT ·avx2_Step_model_23_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xc748000000f20510,0xfa834800000188c1,0x48000000ce8e0f00,0x4fdb6948de8b,0x48d98b48c38b4800,0x4fc0c748d82b,0xc34c0f48d83b4800)
@@ -640,7 +623,7 @@ TEXT ·avx2_Step_model_23_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x437f0000437f0000,0x437f0000437f0000,0x437f0000437f0000,0x437f0000437f0000,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+136(SB)/8, $·avx2_Step_model_23_5<>(SB)
+DATA ·gradc_avx2+136(SB)/8, $·avx2_Step_model_23_5<>(SB)
 TEXT ·avx2_Step_model_23_5<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900004840b7,0x8097894900004860,0x4880bf8349000048,0x16798e0f000000,0x2c1c74800,0x4900000000c2c748,0x8b4800004860bf8b)
@@ -736,7 +719,7 @@ TEXT ·avx2_Step_model_23_5<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x4840b78b49ffff,0xb7894901c6834800,0x80af834900004840,0xe987850f01000048,0xc0c748ffff,0xc300,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+144(SB)/8, $·avx2_Step_model_24_4<>(SB)
+DATA ·gradc_avx2+144(SB)/8, $·avx2_Step_model_24_4<>(SB)
 TEXT ·avx2_Step_model_24_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x8068e0f00fa,0x4800000010c1c748,0x8b4df38b48105f8b,0x841f0fc7,0x841f0f00,0x841f0f00,0x801f0f00)
@@ -774,7 +757,7 @@ TEXT ·avx2_Step_model_24_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x850f01e883490000,0x1ea8348fffffd37,0xc748fffff7fa850f,0xc300000000c0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+152(SB)/8, $·avx2_Step_model_31_4<>(SB)
+DATA ·gradc_avx2+152(SB)/8, $·avx2_Step_model_31_4<>(SB)
 TEXT ·avx2_Step_model_31_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xf0c5000004b20510,0x4c61510fcc5c957,0x8e0f00fa83480000,0x10c1c74800000453,0xc5085f8b48000000,0xc5000004c91d10fc,0x48000004e125fae5)
@@ -814,7 +797,7 @@ TEXT ·avx2_Step_model_31_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xb0a090803020100,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+160(SB)/8, $·avx2_Step_model_31_5<>(SB)
+DATA ·gradc_avx2+160(SB)/8, $·avx2_Step_model_31_5<>(SB)
 TEXT ·avx2_Step_model_31_5<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001320510,0xfcc50000014a0d10,0xe0c5000001621510,0x8e0f00fa8348db57,0xe457d8c5000000e0,0xf657c8c5ed57d0c5,0x104f8b48ff57c0c5)
@@ -826,7 +809,7 @@ TEXT ·avx2_Step_model_31_5<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff)
 
 // From model.go:31.
-DATA kernels<>+168(SB)/8, $·avx2_Step_model_31_6<>(SB)
+DATA ·gradc_avx2+168(SB)/8, $·avx2_Step_model_31_6<>(SB)
 TEXT ·avx2_Step_model_31_6<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x26e0d10fcc5c057,0x2861510fcc50000,0xfcc5db57e0c50000,0xfcc50000029a2510,0xfcc5000002b22d10,0xfcc5000002ca3510,0x8348000002e23d10)
@@ -848,7 +831,7 @@ TEXT ·avx2_Step_model_31_6<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0x3b36ce063b36ce06,0x3b36ce063b36ce06,0x3b36ce063b36ce06,0x3b36ce063b36ce06)
 
 // From model.go:24.
-DATA kernels<>+176(SB)/8, $·avx2_Step_model_24_5<>(SB)
+DATA ·gradc_avx2+176(SB)/8, $·avx2_Step_model_24_5<>(SB)
 TEXT ·avx2_Step_model_24_5<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0x97894900000180bf,0xa0bf8349000001a0,0x9948e0f00000001,0x8c1c7480000,0x180bf8b4900,0x48da8b4810578b48,0x4d18478b4c08778b)
@@ -893,7 +876,7 @@ TEXT ·avx2_Step_model_24_5<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x0,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+184(SB)/8, $·avx2_Step_model_24_6<>(SB)
+DATA ·gradc_avx2+184(SB)/8, $·avx2_Step_model_24_6<>(SB)
 TEXT ·avx2_Step_model_24_6<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x3618e0f00fa,0x4800000002c1c748,0x4c08778b48105f8b,0x8c1c74918478b,0xd88b4dd38b4c0000,0xc957f0c5c057f8c5,0xdb57e0c5d257e8c5)
@@ -914,7 +897,7 @@ TEXT ·avx2_Step_model_24_6<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1c0c748c3,0xc3,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+192(SB)/8, $·avx2_Step_model_32_8<>(SB)
+DATA ·gradc_avx2+192(SB)/8, $·avx2_Step_model_32_8<>(SB)
 TEXT ·avx2_Step_model_32_8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0x8348000000b20510,0x808e0f00fa,0xd257e8c5c957f0c5,0x4800000010c1c748,0x841f0f085f8b,0x841f0f000000,0x441f0f000000)
@@ -923,7 +906,7 @@ TEXT ·avx2_Step_model_32_8<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffffffffffffff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+200(SB)/8, $·avx2_Step_model_23_6<>(SB)
+DATA ·gradc_avx2+200(SB)/8, $·avx2_Step_model_23_6<>(SB)
 TEXT ·avx2_Step_model_23_6<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900001280b7,0xc0978949000012a0,0x12c0bf8349000012,0x111c8e0f000000,0x1280b78b4900,0x1c96948ce8b48,0xcc2c7480000)
@@ -1003,7 +986,7 @@ TEXT ·avx2_Step_model_23_6<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc0c748c300000001,0xc0c748c300000001,0xc0c748c300000001,0xc0c748c300000001,0xc0c748c300000001,0xc300000001,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+208(SB)/8, $·avx2_Step_model_32_9<>(SB)
+DATA ·gradc_avx2+208(SB)/8, $·avx2_Step_model_32_9<>(SB)
 TEXT ·avx2_Step_model_32_9<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0xd98e0f00fa,0x4800000004c1c748,0xc510778b48085f8b,0xc5c957f0c5c057f8,0x49db57e0c5d257e8,0x8b4c00000010c0c7,0x801f0fcb)
@@ -1013,7 +996,7 @@ TEXT ·avx2_Step_model_32_9<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1c0c748c3,0x1c0c748c3,0xc3,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+216(SB)/8, $·avx2_Step_model_23_7<>(SB)
+DATA ·gradc_avx2+216(SB)/8, $·avx2_Step_model_23_7<>(SB)
 TEXT ·avx2_Step_model_23_7<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xc748000000f20510,0xfa834800000930c1,0x48000000ce8e0f00,0x52db6948de8b,0x48d98b48c38b4800,0x52c0c748d82b,0xc34c0f48d83b4800)
@@ -1023,7 +1006,7 @@ TEXT ·avx2_Step_model_23_7<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x437f0000437f0000,0x437f0000437f0000,0x437f0000437f0000,0x437f0000437f0000,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+224(SB)/8, $·avx2_Step_model_23_8<>(SB)
+DATA ·gradc_avx2+224(SB)/8, $·avx2_Step_model_23_8<>(SB)
 TEXT ·avx2_Step_model_23_8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900009e00b7,0x4097894900009e20,0x9e40bf834900009e,0xfe28e0f000000,0x9e00b78b4900,0x8163c4f96ef961c4,0xc748c68b4801fa22)
@@ -1093,7 +1076,7 @@ TEXT ·avx2_Step_model_23_8<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1e850f0100009e40,0xc0c748fffff0,0xc30000,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+232(SB)/8, $·avx2_Step_model_24_7<>(SB)
+DATA ·gradc_avx2+232(SB)/8, $·avx2_Step_model_24_7<>(SB)
 TEXT ·avx2_Step_model_24_7<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x5b68e0f00fa,0x4800000010c1c748,0x8b4dc38b4c105f8b,0x841f0fcf,0x841f0f00,0x841f0f00,0x801f0f00)
@@ -1122,7 +1105,7 @@ TEXT ·avx2_Step_model_24_7<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc748fffffa4a850f,0xc300000000c0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+240(SB)/8, $·avx2_Step_model_31_7<>(SB)
+DATA ·gradc_avx2+240(SB)/8, $·avx2_Step_model_31_7<>(SB)
 TEXT ·avx2_Step_model_31_7<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0x10fcc5205789493f,0x57f0c5000004eb05,0x4ff1510fcc5c9,0x8e0f00207f834900,0x18c1c7480000048c,0x8b483f8b49000000,0xdb6948de8b480857)
@@ -1163,7 +1146,7 @@ TEXT ·avx2_Step_model_31_7<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xb0a090803020100,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+248(SB)/8, $·avx2_Step_model_31_8<>(SB)
+DATA ·gradc_avx2+248(SB)/8, $·avx2_Step_model_31_8<>(SB)
 TEXT ·avx2_Step_model_31_8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001720510,0xfcc50000018a0d10,0xe0c5000001a21510,0x8e0f00fa8348db57,0xe457d8c50000010a,0xf657c8c5ed57d0c5,0x6c1c748ff57c0c5)
@@ -1176,7 +1159,7 @@ TEXT ·avx2_Step_model_31_8<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffff9cffffff9c,0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff)
 
 // From model.go:31.
-DATA kernels<>+256(SB)/8, $·avx2_Step_model_31_9<>(SB)
+DATA ·gradc_avx2+256(SB)/8, $·avx2_Step_model_31_9<>(SB)
 TEXT ·avx2_Step_model_31_9<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x2ae0d10fcc5c057,0x2c61510fcc50000,0xfcc5db57e0c50000,0xfcc5000002da2510,0xfcc5000002f22d10,0xfcc50000030a3510,0x8348000003223d10)
@@ -1199,7 +1182,7 @@ TEXT ·avx2_Step_model_31_9<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0xb5bfbe8eb5bfbe8e,0x3b36ce063b36ce06,0x3b36ce063b36ce06,0x3b36ce063b36ce06,0x3b36ce063b36ce06)
 
 // From model.go:24.
-DATA kernels<>+264(SB)/8, $·avx2_Step_model_24_8<>(SB)
+DATA ·gradc_avx2+264(SB)/8, $·avx2_Step_model_24_8<>(SB)
 TEXT ·avx2_Step_model_24_8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900000180b7,0xc0978949000001a0,0x1c0bf8349000001,0x5d88e0f000000,0x8c1c74800,0x48000001a0bf8b49,0x180b78b4918578b)
@@ -1230,7 +1213,7 @@ TEXT ·avx2_Step_model_24_8<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x0,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+272(SB)/8, $·avx2_Step_model_24_9<>(SB)
+DATA ·gradc_avx2+272(SB)/8, $·avx2_Step_model_24_9<>(SB)
 TEXT ·avx2_Step_model_24_9<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x3638e0f00fa,0x4800000008c1c748,0x4c08478b4c105f8b,0x14c9694dce8b,0x184f8b4cc1034d00,0xa00d2694dd68b4c,0x57f8c5ca034d0000)
@@ -1251,7 +1234,7 @@ TEXT ·avx2_Step_model_24_9<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1c0c748c30000,0xc30000,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+280(SB)/8, $·avx2_Step_model_32_10<>(SB)
+DATA ·gradc_avx2+280(SB)/8, $·avx2_Step_model_32_10<>(SB)
 TEXT ·avx2_Step_model_32_10<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0x8348000000b20510,0x808e0f00fa,0xd257e8c5c957f0c5,0x4800000060c1c748,0x841f0f085f8b,0x841f0f000000,0x441f0f000000)
@@ -1260,7 +1243,7 @@ TEXT ·avx2_Step_model_32_10<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffffffffffffff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+288(SB)/8, $·avx2_Step_model_23_9<>(SB)
+DATA ·gradc_avx2+288(SB)/8, $·avx2_Step_model_23_9<>(SB)
 TEXT ·avx2_Step_model_23_9<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf89490000d600b7,0x409789490000d620,0xd640bf83490000d6,0x1cdc8e0f000000,0xd600b78b4900,0x1c96948ce8b48,0xcc2c7480000)
@@ -1391,7 +1374,7 @@ TEXT ·avx2_Step_model_23_9<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff,0x0,0xffffffffffffffff,0xffffffffffffffff,0xffffffff,0x0)
 
 // From model.go:32.
-DATA kernels<>+296(SB)/8, $·avx2_Step_model_32_11<>(SB)
+DATA ·gradc_avx2+296(SB)/8, $·avx2_Step_model_32_11<>(SB)
 TEXT ·avx2_Step_model_32_11<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x1018e0f00fa,0x4800000002c1c748,0x694dc68b4c085f8b,0xd8034900000100c0,0xc5c8034d104f8b4c,0xc5c957f0c5c057f8,0x49db57e0c5d257e8)
@@ -1401,7 +1384,7 @@ TEXT ·avx2_Step_model_32_11<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x4801c68348ffffff,0xfffeff850f01ea83,0xc0c748ff,0x1c0c748c3,0x1c0c748c3,0x1c0c748c3,0x1c0c748c3,0xc3)
 
 // From model.go:23.
-DATA kernels<>+304(SB)/8, $·avx2_Predict_model_23<>(SB)
+DATA ·gradc_avx2+304(SB)/8, $·avx2_Predict_model_23<>(SB)
 TEXT ·avx2_Predict_model_23<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0x8348000001720510,0x12a8e0f00fa,0x8163c4f96ef961c4,0xc748c68b4801fa22,0x4899480000001cc1,0xc4f97ef961c4f9f7,0xc88b4801fa16f963)
@@ -1414,14 +1397,14 @@ TEXT ·avx2_Predict_model_23<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff,0xffffffffffffffff,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+312(SB)/8, $·avx2_Predict_model_24<>(SB)
+DATA ·gradc_avx2+312(SB)/8, $·avx2_Predict_model_24<>(SB)
 TEXT ·avx2_Predict_model_24<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x5f8e0f00fa,0x4800000080c1c748,0x4910778b48085f8b,0x8b4c0000000ac0c7,0x841f0fd68b4ccb,0x841f0f00000000,0x401f0f00000000)
 	X(0x79c1c401187dc2c4,0x200c18149027e,0xe8834904c2834900,0x4804c38348e57501,0x7501e9834828c683,0x48a17501ea8348b6,0xc300000000c0c7,0x0)
 
 // From model.go:23.
-DATA kernels<>+320(SB)/8, $·avx2_Predict_model_23_2<>(SB)
+DATA ·gradc_avx2+320(SB)/8, $·avx2_Predict_model_23_2<>(SB)
 TEXT ·avx2_Predict_model_23_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900002580b7,0xc0978949000025a0,0x25c0bf8349000025,0x19058e0f000000,0x2580b78b4900,0x8163c4f96ef961c4,0xc748c68b4801fa22)
@@ -1527,7 +1510,7 @@ TEXT ·avx2_Predict_model_23_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x49fffffb32850f01,0x8b49000027408f89,0xc6834800002580b7,0x2580b7894901,0x1000025c0af8349,0xc748ffffe6fb850f,0xc300000000c0,0x0)
 
 // From model.go:24.
-DATA kernels<>+328(SB)/8, $·avx2_Predict_model_24_2<>(SB)
+DATA ·gradc_avx2+328(SB)/8, $·avx2_Predict_model_24_2<>(SB)
 TEXT ·avx2_Predict_model_24_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x67e8e0f00fa,0x4800000080c1c748,0x9066c78b4d105f8b,0x1408b180f40,0x117cc1c40310fcc5,0xf9e1c40000018080,0x80117cc1c420436e)
@@ -1559,7 +1542,7 @@ TEXT ·avx2_Predict_model_24_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1ea834801c68348,0xc748fffff982850f,0xc300000000c0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:37.
-DATA kernels<>+336(SB)/8, $·avx2_Predict_model_37<>(SB)
+DATA ·gradc_avx2+336(SB)/8, $·avx2_Predict_model_37<>(SB)
 TEXT ·avx2_Predict_model_37<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001f20510,0xfcc50000020a0d10,0xfcc5000002221510,0xc7480000023a1d10,0xc3c74800000008c1,0xfa834800000000,0xc749000001b48e0f)
@@ -1575,7 +1558,7 @@ TEXT ·avx2_Predict_model_37<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x100000000,0x300000002,0x500000004,0x700000006,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+344(SB)/8, $·avx2_Predict_model_23_3<>(SB)
+DATA ·gradc_avx2+344(SB)/8, $·avx2_Predict_model_23_3<>(SB)
 TEXT ·avx2_Predict_model_23_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900000600b7,0x4097894900000620,0x640bf8349000006,0x14668e0f000000,0x600b78b4900,0x8163c4f96ef961c4,0xc748c68b4801fa22)
@@ -1663,7 +1646,7 @@ TEXT ·avx2_Predict_model_23_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x640af834900,0x48ffffeb9a850f01,0xc300000000c0c7,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+352(SB)/8, $·avx2_Predict_model_24_3<>(SB)
+DATA ·gradc_avx2+352(SB)/8, $·avx2_Predict_model_24_3<>(SB)
 TEXT ·avx2_Predict_model_24_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x5e48e0f00fa,0xc957f0c5c057f8c5,0xdb57e0c5d257e8c5,0xed57d0c5e457d8c5,0xff57c0c5f657c8c5,0x3041c4c0573841c4,0xc4d2572841c4c957)
@@ -1692,7 +1675,7 @@ TEXT ·avx2_Predict_model_24_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x5834c520416ef9e1,0x1b08e7ef961c4c8,0xa00c081490000,0xc8c6814800,0xfd27850f01e98349,0x850f01ea8348ffff,0xc0c748fffffa1c,0xc3000000)
 
 // From model.go:37.
-DATA kernels<>+360(SB)/8, $·avx2_Predict_model_37_2<>(SB)
+DATA ·gradc_avx2+360(SB)/8, $·avx2_Predict_model_37_2<>(SB)
 TEXT ·avx2_Predict_model_37_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001f20510,0xfcc50000020a0d10,0xfcc5000002221510,0xc7480000023a1d10,0xc3c74800000008c1,0xfa834800000000,0xc748000001908e0f)
@@ -1708,7 +1691,7 @@ TEXT ·avx2_Predict_model_37_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x100000000,0x300000002,0x500000004,0x700000006,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+368(SB)/8, $·avx2_Predict_model_23_4<>(SB)
+DATA ·gradc_avx2+368(SB)/8, $·avx2_Predict_model_23_4<>(SB)
 TEXT ·avx2_Predict_model_23_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900001980b7,0xc0978949000019a0,0x19c0bf8349000019,0xd3f8e0f000000,0x1980b78b4900,0x8163c4f96ef961c4,0xc748c68b4801fa22)
@@ -1767,7 +1750,7 @@ TEXT ·avx2_Predict_model_23_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xfffffa7f850f0100,0x4800001980b78b49,0x1980b7894901c683,0x19c0af83490000,0xfffff2c1850f0100,0xc300000000c0c748,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+376(SB)/8, $·avx2_Predict_model_24_4<>(SB)
+DATA ·gradc_avx2+376(SB)/8, $·avx2_Predict_model_24_4<>(SB)
 TEXT ·avx2_Predict_model_24_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x3b68e0f00fa,0x4800000080c1c748,0x9066c78b4d105f8b,0x1408b180f40,0x117cc1c40310fcc5,0xf9e1c40000018080,0x80117cc1c420436e)
@@ -1788,7 +1771,7 @@ TEXT ·avx2_Predict_model_24_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc748fffffc4a850f,0xc300000000c0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:37.
-DATA kernels<>+384(SB)/8, $·avx2_Predict_model_37_3<>(SB)
+DATA ·gradc_avx2+384(SB)/8, $·avx2_Predict_model_37_3<>(SB)
 TEXT ·avx2_Predict_model_37_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xfcc5d62b483f8b4c,0xfcc5000001f20510,0xfcc50000020a0d10,0xfcc5000002221510,0xc7480000023a1d10,0xc3c74800000008c1,0xfa834800000000,0xc749000001b48e0f)
@@ -1803,4 +1786,4 @@ TEXT ·avx2_Predict_model_37_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x7fffffff7fffffff,0x7fffffff7fffffff,0x7fffffff7fffffff,0x7fffffff7fffffff,0xff800000ff800000,0xff800000ff800000,0xff800000ff800000,0xff800000ff800000)
 	X(0x100000000,0x300000002,0x500000004,0x700000006,0x0,0x0,0x0,0x0)
 
-GLOBL kernels<>(SB), RODATA|NOPTR, $392
+GLOBL ·gradc_avx2(SB), RODATA|NOPTR, $392

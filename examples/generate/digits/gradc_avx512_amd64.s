@@ -4,28 +4,11 @@
 
 #include "textflag.h"
 
-#define X(a,b,c,d,e,f,g,h) QUAD $a; QUAD $b; QUAD $c; QUAD $d; QUAD $e; QUAD $f; QUAD $g; QUAD $h
-
-// Go's MXCSR, and the same with denormals flushed to zero.
-DATA mxcsr<>+0(SB)/8, $0x9FC000001F80
-GLOBL mxcsr<>(SB), RODATA|NOPTR, $8
-
-TEXT ·gradc_avx512(SB), NOSPLIT, $0-40
-	MOVQ    kernel+0(FP), AX
-	LEAQ    kernels<>(SB), CX
-	MOVQ    (CX)(AX*8), AX
-	MOVQ    operands+8(FP), DI
-	MOVQ    first+16(FP), SI
-	MOVQ    last+24(FP), DX
-	LDMXCSR mxcsr<>+4(SB)
-	CALL    AX
-	VZEROUPPER
-	LDMXCSR mxcsr<>+0(SB)
-	MOVQ    AX, ret+32(FP)
-	RET
+#define W(bits) QUAD $bits
+#define X(a,b,c,d,e,f,g,h) W(a); W(b); W(c); W(d); W(e); W(f); W(g); W(h)
 
 // From model.go:23.
-DATA kernels<>+0(SB)/8, $·avx512_Step_model_23<>(SB)
+DATA ·gradc_avx512+0(SB)/8, $·avx512_Step_model_23<>(SB)
 TEXT ·avx512_Step_model_23<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1300518487d,0x4800000620c1c748,0xe48e0f00fa83,0x53db6948de8b4800,0x8b48c38b48000000,0x53c0c748d82b48d9,0xf48d83b48000000)
@@ -36,7 +19,7 @@ TEXT ·avx512_Step_model_23<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x437f0000,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+8(SB)/8, $·avx512_Step_model_23_2<>(SB)
+DATA ·gradc_avx512+8(SB)/8, $·avx512_Step_model_23_2<>(SB)
 TEXT ·avx512_Step_model_23_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900013b00b7,0x8097894900013b40,0x49c057f8c500013b,0xf0000013b80bf83,0xb78b4900002d358e,0x6ef961c400013b00,0x4801fa228163c4f9)
@@ -223,7 +206,7 @@ TEXT ·avx512_Step_model_23_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x13b00b78b49ffff,0xb7894901c6834800,0x80af834900013b00,0xd2cb850f0100013b,0xc0c748ffff,0xc300,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+16(SB)/8, $·avx512_Step_model_24<>(SB)
+DATA ·gradc_avx512+16(SB)/8, $·avx512_Step_model_24<>(SB)
 TEXT ·avx512_Step_model_24<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x8e0f00fa8348c057,0x8c1c748000008dc,0x62105f8b48000000,0x7cf162c814487cf1,0x144874f162d01548,0x62c9154874f162d9,0x6cf162e214486cf1)
@@ -265,7 +248,7 @@ TEXT ·avx512_Step_model_24<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+24(SB)/8, $·avx512_Step_model_31<>(SB)
+DATA ·gradc_avx512+24(SB)/8, $·avx512_Step_model_31<>(SB)
 TEXT ·avx512_Step_model_31<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0x57f8c5405789493f,0xe50d18487df262c0,0xe10d90f8c5000004,0x18487df262000004,0x7df262000004db15,0x62000004d51d1848,0x4cf2518487df2)
@@ -294,7 +277,7 @@ TEXT ·avx512_Step_model_31<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x42b1cad1c2aeac50,0xbf3172003fb8aa3b,0x3c8916f9b5bfbe8e,0x3daaaa423b36ce06,0x3eaaaa54,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+32(SB)/8, $·avx512_Step_model_31_2<>(SB)
+DATA ·gradc_avx512+32(SB)/8, $·avx512_Step_model_31_2<>(SB)
 TEXT ·avx512_Step_model_31_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1b00518487d,0x1aa0d18487df262,0x1518487df2620000,0xdb57e0c5000001a4,0x1458e0f00fa8348,0xd0c5e457d8c50000,0xc0c5f657c8c5ed57)
@@ -307,7 +290,7 @@ TEXT ·avx512_Step_model_31_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x800000003f800000,0xffffff9c,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+40(SB)/8, $·avx512_Step_model_31_3<>(SB)
+DATA ·gradc_avx512+40(SB)/8, $·avx512_Step_model_31_3<>(SB)
 TEXT ·avx512_Step_model_31_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0xd18487df262c057,0x487df2620000022c,0xe0c5000002261518,0x2518487df262db57,0x487df2620000021c,0xf262000002162d18,0x2103518487d)
@@ -322,7 +305,7 @@ TEXT ·avx512_Step_model_31_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x4b40007e40000000,0x3eaaaa543f800000,0x3c8916f93daaaa42,0xbf3172003b36ce06,0x3fb8aa3bb5bfbe8e,0xc2aeac5042b1cad1,0x3ff,0x0)
 
 // From model.go:24.
-DATA kernels<>+48(SB)/8, $·avx512_Step_model_24_2<>(SB)
+DATA ·gradc_avx512+48(SB)/8, $·avx512_Step_model_24_2<>(SB)
 TEXT ·avx512_Step_model_24_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900000600b7,0x8097894900000640,0x49c057f8c5000006,0xf0000000680bf83,0xb78b49000017798e,0x48ce8b4800000600,0xc74800000001c969)
@@ -422,7 +405,7 @@ TEXT ·avx512_Step_model_24_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x8b49000007c08f8b,0xc6834800000600b7,0x600b7894901,0x100000680af8349,0xc748ffffe887850f,0xc300000000c0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+56(SB)/8, $·avx512_Step_model_23_3<>(SB)
+DATA ·gradc_avx512+56(SB)/8, $·avx512_Step_model_23_3<>(SB)
 TEXT ·avx512_Step_model_23_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900011b80b7,0x97894900011bc0,0x1c00bf834900011c,0x205a8e0f000001,0x11b80b78b4900,0x1c96948ce8b48,0xcc2c7480000)
@@ -569,7 +552,7 @@ TEXT ·avx512_Step_model_23_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1f003f,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+64(SB)/8, $·avx512_Step_model_32<>(SB)
+DATA ·gradc_avx512+64(SB)/8, $·avx512_Step_model_32<>(SB)
 TEXT ·avx512_Step_model_32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0xe48e0f00fa,0xc957f0c5c057f8c5,0xdb57e0c5d257e8c5,0x4800000080c1c748,0x694dc68b4c085f8b,0xd8034900000100c0,0x841f0f)
@@ -579,7 +562,7 @@ TEXT ·avx512_Step_model_32<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1c0c748c3000000,0x1c0c748c3000000,0x1c0c748c3000000,0xc3000000,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+72(SB)/8, $·avx512_Step_model_24_3<>(SB)
+DATA ·gradc_avx512+72(SB)/8, $·avx512_Step_model_24_3<>(SB)
 TEXT ·avx512_Step_model_24_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x7188e0f00fa,0x4800000002c1c748,0x4c08478b4c105f8b,0x14c9694dce8b,0x184f8b4cc1034d00,0xa00d2694dd68b4c,0x57f8c5ca034d0000)
@@ -616,7 +599,7 @@ TEXT ·avx512_Step_model_24_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc300000001c0c748,0xc300000001c0c748,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+80(SB)/8, $·avx512_Step_model_32_2<>(SB)
+DATA ·gradc_avx512+80(SB)/8, $·avx512_Step_model_32_2<>(SB)
 TEXT ·avx512_Step_model_32_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x8348000000b20d90,0x718e0f00fa,0x80c1c748c057f8c5,0xf085f8b48000000,0xf0000000000841f,0xf0000000000841f,0x900000000000841f)
@@ -625,7 +608,7 @@ TEXT ·avx512_Step_model_32_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+88(SB)/8, $·avx512_Step_model_32_3<>(SB)
+DATA ·gradc_avx512+88(SB)/8, $·avx512_Step_model_32_3<>(SB)
 TEXT ·avx512_Step_model_32_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x6700518487d,0x66a0d18487df262,0x1518487df2620000,0x487df26200000664,0xf2620000065e1d18,0x6582518487d,0x6522d18487df262)
@@ -657,7 +640,7 @@ TEXT ·avx512_Step_model_32_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3f00000080000000,0x330000004b40007e,0x3d2aaa423e2aaa54,0x3ab6ce063c0916f9,0xb5bfbe8ebf317200,0x42b1cad13fb8aa3b,0xbdd7c741c2aeac50,0xba832338322bcc77)
 
 // From model.go:32.
-DATA kernels<>+96(SB)/8, $·avx512_Step_model_32_4<>(SB)
+DATA ·gradc_avx512+96(SB)/8, $·avx512_Step_model_32_4<>(SB)
 TEXT ·avx512_Step_model_32_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1f00518487d,0x1ea0d18487df262,0x1518487df2620000,0x487df262000001e4,0x8348000001de1d18,0x18f8e0f00fa,0x487df262284f8b48)
@@ -671,7 +654,7 @@ TEXT ·avx512_Step_model_32_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3f7fbe773a83126f,0x3f6666663dcccccd,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+104(SB)/8, $·avx512_Step_model_32_5<>(SB)
+DATA ·gradc_avx512+104(SB)/8, $·avx512_Step_model_32_5<>(SB)
 TEXT ·avx512_Step_model_32_5<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1b00518487d,0x1aa0d18487df262,0x1518487df2620000,0x487df262000001a4,0x83480000019e1d18,0x14a8e0f00fa,0x487df262284f8b48)
@@ -684,7 +667,7 @@ TEXT ·avx512_Step_model_32_5<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3f7fbe773a83126f,0x3f6666663dcccccd,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+112(SB)/8, $·avx512_Step_model_32_6<>(SB)
+DATA ·gradc_avx512+112(SB)/8, $·avx512_Step_model_32_6<>(SB)
 TEXT ·avx512_Step_model_32_6<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1b00518487d,0x1aa0d18487df262,0x1518487df2620000,0x487df262000001a4,0x83480000019e1d18,0x14a8e0f00fa,0x487df262284f8b48)
@@ -697,7 +680,7 @@ TEXT ·avx512_Step_model_32_6<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3f7fbe773a83126f,0x3f6666663dcccccd,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+120(SB)/8, $·avx512_Step_model_32_7<>(SB)
+DATA ·gradc_avx512+120(SB)/8, $·avx512_Step_model_32_7<>(SB)
 TEXT ·avx512_Step_model_32_7<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0xf00518487d,0xea0d18487df262,0x1518487df2620000,0x487df262000000e4,0x8348000000de1d18,0x9c8e0f00fa,0x205f8b48284f8b48)
@@ -707,7 +690,7 @@ TEXT ·avx512_Step_model_32_7<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3f7fbe773a83126f,0x3f6666663dcccccd,0x3ff,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+128(SB)/8, $·avx512_Step_model_23_4<>(SB)
+DATA ·gradc_avx512+128(SB)/8, $·avx512_Step_model_23_4<>(SB)
 TEXT ·avx512_Step_model_23_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1300518487d,0x48000000c4c1c748,0xe48e0f00fa83,0x42db6948de8b4800,0x8b48c38b48000000,0x42c0c748d82b48d9,0xf48d83b48000000)
@@ -718,7 +701,7 @@ TEXT ·avx512_Step_model_23_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x437f0000,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+136(SB)/8, $·avx512_Step_model_23_5<>(SB)
+DATA ·gradc_avx512+136(SB)/8, $·avx512_Step_model_23_5<>(SB)
 TEXT ·avx512_Step_model_23_5<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900011d00b7,0x8097894900011d40,0x49c057f8c500011d,0xf0000011d80bf83,0xb78b490000264b8e,0x6ef961c400011d00,0x4801fa228163c4f9)
@@ -877,7 +860,7 @@ TEXT ·avx512_Step_model_23_5<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x4074c1627a561148,0x5f487ca162035258,0x7b5611487cc162d2,0x4800011d00b78b49,0x1d00b7894901c683,0x11d80af83490001,0xffffd9b5850f0100,0xc300000000c0c748)
 
 // From model.go:24.
-DATA kernels<>+144(SB)/8, $·avx512_Step_model_24_4<>(SB)
+DATA ·gradc_avx512+144(SB)/8, $·avx512_Step_model_24_4<>(SB)
 TEXT ·avx512_Step_model_24_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x8e0f00fa8348c057,0x8c1c74800000506,0x62105f8b48000000,0x7cf162c814487cf1,0x144874f162d01548,0x62c9154874f162d9,0x6cf162e214486cf1)
@@ -904,7 +887,7 @@ TEXT ·avx512_Step_model_24_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+152(SB)/8, $·avx512_Step_model_31_4<>(SB)
+DATA ·gradc_avx512+152(SB)/8, $·avx512_Step_model_31_4<>(SB)
 TEXT ·avx512_Step_model_31_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0xd18487df262c057,0xd90f8c50000046c,0x487df26200000468,0xf262000004621518,0x45c1d18487d,0x4562518487df262,0x2d18487df2620000)
@@ -931,7 +914,7 @@ TEXT ·avx512_Step_model_31_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x42b1cad1c2aeac50,0xbf3172003fb8aa3b,0x3c8916f9b5bfbe8e,0x3daaaa423b36ce06,0x3eaaaa54,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+160(SB)/8, $·avx512_Step_model_31_5<>(SB)
+DATA ·gradc_avx512+160(SB)/8, $·avx512_Step_model_31_5<>(SB)
 TEXT ·avx512_Step_model_31_5<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1300518487d,0x12a0d18487df262,0x1518487df2620000,0xdb57e0c500000124,0xe08e0f00fa8348,0xd0c5e457d8c50000,0xf162104f8b48ed57)
@@ -942,7 +925,7 @@ TEXT ·avx512_Step_model_31_5<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x800000003f800000,0xffffff9c,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+168(SB)/8, $·avx512_Step_model_31_6<>(SB)
+DATA ·gradc_avx512+168(SB)/8, $·avx512_Step_model_31_6<>(SB)
 TEXT ·avx512_Step_model_31_6<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0xd18487df262c057,0x487df262000001ec,0xe0c5000001e61518,0x2518487df262db57,0x487df262000001dc,0xf262000001d62d18,0x1d03518487d)
@@ -956,7 +939,7 @@ TEXT ·avx512_Step_model_31_6<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x4b40007e40000000,0x3eaaaa543f800000,0x3c8916f93daaaa42,0xbf3172003b36ce06,0x3fb8aa3bb5bfbe8e,0xc2aeac5042b1cad1,0x3ff,0x0)
 
 // From model.go:24.
-DATA kernels<>+176(SB)/8, $·avx512_Step_model_24_5<>(SB)
+DATA ·gradc_avx512+176(SB)/8, $·avx512_Step_model_24_5<>(SB)
 TEXT ·avx512_Step_model_24_5<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0x97894900000600bf,0xc057f8c500000640,0x640bf8349,0xc74800000b138e0f,0xbf8b4900000002c1,0x10578b4800000600,0x4c08778b48da8b48)
@@ -1007,7 +990,7 @@ TEXT ·avx512_Step_model_24_5<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc3,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+184(SB)/8, $·avx512_Step_model_24_6<>(SB)
+DATA ·gradc_avx512+184(SB)/8, $·avx512_Step_model_24_6<>(SB)
 TEXT ·avx512_Step_model_24_6<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x61d8e0f00fa,0x4800000002c1c748,0x4c08778b48105f8b,0x2c1c74918478b,0xd88b4dd38b4c0000,0xc957f0c5c057f8c5,0xdb57e0c5d257e8c5)
@@ -1040,7 +1023,7 @@ TEXT ·avx512_Step_model_24_6<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc0c748c300000001,0xc0c748c300000001,0xc300000001,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+192(SB)/8, $·avx512_Step_model_32_8<>(SB)
+DATA ·gradc_avx512+192(SB)/8, $·avx512_Step_model_32_8<>(SB)
 TEXT ·avx512_Step_model_32_8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x8348000000b20d90,0x718e0f00fa,0x10c1c748c057f8c5,0xf085f8b48000000,0xf0000000000841f,0xf0000000000841f,0x900000000000841f)
@@ -1049,7 +1032,7 @@ TEXT ·avx512_Step_model_32_8<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+200(SB)/8, $·avx512_Step_model_23_6<>(SB)
+DATA ·gradc_avx512+200(SB)/8, $·avx512_Step_model_23_6<>(SB)
 TEXT ·avx512_Step_model_23_6<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900001700b7,0x8097894900001740,0x1780bf8349000017,0x131b8e0f000000,0x1700b78b4900,0x1c96948ce8b48,0xcc2c7480000)
@@ -1139,7 +1122,7 @@ TEXT ·avx512_Step_model_23_6<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc3000000,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+208(SB)/8, $·avx512_Step_model_32_9<>(SB)
+DATA ·gradc_avx512+208(SB)/8, $·avx512_Step_model_32_9<>(SB)
 TEXT ·avx512_Step_model_32_9<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0xf18e0f00fa,0x4800000002c1c748,0xc510778b48085f8b,0xc5c957f0c5c057f8,0x49db57e0c5d257e8,0x8b4c00000010c0c7,0x801f0fcb)
@@ -1149,7 +1132,7 @@ TEXT ·avx512_Step_model_32_9<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc0c748ff,0x1c0c748c3,0x1c0c748c3,0x1c0c748c3,0x1c0c748c3,0xc3,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+216(SB)/8, $·avx512_Step_model_23_7<>(SB)
+DATA ·gradc_avx512+216(SB)/8, $·avx512_Step_model_23_7<>(SB)
 TEXT ·avx512_Step_model_23_7<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1300518487d,0x4800000498c1c748,0xe48e0f00fa83,0x4fdb6948de8b4800,0x8b48c38b48000000,0x4fc0c748d82b48d9,0xf48d83b48000000)
@@ -1160,7 +1143,7 @@ TEXT ·avx512_Step_model_23_7<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x437f0000,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+224(SB)/8, $·avx512_Step_model_23_8<>(SB)
+DATA ·gradc_avx512+224(SB)/8, $·avx512_Step_model_23_8<>(SB)
 TEXT ·avx512_Step_model_23_8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900012f00b7,0x8097894900012f40,0x49c057f8c500012f,0xf0000012f80bf83,0xb78b490000191b8e,0x6ef961c400012f00,0x4801fa228163c4f9)
@@ -1267,7 +1250,7 @@ TEXT ·avx512_Step_model_23_8<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffffe6e5850f0100,0xc300000000c0c748,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+232(SB)/8, $·avx512_Step_model_24_7<>(SB)
+DATA ·gradc_avx512+232(SB)/8, $·avx512_Step_model_24_7<>(SB)
 TEXT ·avx512_Step_model_24_7<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x8e0f00fa8348c057,0x8c1c7480000066f,0x62105f8b48000000,0x7cf162c814487cf1,0x144874f162d01548,0x62c9154874f162d9,0x6cf162e214486cf1)
@@ -1300,7 +1283,7 @@ TEXT ·avx512_Step_model_24_7<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+240(SB)/8, $·avx512_Step_model_31_7<>(SB)
+DATA ·gradc_avx512+240(SB)/8, $·avx512_Step_model_31_7<>(SB)
 TEXT ·avx512_Step_model_31_7<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0x57f8c5405789493f,0xa50d18487df262c0,0xa10d90f8c5000004,0x18487df262000004,0x7df2620000049b15,0x62000004951d1848,0x48f2518487df2)
@@ -1328,7 +1311,7 @@ TEXT ·avx512_Step_model_31_7<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x42b1cad1c2aeac50,0xbf3172003fb8aa3b,0x3c8916f9b5bfbe8e,0x3daaaa423b36ce06,0x3eaaaa54,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+248(SB)/8, $·avx512_Step_model_31_8<>(SB)
+DATA ·gradc_avx512+248(SB)/8, $·avx512_Step_model_31_8<>(SB)
 TEXT ·avx512_Step_model_31_8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1b00518487d,0x1aa0d18487df262,0x1518487df2620000,0xdb57e0c5000001a4,0x1458e0f00fa8348,0xd0c5e457d8c50000,0xc0c5f657c8c5ed57)
@@ -1341,7 +1324,7 @@ TEXT ·avx512_Step_model_31_8<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x800000003f800000,0xffffff9c,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:31.
-DATA kernels<>+256(SB)/8, $·avx512_Step_model_31_9<>(SB)
+DATA ·gradc_avx512+256(SB)/8, $·avx512_Step_model_31_9<>(SB)
 TEXT ·avx512_Step_model_31_9<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0xd18487df262c057,0x487df262000001ec,0xe0c5000001e61518,0x2518487df262db57,0x487df262000001dc,0xf262000001d62d18,0x1d03518487d)
@@ -1355,7 +1338,7 @@ TEXT ·avx512_Step_model_31_9<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x4b40007e40000000,0x3eaaaa543f800000,0x3c8916f93daaaa42,0xbf3172003b36ce06,0x3fb8aa3bb5bfbe8e,0xc2aeac5042b1cad1,0x3ff,0x0)
 
 // From model.go:24.
-DATA kernels<>+264(SB)/8, $·avx512_Step_model_24_8<>(SB)
+DATA ·gradc_avx512+264(SB)/8, $·avx512_Step_model_24_8<>(SB)
 TEXT ·avx512_Step_model_24_8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0x97894900000600bf,0xc057f8c500000640,0x640bf8349,0xc748000006cc8e0f,0xbf8b4900000010c1,0x18578b4800000600,0x10778b48205f8b48)
@@ -1388,7 +1371,7 @@ TEXT ·avx512_Step_model_24_8<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc28148fffff98f85,0xc3814800000c00,0xf0c0814900000c,0x850f01e983480000,0x40af8349fffff960,0xf934850f01000006,0xc0c748ffff,0xc300)
 
 // From model.go:24.
-DATA kernels<>+272(SB)/8, $·avx512_Step_model_24_9<>(SB)
+DATA ·gradc_avx512+272(SB)/8, $·avx512_Step_model_24_9<>(SB)
 TEXT ·avx512_Step_model_24_9<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x5578e0f00fa,0x4800000002c1c748,0x4c08778b48105f8b,0x2c1c74918478b,0xd88b4dd38b4c0000,0xc957f0c5c057f8c5,0xdb57e0c5d257e8c5)
@@ -1418,7 +1401,7 @@ TEXT ·avx512_Step_model_24_9<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x48c300000001c0c7,0xc300000001c0c7,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+280(SB)/8, $·avx512_Step_model_32_10<>(SB)
+DATA ·gradc_avx512+280(SB)/8, $·avx512_Step_model_32_10<>(SB)
 TEXT ·avx512_Step_model_32_10<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0x8348000000b20d90,0x718e0f00fa,0x60c1c748c057f8c5,0xf085f8b48000000,0xf0000000000841f,0xf0000000000841f,0x900000000000841f)
@@ -1427,7 +1410,7 @@ TEXT ·avx512_Step_model_32_10<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+288(SB)/8, $·avx512_Step_model_23_9<>(SB)
+DATA ·gradc_avx512+288(SB)/8, $·avx512_Step_model_23_9<>(SB)
 TEXT ·avx512_Step_model_23_9<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf89490000da80b7,0x9789490000dac0,0xdb00bf83490000db,0x1eba8e0f000000,0xda80b78b4900,0x1c96948ce8b48,0xcc2c7480000)
@@ -1568,7 +1551,7 @@ TEXT ·avx512_Step_model_23_9<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x1f003f,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:32.
-DATA kernels<>+296(SB)/8, $·avx512_Step_model_32_11<>(SB)
+DATA ·gradc_avx512+296(SB)/8, $·avx512_Step_model_32_11<>(SB)
 TEXT ·avx512_Step_model_32_11<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0xf18e0f00fa,0x4800000002c1c748,0xc510778b48085f8b,0xc5c957f0c5c057f8,0x49db57e0c5d257e8,0x8b4c00000060c0c7,0x801f0fcb)
@@ -1578,7 +1561,7 @@ TEXT ·avx512_Step_model_32_11<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xc0c748ff,0x1c0c748c3,0x1c0c748c3,0x1c0c748c3,0x1c0c748c3,0xc3,0x0,0x0)
 
 // From model.go:23.
-DATA kernels<>+304(SB)/8, $·avx512_Predict_model_23<>(SB)
+DATA ·gradc_avx512+304(SB)/8, $·avx512_Predict_model_23<>(SB)
 TEXT ·avx512_Predict_model_23<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf262d62b483f8b4c,0x1700518487d,0x4800000310c1c748,0x1558e0f00fa83,0x63c4f96ef961c400,0x48c68b4801fa2281,0x99480000001bc1c7,0xf97ef961c4f9f748)
@@ -1592,14 +1575,14 @@ TEXT ·avx512_Predict_model_23<>(SB), NOSPLIT|NOFRAME, $0
 	X(0xffff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+312(SB)/8, $·avx512_Predict_model_24<>(SB)
+DATA ·gradc_avx512+312(SB)/8, $·avx512_Predict_model_24<>(SB)
 TEXT ·avx512_Predict_model_24<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x608e0f00fa,0x4800000080c1c748,0x4910778b48085f8b,0x8b4c0000000ac0c7,0x841f0fd68b4ccb,0x841f0f00000000,0x401f0f00000000)
 	X(0xc1c40118487dd262,0x200c18149027e79,0x834904c283490000,0x4c38348e47501e8,0x1e9834828c68348,0xa07501ea8348b575,0xc300000000c0c748,0x0)
 
 // From model.go:23.
-DATA kernels<>+320(SB)/8, $·avx512_Predict_model_23_2<>(SB)
+DATA ·gradc_avx512+320(SB)/8, $·avx512_Predict_model_23_2<>(SB)
 TEXT ·avx512_Predict_model_23_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900000c00b7,0x8097894900000c40,0x49c057f8c500000c,0xf0000000c80bf83,0xb78b4900001be18e,0x6ef961c400000c00,0x4801fa228163c4f9)
@@ -1717,7 +1700,7 @@ TEXT ·avx512_Predict_model_23_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x100000c80af8349,0xc748ffffe41f850f,0xc300000000c0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:24.
-DATA kernels<>+328(SB)/8, $·avx512_Predict_model_24_2<>(SB)
+DATA ·gradc_avx512+328(SB)/8, $·avx512_Predict_model_24_2<>(SB)
 TEXT ·avx512_Predict_model_24_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x6808e0f00fa,0x4800000080c1c748,0x9066c78b4d105f8b,0x1408b180f40,0x6903d90f8c5,0xd1620310cf7cf162,0xc383480c4011487c)
@@ -1750,7 +1733,7 @@ TEXT ·avx512_Predict_model_24_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:37.
-DATA kernels<>+336(SB)/8, $·avx512_Predict_model_37<>(SB)
+DATA ·gradc_avx512+336(SB)/8, $·avx512_Predict_model_37<>(SB)
 TEXT ·avx512_Predict_model_37<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0xf262000001f20d90,0x1ec0518487d,0x1e60d18487df262,0x1518487df2620000,0xc1c748000001e0,0xf00fa8348000000,0xc3c748000001838e)
@@ -1765,7 +1748,7 @@ TEXT ·avx512_Predict_model_37<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x100000000,0x300000002,0x500000004,0x700000006,0x900000008,0xb0000000a,0xd0000000c,0xf0000000e)
 
 // From model.go:23.
-DATA kernels<>+344(SB)/8, $·avx512_Predict_model_23_3<>(SB)
+DATA ·gradc_avx512+344(SB)/8, $·avx512_Predict_model_23_3<>(SB)
 TEXT ·avx512_Predict_model_23_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900000c00b7,0x8097894900000c40,0x49c057f8c500000c,0xf0000000c80bf83,0xb78b4900001ebf8e,0x6ef961c400000c00,0x4801fa228163c4f9)
@@ -1894,7 +1877,7 @@ TEXT ·avx512_Predict_model_23_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x7ce162d25f487ca1,0xb78b497b521148,0x4901c6834800000c,0x834900000c00b789,0x850f0100000c80af,0xc0c748ffffe141,0xc3000000,0x0)
 
 // From model.go:24.
-DATA kernels<>+352(SB)/8, $·avx512_Predict_model_24_3<>(SB)
+DATA ·gradc_avx512+352(SB)/8, $·avx512_Predict_model_24_3<>(SB)
 TEXT ·avx512_Predict_model_24_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x2b28e0f00fa,0x4800000002c1c748,0x4c08778b48105f8b,0xc5204f8b4c18478b,0xc5c957f0c5c057f8,0xc5db57e0c5d257e8,0xc5ed57d0c5e457d8)
@@ -1912,7 +1895,7 @@ TEXT ·avx512_Predict_model_24_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:37.
-DATA kernels<>+360(SB)/8, $·avx512_Predict_model_37_2<>(SB)
+DATA ·gradc_avx512+360(SB)/8, $·avx512_Predict_model_37_2<>(SB)
 TEXT ·avx512_Predict_model_37_2<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0xf262000001f20d90,0x1ec0518487d,0x1e60d18487df262,0x1518487df2620000,0xc1c748000001e0,0xf00fa8348000000,0xc3c7480000017f8e)
@@ -1927,7 +1910,7 @@ TEXT ·avx512_Predict_model_37_2<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x100000000,0x300000002,0x500000004,0x700000006,0x900000008,0xb0000000a,0xd0000000c,0xf0000000e)
 
 // From model.go:23.
-DATA kernels<>+368(SB)/8, $·avx512_Predict_model_23_4<>(SB)
+DATA ·gradc_avx512+368(SB)/8, $·avx512_Predict_model_23_4<>(SB)
 TEXT ·avx512_Predict_model_23_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8949d62b483f8b4c,0xbf894900000c00b7,0x8097894900000c40,0x49c057f8c500000c,0xf0000000c80bf83,0xb78b490000113e8e,0x6ef961c400000c00,0x4801fa228163c4f9)
@@ -2002,7 +1985,7 @@ TEXT ·avx512_Predict_model_23_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x487c4162d25f487c,0xc00b78b492b5111,0x894901c683480000,0xaf834900000c00b7,0xc2850f0100000c80,0xc0c748ffffee,0xc30000,0x0)
 
 // From model.go:24.
-DATA kernels<>+376(SB)/8, $·avx512_Predict_model_24_4<>(SB)
+DATA ·gradc_avx512+376(SB)/8, $·avx512_Predict_model_24_4<>(SB)
 TEXT ·avx512_Predict_model_24_4<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0x8348d62b483f8b4c,0x4138e0f00fa,0x4800000080c1c748,0x9066c78b4d105f8b,0x1408b180f40,0x4103d90f8c5,0xd1620310cf7cf162,0xc383480c4011487c)
@@ -2025,7 +2008,7 @@ TEXT ·avx512_Predict_model_24_4<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x3ff,0x0,0x0,0x0,0x0,0x0,0x0,0x0)
 
 // From model.go:37.
-DATA kernels<>+384(SB)/8, $·avx512_Predict_model_37_3<>(SB)
+DATA ·gradc_avx512+384(SB)/8, $·avx512_Predict_model_37_3<>(SB)
 TEXT ·avx512_Predict_model_37_3<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $64
 	X(0xf8c5d62b483f8b4c,0xf262000001f20d90,0x1ec0518487d,0x1e60d18487df262,0x1518487df2620000,0xc1c748000001e0,0xf00fa8348000000,0xc3c7480000017f8e)
@@ -2039,4 +2022,4 @@ TEXT ·avx512_Predict_model_37_3<>(SB), NOSPLIT|NOFRAME, $0
 	X(0x9000003ff,0xff8000007fffffff,0x0,0x0,0x0,0x0,0x0,0x0)
 	X(0x100000000,0x300000002,0x500000004,0x700000006,0x900000008,0xb0000000a,0xd0000000c,0xf0000000e)
 
-GLOBL kernels<>(SB), RODATA|NOPTR, $392
+GLOBL ·gradc_avx512(SB), RODATA|NOPTR, $392
