@@ -12,14 +12,14 @@ type Array struct {
 	Data []byte // row-major and little-endian, aligned for the element type
 }
 
-// NewArray returns an array of zeros.
+// NewArray returns an array of zeros. The type must be valid.
 func NewArray(t Type) *Array {
 	words := make([]uint64, (t.Bytes()+7)/8)
 	return &Array{t, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), t.Bytes())}
 }
 
-// ArrayOf returns an array that holds a copy of elems.
-func ArrayOf[T dtype.Elem](elems []T, shape ...int) *Array {
+// ArrayOf returns an array that holds a copy of elems, which should fill the shape.
+func ArrayOf[T Elem](elems []T, shape ...int) *Array {
 	a := NewArray(Type{DType: dtype.Of[T](), Shape: shape})
 	copy(Elems[T](a), elems)
 	return a
@@ -44,7 +44,7 @@ func Scalar(t DType, v float64) *Array {
 }
 
 // Elems returns a's memory as a slice of T, which must be its element type.
-func Elems[T dtype.Elem](a *Array) []T {
+func Elems[T Elem](a *Array) []T {
 	var elem T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(a.Data))), len(a.Data)/int(unsafe.Sizeof(elem)))
 }

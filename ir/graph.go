@@ -50,10 +50,29 @@ const (
 	OptimizerState                     // a state that is not part of the model's weights
 )
 
-// An Init says what a variable holds at first.
+// An Init says what a variable holds at first. Its Kind says which of its other fields count:
+//
+//	A, B     float64
+//	Data     []byte
+//	ZeroRows []int // rows of a random variable that are zero
 type Init = program.Init
 
-// An Axis is an input axis whose size is chosen by the call.
+// An InitKind says how to read an [Init].
+type InitKind = program.InitKind
+
+// The kinds of initializer.
+const (
+	InitFill    = program.Fill    // A everywhere
+	InitNormal  = program.Normal  // mean A, standard deviation B
+	InitUniform = program.Uniform // between A and B
+	InitData    = program.Data    // the elements in Data, as an [Array] has them
+)
+
+// An Axis is an input axis whose size is chosen by the call. Its fields are:
+//
+//	Index int
+//	Name  string // axes of one name have one size
+//	Max   int    // 0 for no limit
 type Axis = program.Axis
 
 // A Func is an entry point of a model.

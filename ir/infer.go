@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/gradc/gradc/internal/limits"
 )
 
 // A class is a set of element types that an op accepts.
@@ -87,8 +89,8 @@ func requireList(name string, list []int, n, low int) error {
 	if len(list) != n {
 		return fmt.Errorf("the %s %v should have %d entries", name, list, n)
 	}
-	if slices.ContainsFunc(list, func(v int) bool { return v < low || v > MaxSize }) {
-		return fmt.Errorf("each entry of the %s %v must be between %d and %d", name, list, low, MaxSize)
+	if slices.ContainsFunc(list, func(v int) bool { return v < low || v > limits.Size }) {
+		return fmt.Errorf("each entry of the %s %v must be between %d and %d", name, list, low, limits.Size)
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package ir
 import (
 	"fmt"
 	"slices"
+
+	"github.com/gradc/gradc/internal/limits"
 )
 
 // This file has the type rules of the ops that move elements about.
@@ -47,7 +49,7 @@ func inferSlice(n *Node) ([]Type, error) {
 	if err := first(
 		requireList("start", a.Start, x.Rank(), 0),
 		requireList("size", a.Size, x.Rank(), 0),
-		requireList("step", a.Step, x.Rank(), -MaxSize),
+		requireList("step", a.Step, x.Rank(), -limits.Size),
 	); err != nil {
 		return nil, err
 	}

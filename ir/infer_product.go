@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gradc/gradc/internal/attr"
+	"github.com/gradc/gradc/internal/limits"
 )
 
 // A Formula names the axes of a [Dot]'s operands and result with one ASCII
@@ -11,10 +14,8 @@ import (
 // of them, once in each. Those that the result lacks are summed over.
 type Formula struct{ X, Y, Out string }
 
+// String returns the formula as in "mk,nk->mn".
 func (f Formula) String() string { return f.X + "," + f.Y + "->" + f.Out }
-
-// Letters are the letters that a [Formula] may use.
-const Letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 func inferDot(n *Node) ([]Type, error) {
 	x, y, f := n.Args[0], n.Args[1], n.Attrs.Formula
@@ -27,7 +28,7 @@ func inferDot(n *Node) ([]Type, error) {
 	all := f.X + f.Y + f.Out
 	for _, r := range all {
 		count := func(s string) int { return strings.Count(s, string(r)) }
-		if count(Letters) == 0 || count(all) < 2 || max(count(f.X), count(f.Y), count(f.Out)) > 1 {
+		if count(attr.Letters) == 0 || count(all) < 2 || max(count(f.X), count(f.Y), count(f.Out)) > 1 {
 			return nil, fmt.Errorf("in %q, %q must be a letter that appears in two or three terms, once in each", f, r)
 		}
 	}
@@ -62,7 +63,7 @@ func convolved(x, w Type, a *Attrs) (Type, error) {
 	); err != nil {
 		return Type{}, err
 	}
-	if a.Groups < 1 || a.Groups > MaxSize || w.Shape[0]%a.Groups != 0 {
+	if a.Groups < 1 || a.Groups > limits.Size || w.Shape[0]%a.Groups != 0 {
 		return Type{}, fmt.Errorf("the %d filters of %v do not divide into %d groups", w.Shape[0], w, a.Groups)
 	}
 	if want := w.Shape[1] * a.Groups; x.Shape[1] != want {

@@ -13,6 +13,7 @@ type SyntaxError struct {
 	Message      string
 }
 
+// Error returns the place and the message, as in "4:16: unknown op".
 func (e *SyntaxError) Error() string { return fmt.Sprintf("%d:%d: %s", e.Line, e.Column, e.Message) }
 
 // A lexer reads one token ahead. It gives up by panicking with a *SyntaxError.

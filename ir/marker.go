@@ -5,11 +5,13 @@ import "fmt"
 // The ops that speak about gradients. None is left after the autodiff pass.
 const (
 	// Backward (y, cotangent) starts a backward pass from y, and returns a bool
-	// scalar that stands for it. Its Name is [Retained] or empty.
+	// scalar that stands for it. With the Name "retain" it leaves the saved values
+	// for a later one.
 	Backward Op = "backward"
 	// Grad (backward, x) is that pass's gradient for x: zeros if none arrives.
 	// Name is the variable, if x is a version of one, and Message says how the
-	// gradient was asked for: [AskOf], [AskOrZero] or [AskLookup].
+	// gradient was asked for: "of" if one must arrive, "or_zero" if none need, and
+	// "lookup" if an optimizer uses the result only if one does.
 	Grad Op = "grad"
 
 	// Alias returns its operand as a value of its own, which has its own gradient.
@@ -25,27 +27,9 @@ const (
 	// Allow returns its operand, at which the user accepts findings of Code.
 	Allow Op = "allow"
 	// Expect returns its operand, which the loss called Message takes to be Name:
-	// [Logits] or another of the meanings listed with it.
+	// "logits"; "log_probs" of the classes along Axis; the "target" of a prediction;
+	// "signs", -1 or +1; or "classes", indices below Count or among the ignored ones in Start.
 	Expect Op = "expect"
-)
-
-// Retained is the Name of a [Backward] that leaves the saved values for a later one.
-const Retained = "retain"
-
-// The ways to ask for a [Grad].
-const (
-	AskOf     = "of"      // a gradient must arrive
-	AskOrZero = "or_zero" // none need arrive
-	AskLookup = "lookup"  // for an optimizer; if none arrives, the result is not used
-)
-
-// What a loss can [Expect] of an operand.
-const (
-	Logits   = "logits"
-	LogProbs = "log_probs" // of the classes along Axis
-	Target   = "target"    // what the prediction should become
-	Signs    = "signs"     // -1 or +1
-	Classes  = "classes"   // indices below Count, or among the ignored ones in Start
 )
 
 var markers = map[Op]row{

@@ -1,7 +1,6 @@
 package ir
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -83,39 +82,4 @@ func Infer(n *Node) ([]Type, error) {
 		}
 	}
 	return types, inferBounds(n, types)
-}
-
-// The limits on a type. They keep every size in bytes far from overflow, and
-// let one axis be indexed by an i32.
-const (
-	MaxRank     = 16
-	MaxSize     = 1<<31 - 1
-	MaxElements = 1 << 40
-)
-
-// ErrTooLarge is the error of a type that is beyond the limits.
-var ErrTooLarge = errors.New("too large")
-
-// Validate reports whether t is a type that a value can have.
-func (t Type) Validate() error {
-	if !t.DType.IsValid() {
-		return fmt.Errorf("%v is not an element type", t.DType)
-	}
-	if t.Rank() > MaxRank {
-		return fmt.Errorf("%w: %d axes are more than the limit of %d", ErrTooLarge, t.Rank(), MaxRank)
-	}
-	elements := 1.0
-	for _, size := range t.Shape {
-		if size < 0 {
-			return fmt.Errorf("%v has a size outside 0 to %d", t, MaxSize)
-		}
-		if size > MaxSize {
-			return fmt.Errorf("%w: %v has a size outside 0 to %d", ErrTooLarge, t, MaxSize)
-		}
-		elements *= float64(max(size, 1))
-	}
-	if elements > MaxElements {
-		return fmt.Errorf("%w: %v has more than the limit of 2^40 elements", ErrTooLarge, t)
-	}
-	return nil
 }

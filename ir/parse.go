@@ -8,6 +8,7 @@ import (
 	"text/scanner"
 
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -43,11 +44,11 @@ func check(at scanner.Position, err error) {
 
 func (p *parser) module() *Module {
 	if !p.accept("gradc") || !p.accept("ir") {
-		p.expected(`the header "gradc ir ` + strconv.Itoa(FormatVersion) + `"`)
+		p.expected(`the header "gradc ir ` + strconv.Itoa(formatVersion) + `"`)
 	}
 	at := p.at
-	if version := p.int(); version != FormatVersion {
-		failAt(at, "the text has format version %d, but this gradc reads version %d", version, FormatVersion)
+	if version := p.int(); version != formatVersion {
+		failAt(at, "the text has format version %d, but this gradc reads version %d", version, formatVersion)
 	}
 	m, funcs := new(Module), map[string]bool{}
 	for p.endLine(); p.token != scanner.EOF; p.endLine() {
@@ -312,8 +313,8 @@ func (p *parser) attr(value any) {
 
 func (p *parser) region(origin Origin) *Region {
 	defer func(outer map[string]*Value) { p.values, p.depth = outer, p.depth-1 }(p.values)
-	if p.values, p.depth = map[string]*Value{}, p.depth+1; p.depth > MaxDepth {
-		p.failf("regions nest more than %d deep", MaxDepth)
+	if p.values, p.depth = map[string]*Value{}, p.depth+1; p.depth > limits.Depth {
+		p.failf("regions nest more than %d deep", limits.Depth)
 	}
 	r := new(Region)
 	p.expect("(")

@@ -7,6 +7,7 @@ const (
 	Iota  Op = "iota"  // an i32 of To's shape, in which each element is its index along Axis
 
 	// Of any number type. Integers wrap. Their division truncates, and by zero gives 0.
+	// In a tie, Max and Min share the gradient; with the Name "first" it goes to the first.
 	Neg Op = "neg"
 	Abs Op = "abs"
 	Add Op = "add"
@@ -89,7 +90,7 @@ const (
 	ScatterSet Op = "scatter_set"
 
 	// Reductions of numbers. Over nothing, Amax and Amin give the type's lowest
-	// and highest value.
+	// and highest value. They treat ties as Max and Min do.
 	Sum  Op = "sum"
 	Prod Op = "prod"
 	Amax Op = "amax" // NaN if any element is
@@ -120,10 +121,6 @@ const (
 	HostStart Op = "host_start"
 	HostWait  Op = "host_wait"
 )
-
-// FirstOfTies is the Name of a [Max], [Min], [Amax] or [Amin] whose gradient goes
-// whole to the first of equal operands or elements. Without it, they share.
-const FirstOfTies = "first"
 
 var primitives = map[Op]row{
 	Const: {0, inferConst, 0},

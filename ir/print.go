@@ -14,7 +14,7 @@ import (
 // same on every machine.
 func (m *Module) String() string {
 	var p printer
-	p.line("gradc ir %d", FormatVersion)
+	p.line("gradc ir %d", formatVersion)
 	if len(m.Variables) > 0 {
 		p.line("")
 	}

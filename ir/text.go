@@ -4,8 +4,8 @@ import "github.com/gradc/gradc/internal/program"
 
 // This file has what the printer and the parser share. docs/ir.md describes the format.
 
-// FormatVersion is the version of the text form that this package writes.
-const FormatVersion = 1
+// formatVersion changes when an older gradc would misread the text.
+const formatVersion = 1
 
 // The words of the text form.
 var (

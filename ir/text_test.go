@@ -13,7 +13,6 @@ import (
 	"github.com/gradc/gradc/internal/irtest"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes"
 )
 
 // sample returns a text that uses all of the format.
@@ -175,33 +174,6 @@ func TestParseErrors(t *testing.T) {
 			t.Errorf("%.100q: got %v, want %s", text, err, want)
 		}
 	}
-}
-
-// Whatever parses is well formed, prints as a text that parses to the same, and
-// goes through the passes without a panic.
-func FuzzParse(f *testing.F) {
-	text := sample(f)
-	f.Add(text)
-	for _, function := range strings.Split(text, "\nfunc ")[1:] {
-		f.Add("gradc ir 1\nfunc " + function)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		m, err := ir.Parse(text)
-		if err != nil {
-			return
-		}
-		if err := ir.Verify(m); err != nil {
-			t.Fatal(err)
-		}
-		if again := parse(t, m.String()).String(); again != m.String() {
-			t.Fatalf("%s\nbecame\n%s", m, again)
-		}
-		if lowered, err := passes.Run(m, passes.Options{Until: passes.Primitive}); err == nil {
-			if err := ir.Verify(lowered); err != nil {
-				t.Fatal(err)
-			}
-		}
-	})
 }
 
 func ExampleParse() {

@@ -1,11 +1,14 @@
 package ir
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/limits"
 )
 
 // A DType is the type of a tensor's elements.
@@ -20,6 +23,9 @@ const (
 	U8   = dtype.U8
 	Bool = dtype.Bool
 )
+
+// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8 and bool.
+type Elem = dtype.Elem
 
 // A Type is an element type and a shape. Elements lie in row-major order.
 // Types share their Shape, which must not be changed.
@@ -64,4 +70,31 @@ func (t Type) String() string {
 		}
 	}
 	return t.DType.String() + "[" + strings.Join(sizes, ",") + "]"
+}
+
+// ErrTooLarge is the error of a type that is beyond the limits on rank, size or elements.
+var ErrTooLarge = errors.New("too large")
+
+// Validate reports whether t is a type that a value can have.
+func (t Type) Validate() error {
+	if !t.DType.IsValid() {
+		return fmt.Errorf("%v is not an element type", t.DType)
+	}
+	if t.Rank() > limits.Rank {
+		return fmt.Errorf("%w: %d axes are more than the limit of %d", ErrTooLarge, t.Rank(), limits.Rank)
+	}
+	elements := 1.0
+	for _, size := range t.Shape {
+		if size < 0 {
+			return fmt.Errorf("%v has a size outside 0 to %d", t, limits.Size)
+		}
+		if size > limits.Size {
+			return fmt.Errorf("%w: %v has a size outside 0 to %d", ErrTooLarge, t, limits.Size)
+		}
+		elements *= float64(max(size, 1))
+	}
+	if elements > limits.Elements {
+		return fmt.Errorf("%w: %v has more than the limit of 2^40 elements", ErrTooLarge, t)
+	}
+	return nil
 }

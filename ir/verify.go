@@ -6,11 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/program"
 )
-
-// MaxDepth is how deeply regions may nest.
-const MaxDepth = 64
 
 // Verify returns the first reason why m is not well formed, or nil. The passes
 // accept any module that it accepts.
@@ -171,8 +169,8 @@ func (o owners) region(r *Region, depth int) error {
 	if r == nil {
 		return errors.New("a region is missing")
 	}
-	if depth > MaxDepth {
-		return fmt.Errorf("regions nest more than %d deep", MaxDepth)
+	if depth > limits.Depth {
+		return fmt.Errorf("regions nest more than %d deep", limits.Depth)
 	}
 	if err := o.define(r, nil, r.Params); err != nil {
 		return fmt.Errorf("parameters: %w", err)

@@ -16,6 +16,7 @@ import (
 	"github.com/gradc/gradc/internal/arrays"
 	"github.com/gradc/gradc/internal/interp"
 	"github.com/gradc/gradc/internal/npy"
+	"github.com/gradc/gradc/internal/onnxout"
 	"github.com/gradc/gradc/internal/randgraph"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/loss"
@@ -48,7 +49,7 @@ func randomExport(t *testing.T, seed uint64) exported {
 			e.inputs = append(e.inputs, c.Args[i])
 		}
 	}
-	e.file = must(onnx.Marshal(f, weights))(t)
+	e.file = must(onnxout.Marshal(f, weights, onnxout.Options{}))(t)
 	f = must(passes.Run(c.Module, passes.Options{From: "autodiff", Until: passes.Primitive}))(t).Funcs[0]
 	var args []*ir.Array
 	for _, port := range f.Params {
@@ -90,7 +91,7 @@ func layeredExport(t *testing.T, name string) exported {
 	for i := range x.Elements() {
 		ir.Elems[float32](x)[i] = float32(math.Sin(float64(i * i)))
 	}
-	e := exported{name: name, file: must(onnx.Export(prog, name, map[string]int{"batch": 3}))(t), inputs: []*ir.Array{x}}
+	e := exported{name: name, file: must(onnx.Export(prog, name, map[string]int{"batch": 3}, onnx.Metadata("classes", "a,b,c")))(t), inputs: []*ir.Array{x}}
 	e.outputs = callArrays(t, prog.Func(name), x)
 	for _, output := range must(onnx.Parse(e.file))(t).Outputs()[len(e.outputs):] {
 		var v gradc.Tensor

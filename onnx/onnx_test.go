@@ -14,8 +14,8 @@ import (
 	"github.com/gradc/gradc/optim"
 )
 
-func must[T any](v T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
+func must[T any](v T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
 		t.Helper()
 		if err != nil {
 			t.Fatal(err)
@@ -268,30 +268,6 @@ func TestRefusals(t *testing.T) {
 	} {
 		_, err := onnx.Parse(file(g))
 		wantError(t, err, want)
-	}
-}
-
-// Whatever a damaged file has become, it is built or refused.
-func TestDamagedFiles(t *testing.T) {
-	whole := file(graph("y", input("x", ir.F32, 1, 1, 4), data("w", floats{1, 2}, 1, 1, 2), data("shape", []int64{-1}, 1),
-		node("c = Conv x w", "pads", []int{1, 0}), node("p = MaxPool c", "kernel_shape", []int{2}), node("y = Reshape p shape")))
-	refused := 0
-	for i := range whole {
-		for _, b := range []byte{0, 1, 0x7f, 0xff, whole[i] + 1} {
-			damaged := slices.Clone(whole)
-			damaged[i] = b
-			m, err := onnx.Parse(damaged)
-			if err == nil {
-				_, findings := builder.Build(m.Build)
-				err = findings.Err()
-			}
-			if err != nil {
-				refused++
-			}
-		}
-	}
-	if refused < len(whole) {
-		t.Errorf("only %d damaged files were refused", refused)
 	}
 }
 

@@ -154,20 +154,6 @@ func TestBadFiles(t *testing.T) {
 	}
 }
 
-func FuzzLoad(f *testing.F) {
-	_, m := newToy(f)
-	f.Add(checkpoint(f, m))
-	for _, content := range badFiles {
-		f.Add([]byte(content))
-	}
-	f.Fuzz(func(t *testing.T, file []byte) {
-		before := checkpoint(t, m)
-		if m.LoadFrom(bytes.NewReader(file)) != nil && !bytes.Equal(before, checkpoint(t, m)) {
-			t.Error("a failed Load changed the module")
-		}
-	})
-}
-
 func TestSaveIsAtomic(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "m")

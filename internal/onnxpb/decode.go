@@ -9,12 +9,13 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/ir"
 )
 
 // ReadFile returns the contents of a model's or a tensor's file, unless it is too large to be one.
 func ReadFile(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > MaxFile {
+	if info, err := os.Stat(path); err == nil && info.Size() > limits.ONNXFile {
 		return nil, fmt.Errorf("%s: its %d bytes are past the limit of 2 GiB on an ONNX file", path, info.Size())
 	}
 	return os.ReadFile(path)
@@ -67,8 +68,8 @@ type decoder struct {
 
 // add is append, within the limit on a list.
 func add[T any](list []T, entry T) []T {
-	if len(list) >= MaxNodes {
-		failf("one of its lists is past the limit of %d entries", MaxNodes)
+	if len(list) >= limits.ONNXNodes {
+		failf("one of its lists is past the limit of %d entries", limits.ONNXNodes)
 	}
 	return append(list, entry)
 }
@@ -95,8 +96,8 @@ func (o Opsets) decode(data []byte) {
 }
 
 func (d *decoder) graph(data []byte) *Graph {
-	if d.depth++; d.depth > MaxDepth {
-		failf("its graphs nest past the limit of %d", MaxDepth)
+	if d.depth++; d.depth > limits.ONNXDepth {
+		failf("its graphs nest past the limit of %d", limits.ONNXDepth)
 	}
 	g := new(Graph)
 	for number, f := range fields(data) {
@@ -145,8 +146,8 @@ func (d *decoder) function(data []byte) *Function {
 }
 
 func (d *decoder) node(data []byte) *Node {
-	if d.nodes++; d.nodes > MaxNodes {
-		failf("it is past the limit of %d nodes", MaxNodes)
+	if d.nodes++; d.nodes > limits.ONNXNodes {
+		failf("it is past the limit of %d nodes", limits.ONNXNodes)
 	}
 	n := new(Node)
 	for number, f := range fields(data) {

@@ -14,6 +14,9 @@ func Encode(m *Model) []byte {
 	for _, opset := range m.Opsets.encode() {
 		out = out.bytes(8, opset)
 	}
+	for _, key := range slices.Sorted(maps.Keys(m.Metadata)) {
+		out = out.bytes(14, message{}.strings(1, key).strings(2, m.Metadata[key]))
+	}
 	for _, fn := range m.Functions {
 		out = out.bytes(25, fn.encode())
 	}
@@ -48,7 +51,7 @@ func (g *Graph) encode() (out message) {
 	}
 	out = out.strings(2, g.Name)
 	for _, t := range g.Initializers {
-		out = out.bytes(5, t.encode())
+		out = out.bytes(5, EncodeTensor(t))
 	}
 	for _, p := range g.Inputs {
 		out = out.bytes(11, p.encode())
@@ -77,7 +80,7 @@ func (a *Attribute) encode() message {
 	case string:
 		out, kind = out.strings(stringKind+1, v), stringKind
 	case *Tensor:
-		out, kind = out.bytes(tensorKind+1, v.encode()), tensorKind
+		out, kind = out.bytes(tensorKind+1, EncodeTensor(v)), tensorKind
 	case *Graph:
 		out, kind = out.bytes(graphKind+1, v.encode()), graphKind
 	case []float64:
@@ -99,7 +102,12 @@ func (a *Attribute) encode() message {
 	return out.int(20, kind)
 }
 
-func (t *Tensor) encode() (out message) {
+// EncodeTensor returns the file that holds one tensor.
+func EncodeTensor(t *Tensor) []byte {
+	var out message
+	if t.Array == nil { // it was read, and its type is not supported
+		return out.strings(8, t.Name)
+	}
 	for _, size := range t.Array.Shape {
 		out = out.int(1, size)
 	}

@@ -8,20 +8,13 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-// The limits on a file. What is past one is refused before memory is taken for it.
-const (
-	MaxFile   = 1<<31 - 1 // bytes, as protobuf has it
-	MaxTensor = 1 << 33   // bytes in one tensor
-	MaxDepth  = 32        // graphs or functions inside one another
-	MaxNodes  = 1 << 20   // nodes, and entries in any other list of messages
-)
-
 // A Model is a graph, with the versions and definitions of its ops.
 type Model struct {
 	Producer  string // the program that wrote it
 	Graph     *Graph
 	Opsets    Opsets
 	Functions []*Function
+	Metadata  map[string]string // written, but not read
 }
 
 // Opsets holds the version of each domain of ops. The standard's own is "".

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -55,7 +56,7 @@ func TestExternalData(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	var nested message
-	for range MaxDepth {
+	for range limits.ONNXDepth {
 		nested = message{}.bytes(1, message{}.bytes(5, message{}.bytes(6, nested)))
 	}
 	tensor := func(size int) []byte {
@@ -67,7 +68,7 @@ func TestBadFiles(t *testing.T) {
 		"ONNX's format":    []byte("<!DOCTYPE html>"),
 		"cut short":        tensor(1)[:5],
 		"nest past":        modelOf(nested),
-		"past the limit":   tensor(1 << 19),
+		"limit of 2^40":    tensor(1 << 21),
 		"the file has 0":   tensor(1 << 15),
 		"a size outside 0": tensor(-1),
 	} {

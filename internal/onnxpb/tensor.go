@@ -87,9 +87,6 @@ func (d *decoder) array(s *stored, t ir.Type) (*ir.Array, error) {
 	if err := t.Validate(); err != nil {
 		return nil, err
 	}
-	if t.Bytes() > MaxTensor {
-		return nil, fmt.Errorf("%v is past the limit of %d GiB", t, MaxTensor>>30)
-	}
 	width := t.DType.Size()
 	if s.elem.isHalf() {
 		width = 2

@@ -18,6 +18,8 @@ def check(path: Path) -> None:
     if path.name.startswith("random"):  # onnxruntime 1.24's rewrites change the results of some of these
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options)
+    if not path.name.startswith("random"):
+        assert session.get_modelmeta().custom_metadata_map == {"classes": "a,b,c"}, "the metadata is lost"
     inputs = {port.name: np.load(path.with_suffix(f".in{i}.npy")) for i, port in enumerate(session.get_inputs())}
     for i, got in enumerate(session.run(None, inputs)):
         want = np.load(path.with_suffix(f".out{i}.npy"))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/onnxpb"
 	"github.com/gradc/gradc/ir"
 )
@@ -241,7 +242,7 @@ func generate[T any](n int, f func(i int) T) []T {
 func count(shape []int) int {
 	t := ir.Type{DType: ir.F32, Shape: shape}
 	if err := t.Validate(); err != nil {
-		refuse("the shape %v has a negative size, or is past the limit of 2^40 elements or %d axes", shape, ir.MaxRank)
+		refuse("the shape %v has a negative size, or is past the limit of 2^40 elements or %d axes", shape, limits.Rank)
 	}
 	return t.Elements()
 }

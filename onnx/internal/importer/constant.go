@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/onnxpb"
 	"github.com/gradc/gradc/ir"
 )
@@ -59,8 +60,8 @@ func arange(c *call) tensor {
 	c.ignore("stash_type")
 	start, delta := c.in(0).Reshape(), c.in(2).Reshape()
 	n := math.Ceil((c.floatOr(1, math.NaN()) - c.floatOr(0, 0)) / c.floatOr(2, 0))
-	if math.IsNaN(n) || n > ir.MaxSize {
-		refuse("it has no end, or more than %d elements", ir.MaxSize)
+	if math.IsNaN(n) || n > limits.Size {
+		refuse("it has no end, or more than %d elements", limits.Size)
 	}
 	return c.g.Arange(start.DType(), int(max(n, 0))).Mul(delta).Add(start)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -113,7 +114,7 @@ func loop(c *call) []tensor {
 
 	n, unbounded := 0, errors.New("it has no count of turns")
 	if c.has(0) && (stacks || c.node.unroll || c.obstacle(c.in(0)) == nil) {
-		if n, unbounded = max(c.int(0), 0), nil; n >= ir.MaxSize { // exporters write the greatest integer for none
+		if n, unbounded = max(c.int(0), 0), nil; n >= limits.Size { // exporters write the greatest integer for none
 			unbounded = fmt.Errorf("its count of turns is %d", n)
 		}
 	}

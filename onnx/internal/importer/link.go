@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/onnxpb"
 	"github.com/gradc/gradc/ir"
 )
@@ -118,8 +119,8 @@ func Link(m *onnxpb.Model, outputs []string, bound map[string]*ir.Array) (p *Pro
 
 // holding returns s with the names of these nodes and tensors.
 func (s *scope) holding(nodes []*onnxpb.Node, data []*onnxpb.Tensor) *scope {
-	if s.depth > onnxpb.MaxDepth {
-		refuse("its graphs and functions nest past the limit of %d", onnxpb.MaxDepth)
+	if s.depth > limits.ONNXDepth {
+		refuse("its graphs and functions nest past the limit of %d", limits.ONNXDepth)
 	}
 	s.values, s.data = map[string]*value{}, map[string]*onnxpb.Tensor{}
 	s.producers, s.linked = map[string]*onnxpb.Node{}, map[*onnxpb.Node]*node{}
@@ -181,8 +182,8 @@ func (l *linker) result(s *scope, src *onnxpb.Node, i int) *value {
 }
 
 func (l *linker) node(s *scope, src *onnxpb.Node) *node {
-	if l.count++; l.count > onnxpb.MaxNodes {
-		refuse("with its functions expanded, it is past the limit of %d nodes", onnxpb.MaxNodes)
+	if l.count++; l.count > limits.ONNXNodes {
+		refuse("with its functions expanded, it is past the limit of %d nodes", limits.ONNXNodes)
 	}
 	n := &node{kind: src.Op, name: s.prefix + src.Name, opset: s.opsets[src.Domain], attrs: map[string]any{}, out: make([]*value, len(src.Outputs))}
 	if src.Name == "" {

@@ -16,12 +16,10 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/limits"
 )
 
-const (
-	maxHeader   = 100_000_000 // bytes, as in the reference implementation
-	metadataKey = "__metadata__"
-)
+const metadataKey = "__metadata__"
 
 // widths gives the bytes of an element of the types that PyTorch writes.
 var widths = map[string]int64{
@@ -109,8 +107,8 @@ func NewReader(r io.Reader) (*Reader, error) {
 		return nil, fmt.Errorf("the file is cut short, or is not safetensors: it has only %d bytes", n)
 	case start[8] != '{' || length < 2 || length > math.MaxUint32:
 		return nil, foreign(start)
-	case length > maxHeader:
-		return nil, fmt.Errorf("the safetensors header claims %d bytes, and the limit is %d", length, maxHeader)
+	case length > limits.CheckpointHeader:
+		return nil, fmt.Errorf("the safetensors header claims %d bytes, and the limit is %d", length, limits.CheckpointHeader)
 	}
 	header := bytes.NewBuffer(start[8:])
 	if _, err := io.CopyN(header, r, int64(length)-1); err != nil {

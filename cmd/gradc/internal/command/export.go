@@ -7,15 +7,17 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/internal/hlo"
+	"github.com/gradc/gradc/internal/onnxout"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/onnx"
 	"github.com/gradc/gradc/runtime"
 )
 
 // formats holds what writes a function, with its weights, to a file of each extension.
 var formats = map[string]func(*model, *ir.Func, *runtime.Module) ([]byte, error){
 	".mlir": marshalStableHLO,
-	".onnx": func(_ *model, f *ir.Func, weights *runtime.Module) ([]byte, error) { return onnx.Marshal(f, weights) },
+	".onnx": func(_ *model, f *ir.Func, weights *runtime.Module) ([]byte, error) {
+		return onnxout.Marshal(f, weights, onnxout.Options{})
+	},
 }
 
 func marshalStableHLO(m *model, f *ir.Func, weights *runtime.Module) ([]byte, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 )
@@ -61,7 +62,7 @@ func (m *model) gradient(f *ir.Func, cotangents named, wrt []string) (*ir.Func, 
 	if err != nil {
 		return nil, err
 	}
-	pass := b.Emit(ir.Backward, ir.Attrs{Name: ir.Retained}, loss, b.Like(loss, 1))
+	pass := b.Emit(ir.Backward, ir.Attrs{Name: attr.Retained}, loss, b.Like(loss, 1))
 	g := &ir.Func{Name: f.Name, Params: f.Params, Body: b.Region}
 	for _, name := range wrt {
 		var x *ir.Value
@@ -78,7 +79,7 @@ func (m *model) gradient(f *ir.Func, cotangents named, wrt []string) (*ir.Func, 
 			return nil, fmt.Errorf("-wrt: %s is %v, but only floats have gradients", name, x.Type)
 		}
 		g.Results = append(g.Results, ir.Port{Name: name})
-		b.Region.Results = append(b.Region.Results, b.Emit(ir.Grad, ir.Attrs{Message: ir.AskOrZero}, pass, x))
+		b.Region.Results = append(b.Region.Results, b.Emit(ir.Grad, ir.Attrs{Message: attr.AskOrZero}, pass, x))
 	}
 	return g, nil
 }

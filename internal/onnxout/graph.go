@@ -1,9 +1,4 @@
-// Package exporter writes a function of the IR as an ONNX model.
-//
-// The function is first lowered, within the IR, to the ops that ONNX has. Nodes are
-// then written on demand, from the results back, so a rule may pass over an operand:
-// a broadcast that ONNX makes by itself, or the windows of a pool.
-package exporter
+package onnxout
 
 import (
 	"fmt"
@@ -11,61 +6,8 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/internal/onnxpb"
-	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes"
 )
-
-// Opset is the version of the ops that are written.
-const Opset = 18
-
-// Export returns the model of f, which has been checked. weight gives the value of a variable.
-func Export(f *ir.Func, weight func(*ir.Variable) (*ir.Array, error)) (*onnxpb.Model, error) {
-	m := &ir.Module{Funcs: []*ir.Func{f}}
-	for _, port := range f.Params {
-		if port.Var != nil {
-			m.Variables = append(m.Variables, port.Var)
-		}
-	}
-	m, err := passes.Run(m, passes.Options{Skip: []string{"check", "band"}, Until: "prune"})
-	if err != nil {
-		return nil, err
-	}
-	f = m.Funcs[0]
-	for n := range f.Body.All() {
-		if n.Op == ir.HostStart && n.Attrs.Name != "print" {
-			return nil, fmt.Errorf("%s makes the host call %q, which ONNX cannot express", f.Name, n.Attrs.Name)
-		}
-	}
-	body := rewrite.Apply(f.Body, lower)
-
-	g := &graph{Graph: &onnxpb.Graph{Name: f.Name}, names: &names{taken: map[string]bool{}}, values: map[*ir.Value]string{}}
-	outputs := g.claimPorts(f, body)
-	for i, port := range f.Params {
-		var first *ir.Array
-		switch port.Role {
-		case ir.RoleKey:
-			first = ir.NewArray(body.Params[i].Type)
-		case ir.RoleVariable:
-			if first, err = weight(port.Var); err != nil {
-				return nil, err
-			}
-		}
-		name := g.values[body.Params[i]]
-		if first != nil {
-			g.Initializers = append(g.Initializers, &onnxpb.Tensor{Name: name, Array: first})
-		}
-		if port.Var == nil || slices.ContainsFunc(f.Results, func(p ir.Port) bool { return p.Var == port.Var }) {
-			g.Inputs = append(g.Inputs, portOf(name, body.Params[i].Type))
-		}
-	}
-	for i, port := range f.Results {
-		if port.Role != ir.RoleLength {
-			g.output(f, body, i, outputs[i])
-		}
-	}
-	return &onnxpb.Model{Producer: "gradc", Graph: g.Graph, Opsets: onnxpb.Opsets{"": Opset}}, nil
-}
 
 // claimPorts names the parameters and the results. Inputs choose first, and then outputs.
 func (g *graph) claimPorts(f *ir.Func, body *ir.Region) (outputs []string) {

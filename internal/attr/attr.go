@@ -1,0 +1,28 @@
+// Package attr names the values of the IR's string attributes, through which the
+// builder tells the passes what the user meant. The ops' comments say what each means.
+package attr
+
+// Retained is the Name of a Backward that leaves the saved values for a later one.
+const Retained = "retain"
+
+// FirstOfTies is the Name of a Max, Min, Amax or Amin whose gradient is not shared in a tie.
+const FirstOfTies = "first"
+
+// The ways to ask for a Grad, in its Message.
+const (
+	AskOf     = "of"
+	AskOrZero = "or_zero"
+	AskLookup = "lookup"
+)
+
+// What a loss can Expect of an operand, in its Name.
+const (
+	Logits   = "logits"
+	LogProbs = "log_probs"
+	Target   = "target"
+	Signs    = "signs"
+	Classes  = "classes"
+)
+
+// Letters are the letters that a Formula may use.
+const Letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -1,0 +1,29 @@
+// Package limits holds the limits on types and on files, which docs/formats.md lists.
+// They are not API, so that a later version may raise them.
+package limits
+
+// The limits on a type keep every size in bytes far from overflow, and let an i32 index any axis.
+const (
+	Rank     = 16
+	Size     = 1<<31 - 1 // of one axis
+	Elements = 1 << 40
+)
+
+// Depth is how deeply the IR's regions may nest.
+const Depth = 64
+
+// The limits on a header, in bytes.
+const (
+	CheckpointHeader = 100_000_000 // as in the reference implementation
+	NPYHeader        = 1 << 16
+)
+
+// The limits on an ONNX model. A few bytes of a file can ask for any amount of work.
+const (
+	ONNXFile     = 1<<31 - 1 // bytes, as protobuf has it
+	ONNXDepth    = 32        // graphs or functions inside one another
+	ONNXNodes    = 1 << 18   // with functions expanded; also the entries of any list of messages
+	ONNXResult   = 1 << 31   // elements in a node's result
+	ONNXUnrolled = 1 << 12   // turns of loops that are built one by one, or taps of a filter
+	ONNXComputed = 1 << 28   // bytes that are computed while the graph is built
+)
