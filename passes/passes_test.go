@@ -61,3 +61,14 @@ func TestAGradientBeyondTheLimitsIsAnError(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestALateStageCanBeCompiledAgain(t *testing.T) {
+	m := irtest.Parse(t, slope)
+	x := ir.ArrayOf([]float32{1, 2}, 2)
+	want := irtest.Compile(t, m)(x)[0]
+	for _, pass := range []string{"hoist", "fuse"} {
+		late := &ir.Module{Funcs: []*ir.Func{irtest.After(t, pass, m)}}
+		irtest.After(t, "schedule", late)
+		irtest.Near(t, irtest.Compile(t, late)(x)[0], want.At(0), want.At(1))
+	}
+}

@@ -18,6 +18,8 @@ func Region(r *ir.Region) *ir.Region {
 			return n.Args[:1]
 		case n.Op.Is(ir.Composite):
 			return Step(b, n)
+		case n.Op == ir.Once || n.Op == ir.Kernel: // from the text of a later stage; hoist and fuse make their own
+			return b.Inline(Region(n.Regions[0]), n.Args...)
 		}
 		return nil
 	})
