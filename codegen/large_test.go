@@ -96,3 +96,13 @@ func TestLargeReductions(t *testing.T) {
 		}, shape)
 	}
 }
+
+// Lines of up to five blocks, the last one short, with many ties and NaNs.
+func TestLongSorts(t *testing.T) {
+	for i, shape := range [][]int{{1<<14 + 1}, {1 << 15, 2}, {40_001}, {70_000}} {
+		agreeOn(t, ir.F32, func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+			keys := b.Op(ir.Sqrt, b.Op(ir.Floor, b.Shift(b.Scale(xs[0], 64), 128)))
+			return b.Emit(ir.ArgSort, ir.Attrs{Reverse: i%2 == 0}, keys)
+		}, shape)
+	}
+}

@@ -28,7 +28,7 @@ type Stage struct {
 // a scatter's result lies where its first operand does.
 func Kernel(k *kernel.Kernel, t loop.Target, inPlace bool) []Stage {
 	if n := k.Solitary; n != nil && n.Op == ir.ArgSort {
-		return []Stage{argSort(k, t)}
+		return argSort(k, t)
 	} else if n != nil {
 		var stages []Stage
 		for _, g := range solitaryGraphs(k, inPlace) {

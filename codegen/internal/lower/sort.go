@@ -9,68 +9,133 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-// argSort sorts each line by a bottom-up merge sort of its indices, which is
-// stable and needs no loop whose length depends on the data.
-func argSort(k *kernel.Kernel, t loop.Target) Stage {
+// blockLength is the most indices that one tile sorts, which takes a millisecond or two.
+const blockLength = 1 << 14
+
+// argSort sorts the indices of each line. A long line is sorted in blocks, which then
+// pass through a bitonic network: each comparator merges two blocks, and gives the lesser
+// half to the first. That needs no second buffer, and keeps every tile short.
+func argSort(k *kernel.Kernel, t loop.Target) []Stage {
+	n := k.Solitary
+	stages := []Stage{sortStage(k, t, 0)}
+	for sorted := 1; sorted*blockLength < n.Args[0].Shape[n.Attrs.Axis]; sorted *= 2 {
+		stages = append(stages, sortStage(k, t, 2*sorted-1))
+		for distance := sorted / 2; distance > 0; distance /= 2 {
+			stages = append(stages, sortStage(k, t, distance))
+		}
+	}
+	return stages
+}
+
+// sortStage merges each block i with the block i^pairing or, if pairing is 0, sorts it.
+func sortStage(k *kernel.Kernel, t loop.Target, pairing int) Stage {
 	n := k.Solitary
 	x := n.Args[0]
 	length, stride := x.Shape[n.Attrs.Axis], view.RowMajor(x.Shape)[n.Attrs.Axis]
-	g := newGraph(k, kernel.Domain{{Size: x.Elements() / length / stride}, {Size: stride}})
-	w := newWriter(g, t, g.unvectorized(), len(g.domain))
-	lines := []*span{{axis: 0, size: g.domain[0].Size, step: 1, perTile: 1}, {axis: 1, size: stride, step: 1, perTile: 1}}
-	line := func(operand int) access { return access{operand: operand, strides: []int{length * stride, 1}} }
-	tiles, rounds := w.assignTiles(lines), bits.Len(uint(length-1))
-
-	w.nest(lines, func() {}, func(int) {
-		s := sorter{writer: w, length: length, descending: n.Attrs.Reverse, indices: w.Reserve(2 * length * ir.I32.Size())}
-		s.key = func(i loop.Reg) loop.Reg {
-			if len(k.Params) == 0 {
-				return w.Int(0) // a constant of one element
-			}
-			at := w.address(line(1), x.DType.Size()).Indexed(i, stride*x.DType.Size())
-			if x.DType.IsFloat() {
-				return w.Broadcast(w.kind(x.DType, false), x.DType, at)
-			}
-			return w.Load(loop.Int, x.DType, at, 1)
+	block := min(length, blockLength)
+	g := newGraph(k, kernel.Domain{{Size: x.Elements() / length / stride}, {Size: stride}, {Size: ceilDiv(length, block)}})
+	s := sorter{
+		writer: newWriter(g, t, g.unvectorized(), len(g.domain)),
+		keys:   x.DType, length: length, stride: stride, block: block, descending: n.Attrs.Reverse,
+		params: len(k.Params), interleaved: pairing != 0,
+	}
+	var spans []*span
+	for axis, a := range g.domain {
+		spans = append(spans, &span{axis: axis, size: a.Size, step: 1, perTile: 1})
+	}
+	tiles, rounds := s.assignTiles(spans), 1
+	s.nest(spans, func() {}, func(int) {
+		if i := s.number(s.at[2]); pairing == 0 {
+			rounds = bits.Len(uint(block - 1))
+			s.sortBlock(i, rounds)
+		} else {
+			s.mergeBlocks(i, s.Do(loop.Xor, i, s.Int(pairing)))
 		}
-		w.For(length, func(i loop.Reg) { w.Store(ir.I32, s.slot(loop.Reg{}, i), s.counter(i), 1) })
-		run := w.Var(w.Int(1))
-		w.For(rounds, func(round loop.Reg) {
-			s.merge(w.Do(loop.And, s.counter(round), w.Int(1)), run)
-			w.Update(run, loop.Add, run, run)
-		})
-		w.For(length, func(i loop.Reg) {
-			sorted := w.Load(loop.Int, ir.I32, s.slot(w.Int(rounds%2), i), 1)
-			w.Store(ir.I32, w.address(line(1+len(k.Params)), ir.I32.Size()).Indexed(i, stride*ir.I32.Size()), sorted, 1)
-		})
 	})
 	const nanosPerStep = 8
-	return Stage{Kernel: w.Kernel(), Tiles: tiles, Nanos: x.Elements() * rounds * nanosPerStep}
+	return Stage{Kernel: s.Kernel(), Tiles: tiles, Nanos: x.Elements() * rounds * nanosPerStep}
 }
 
+// A sorter writes a bottom-up merge sort, which is stable and needs no loop whose length depends on the data.
 type sorter struct {
 	*writer
-	length     int
-	descending bool
-	indices    loop.Addr // two arrays, which take turns as the source
-	key        func(index loop.Reg) loop.Reg
+	keys                  ir.DType
+	length, stride, block int
+	params                int
+	descending            bool
+	interleaved           bool // whether a later run may hold earlier indices
+
+	room    int
+	indices loop.Addr // two arrays of that room, which take turns as the source
 }
 
-func (s sorter) slot(array, i loop.Reg) loop.Addr {
-	return s.indices.Indexed(array, s.length*ir.I32.Size()).Indexed(i, ir.I32.Size())
+func (s *sorter) sortBlock(block loop.Reg, rounds int) {
+	s.reserve(s.block)
+	first, size := s.extent(block)
+	s.ForReg(size, func(i loop.Reg) { s.Store(ir.I32, s.slot(loop.Reg{}, i), s.Do(loop.Add, first, i), 1) })
+	run := s.Var(s.Int(1))
+	s.ForReg(s.Int(rounds), func(round loop.Reg) {
+		s.merge(s.Do(loop.And, round, s.Int(1)), run, size)
+		s.Update(run, loop.Add, run, run)
+	})
+	s.ForReg(size, func(i loop.Reg) { s.copyIndex(s.result(s.Do(loop.Add, first, i)), s.slot(s.Int(rounds%2), i)) })
 }
 
-// counter returns a loop's counter as a number, even if the loop had one turn and so none.
-func (s sorter) counter(i loop.Reg) loop.Reg {
-	return s.number(index{terms: []loop.Term{{Reg: i, Scale: 1}}})
+func (s *sorter) mergeBlocks(low, high loop.Reg) {
+	s.reserve(2 * s.block)
+	first, _ := s.extent(low)
+	second, rest := s.extent(high)
+	run, size := s.Int(s.block), s.Do(loop.Add, s.Int(s.block), rest)
+	place := func(i loop.Reg) loop.Addr {
+		return s.result(s.Do(loop.Add, i, s.Do(loop.Select, s.Do(loop.Lt, i, run), first, s.Do(loop.Sub, second, run))))
+	}
+	s.If(s.Do(loop.And, s.Do(loop.Lt, low, high), s.Do(loop.Lt, s.Int(0), rest)), func() {
+		s.ForReg(size, func(i loop.Reg) { s.copyIndex(s.slot(loop.Reg{}, i), place(i)) })
+		s.merge(s.Int(0), run, size)
+		s.ForReg(size, func(i loop.Reg) { s.copyIndex(place(i), s.slot(s.Int(1), i)) })
+	})
 }
 
-// merge joins each two runs of the source array into one of the other array.
-func (s sorter) merge(source, run loop.Reg) {
-	zero, end := s.Int(0), s.Int(s.length)
+// extent returns where a block starts in its line, and its size, which is not positive past the line's end.
+func (s *sorter) extent(block loop.Reg) (first, size loop.Reg) {
+	first = s.Do(loop.Mul, block, s.Int(s.block))
+	return first, s.Do(loop.Min, s.Int(s.block), s.Do(loop.Sub, s.Int(s.length), first))
+}
+
+func (s *sorter) reserve(room int) { s.room, s.indices = room, s.Reserve(2*room*ir.I32.Size()) }
+
+func (s *sorter) slot(array, i loop.Reg) loop.Addr {
+	return s.indices.Indexed(array, s.room*ir.I32.Size()).Indexed(i, ir.I32.Size())
+}
+
+// inLine returns where an operand has element i of the current line.
+func (s *sorter) inLine(operand int, elem ir.DType, i loop.Reg) loop.Addr {
+	line := access{operand: operand, strides: []int{s.length * s.stride, 1}}
+	return s.address(line, elem.Size()).Indexed(i, s.stride*elem.Size())
+}
+
+func (s *sorter) result(i loop.Reg) loop.Addr { return s.inLine(1+s.params, ir.I32, i) }
+
+func (s *sorter) copyIndex(to, from loop.Addr) {
+	s.Store(ir.I32, to, s.Load(loop.Int, ir.I32, from, 1), 1)
+}
+
+func (s *sorter) key(i loop.Reg) loop.Reg {
+	switch {
+	case s.params == 0:
+		return s.Int(0) // a constant of one element
+	case s.keys.IsFloat():
+		return s.Broadcast(s.kind(s.keys, false), s.keys, s.inLine(1, s.keys, i))
+	}
+	return s.Load(loop.Int, s.keys, s.inLine(1, s.keys, i), 1)
+}
+
+// merge joins each two runs of the source array, up to end, into one of the other array.
+func (s *sorter) merge(source, run, end loop.Reg) {
+	zero, last := s.Int(0), s.Do(loop.Sub, end, s.Int(1))
 	left, leftEnd, right, rightEnd := s.Var(zero), s.Var(zero), s.Var(zero), s.Var(zero)
 	other := s.not(source)
-	s.For(s.length, func(i loop.Reg) {
+	s.ForReg(end, func(i loop.Reg) {
 		s.If(s.Do(loop.Eq, i, rightEnd), func() {
 			s.Update(left, loop.Move, i)
 			s.Update(leftEnd, loop.Min, s.Do(loop.Add, i, run), end)
@@ -78,10 +143,10 @@ func (s sorter) merge(source, run loop.Reg) {
 			s.Update(rightEnd, loop.Min, s.Do(loop.Add, leftEnd, run), end)
 		})
 		head := func(at loop.Reg) loop.Reg {
-			return s.Load(loop.Int, ir.I32, s.slot(source, s.Do(loop.Min, at, s.Int(s.length-1))), 1)
+			return s.Load(loop.Int, ir.I32, s.slot(source, s.Do(loop.Min, at, last)), 1)
 		}
 		a, b := head(left), head(right)
-		rightFirst := s.Do(loop.Or, s.Do(loop.Eq, left, leftEnd), s.precedes(s.key(b), s.key(a)))
+		rightFirst := s.Do(loop.Or, s.Do(loop.Eq, left, leftEnd), s.overtakes(b, a))
 		takeRight := s.Do(loop.And, s.Do(loop.Lt, right, rightEnd), rightFirst)
 		s.Store(ir.I32, s.slot(other, i), s.Do(loop.Select, takeRight, b, a), 1)
 		s.Update(right, loop.Add, right, takeRight)
@@ -89,8 +154,17 @@ func (s sorter) merge(source, run loop.Reg) {
 	})
 }
 
-// precedes reports whether a must come before b, NaN being the greatest.
-func (s sorter) precedes(a, b loop.Reg) loop.Reg {
+// overtakes reports whether the index i, of a later run, comes before j.
+func (s *sorter) overtakes(i, j loop.Reg) loop.Reg {
+	a, b := s.key(i), s.key(j)
+	if !s.interleaved {
+		return s.precedes(a, b)
+	}
+	return s.Do(loop.Select, s.Do(loop.Lt, i, j), s.not(s.precedes(b, a)), s.precedes(a, b))
+}
+
+// precedes reports whether the key a must come before b, NaN being the greatest.
+func (s *sorter) precedes(a, b loop.Reg) loop.Reg {
 	if s.descending {
 		a, b = b, a
 	}
