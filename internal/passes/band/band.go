@@ -38,21 +38,9 @@ type cutter struct {
 }
 
 func region(r *ir.Region, known masks) *ir.Region {
-	c := cutter{rewrite.New(rewrite.Types(r.Params)...), rewrite.Mapping{}, rewrite.Uses(r), known}
-	c.m.Set(r.Params, c.b.Region.Params)
-	for _, n := range r.Nodes {
-		c.b.Origin = n.Origin
-		if joined := c.inBlocks(n); joined != nil {
-			c.m[n.Results[0]] = joined
-			continue
-		}
-		var regions []*ir.Region
-		for _, inner := range n.Regions {
-			regions = append(regions, region(inner, known))
-		}
-		c.m.Set(n.Results, c.b.EmitNode(n.Op, n.Attrs, regions, c.m.Get(n.Args)...))
-	}
-	return c.b.Return(c.m.Get(r.Results)...)
+	return rewrite.Match(r, func(old *ir.Region, b *rewrite.Builder, m rewrite.Mapping) rewrite.Pattern {
+		return cutter{b, m, rewrite.Uses(old), known}.inBlocks
+	})
 }
 
 // inBlocks returns n's result, if n weighs values by a masked softmax and gains by blocks.

@@ -14,33 +14,20 @@ import (
 func Run(f *ir.Func) {
 	for n := range f.Body.All() {
 		if n.Op == ir.Log || n.Op == ir.Log1p {
-			f.Body = region(f.Body)
+			f.Body = rewrite.Match(f.Body, patternOf)
 			return
 		}
 	}
 }
 
-func region(r *ir.Region) *ir.Region {
-	s := stabilizer{b: rewrite.New(rewrite.Types(r.Params)...), m: rewrite.Mapping{}, asked: map[*ir.Value]bool{}}
+func patternOf(r *ir.Region, b *rewrite.Builder, m rewrite.Mapping) rewrite.Pattern {
+	s := stabilizer{b: b, m: m, asked: map[*ir.Value]bool{}}
 	for _, n := range r.Nodes {
 		if n.Op == ir.Grad {
 			s.asked[n.Args[1]] = true
 		}
 	}
-	s.m.Set(r.Params, s.b.Region.Params)
-	for _, n := range r.Nodes {
-		s.b.Origin = n.Origin
-		if stable := s.rewrite(n); stable != nil {
-			s.m[n.Results[0]] = stable
-			continue
-		}
-		var regions []*ir.Region
-		for _, inner := range n.Regions {
-			regions = append(regions, region(inner))
-		}
-		s.m.Set(n.Results, s.b.EmitNode(n.Op, n.Attrs, regions, s.m.Get(n.Args)...))
-	}
-	return s.b.Return(s.m.Get(r.Results)...)
+	return s.rewrite
 }
 
 // A stabilizer matches the values of the old region, and emits to the new one.
