@@ -46,6 +46,11 @@ const (
 	ModeMismatch   Code = "mode-mismatch"   // a function that does not train runs layers in training mode
 )
 
+// What the system does not allow.
+const (
+	Interpreted Code = "interpreted" // executable memory is refused, so the interpreter runs the program
+)
+
 // Failures of a call.
 const (
 	NonFinite      Code = "non-finite"      // a loss or a gradient behind an assignment is NaN or infinite

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -143,7 +142,7 @@ func TestDiagnosticsPage(t *testing.T) {
 		page = strings.Replace(page, s[0], strings.TrimSuffix(s[0], shown+"```")+faulty+"```", 1)
 	}
 	for _, m := range code.FindAllStringSubmatch(read(t, "../diag/code.go"), -1) {
-		if !slices.ContainsFunc(sections, func(s []string) bool { return s[1] == m[1] }) {
+		if !strings.Contains(page, "\n### "+m[1]+"\n") {
 			t.Errorf("the page lacks the code %s", m[1])
 		}
 	}
