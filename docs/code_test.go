@@ -1,0 +1,178 @@
+package docs_test
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/tools/go/packages"
+)
+
+// A page's Go blocks are fragments. Each may use these packages, what the blocks
+// before it declare, and what testdata/PAGE.txt and testdata/all.txt declare.
+var importable = sync.OnceValues(func() ([]*packages.Package, error) {
+	paths := strings.Fields("bytes context errors fmt io log math os slices strings sync testing time net/http os/signal gonum.org/v1/gonum/mat ..")
+	for dir := range strings.FieldsSeq("builder codegen diag gonum gradtest ir loss mpi nn onnx optim passes runtime stablehlo train train/curve examples/generate/digits") {
+		paths = append(paths, "../"+dir)
+	}
+	return packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes}, paths...)
+})
+
+var (
+	goBlock     = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")
+	declaration = regexp.MustCompile(`(?m)^(?:func|type) (?:.*[{(]\n(?s:.*?)^[})]|.*)\n`)
+	omission    = regexp.MustCompile(`(?m)(^\t*|\{ )\.\.\.($| \})`)
+	harmless    = regexp.MustCompile(`declared and not used|no new variables|missing function body`)
+)
+
+// A scope is what a page has declared so far.
+type scope struct {
+	fset     *token.FileSet
+	packages map[string]*types.Package
+	names    map[string]types.Object
+}
+
+func newScope(t *testing.T) *scope {
+	t.Helper()
+	loaded, err := importable()
+	if err != nil || packages.PrintErrors(loaded) > 0 {
+		t.Fatal("loading the packages: ", err)
+	}
+	s := &scope{token.NewFileSet(), map[string]*types.Package{}, map[string]types.Object{}}
+	for _, p := range loaded {
+		s.packages[p.Name] = p.Types
+	}
+	return s
+}
+
+// asFile returns a fragment that starts at a line of a page as a Go file. Its
+// statements become the body of the last function.
+func asFile(page string, line int, code string) string {
+	code = omission.ReplaceAllString(code, `${1}panic("omitted")$2`)
+	var decls, body string
+	from := func(start, end int) string {
+		return fmt.Sprintf("//line %s:%d\n%s", page, line+strings.Count(code[:start], "\n"), code[start:end])
+	}
+	done := 0
+	for _, at := range declaration.FindAllStringIndex(code, -1) {
+		body, decls, done = body+from(done, at[0]), decls+from(at[0], at[1]), at[1]
+	}
+	return "package page\n" + decls + "func _() (err error) {\n" + body + from(done, len(code)) + "return\n}\n"
+}
+
+// check type-checks a fragment, and adds what it declares to s.
+func (s *scope) check(page string, line int, code string) (errs []error) {
+	file, err := parser.ParseFile(s.fset, "", asFile(page, line, code), parser.SkipObjectResolution)
+	if err != nil {
+		return []error{err}
+	}
+	pkg := types.NewPackage("page", "page")
+	for name, imported := range s.packages {
+		if strings.Contains(code, name+".") && !declares(file, name) { // elsewhere it may be a variable, as loss often is
+			pkg.Scope().Insert(types.NewPkgName(token.NoPos, pkg, name, imported))
+		}
+	}
+	for name, object := range s.names {
+		if !declares(file, name) {
+			pkg.Scope().Insert(object)
+		}
+	}
+	info := types.Info{Scopes: map[ast.Node]*types.Scope{}}
+	config := types.Config{Error: func(err error) {
+		if !harmless.MatchString(err.Error()) {
+			errs = append(errs, err)
+		}
+	}}
+	_ = types.NewChecker(&config, s.fset, pkg, &info).Files([]*ast.File{file})
+
+	body := info.Scopes[file.Decls[len(file.Decls)-1].(*ast.FuncDecl).Type]
+	for _, declared := range []*types.Scope{pkg.Scope(), body} {
+		for _, name := range declared.Names() {
+			if _, imported := declared.Lookup(name).(*types.PkgName); !imported {
+				s.names[name] = declared.Lookup(name)
+			}
+		}
+	}
+	return errs
+}
+
+func declares(file *ast.File, name string) bool {
+	return slices.ContainsFunc(file.Decls, func(decl ast.Decl) bool {
+		if f, ok := decl.(*ast.FuncDecl); ok {
+			return f.Recv == nil && f.Name.Name == name
+		}
+		return slices.ContainsFunc(decl.(*ast.GenDecl).Specs, func(spec ast.Spec) bool { return spec.(*ast.TypeSpec).Name.Name == name })
+	})
+}
+
+// checkPage type-checks the Go blocks of a page's text.
+func (s *scope) checkPage(page, text string) (errs []error) {
+	for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
+		errs = append(errs, s.check(page, lineAt(text, at[2]), text[at[2]:at[3]])...)
+	}
+	return errs
+}
+
+func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
+
+// manual returns the paths of the README and of the pages in this folder, less some.
+func manual(t *testing.T, except ...string) []string {
+	pages, err := filepath.Glob("*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return slices.DeleteFunc(append(pages, "../README.md"), func(page string) bool { return slices.Contains(except, page) })
+}
+
+func TestGoBlocksCompile(t *testing.T) {
+	for _, page := range manual(t, "tutorial.md") { // its own test runs it
+		s, prelude := newScope(t), "testdata/"+strings.TrimSuffix(filepath.Base(page), ".md")+".txt"
+		errs := s.check("testdata/all.txt", 1, read(t, "testdata/all.txt"))
+		if _, err := os.Stat(prelude); err == nil {
+			errs = append(errs, s.check(prelude, 1, read(t, prelude))...)
+		}
+		for _, err := range append(errs, s.checkPage(page, read(t, page))...) {
+			t.Error(err)
+		}
+	}
+	if t.Failed() {
+		t.Log("a name that a page takes for granted is declared in docs/testdata/PAGE.txt")
+	}
+}
+
+func TestStaleCodeIsFound(t *testing.T) {
+	const first = "```go\nprog, err := gradc.Compile(nil)\n\nfunc Model(g *builder.Graph) { ... }\n```\n"
+	for code, want := range map[string]string{
+		"gradc.Build(Model)": "page.md:7: undefined: gradc.Build",
+		"prog.Run()":         "page.md:7: prog.Run undefined",
+		"func F(g *builder.Graph) {\n\tg.Scope()\n}": "page.md:8: not enough arguments",
+		"gradc.Compile(Model, gradc.Seed(1))":        "[]",
+	} {
+		if got := fmt.Sprint(newScope(t).checkPage("page.md", first+"```go\n"+code+"\n```\n")); !strings.Contains(got, want) {
+			t.Errorf("for %s got %s, want %s", code, got, want)
+		}
+	}
+}
+
+func TestNamesInProseExist(t *testing.T) {
+	s := newScope(t)
+	qualified := regexp.MustCompile("[`(*\\] ](" + strings.Join(slices.Collect(maps.Keys(s.packages)), "|") + `)\.([A-Z]\w*)`)
+	for _, page := range manual(t, "pytorch.md") { // it has PyTorch's names too, and a test in internal/oracle
+		text := read(t, page)
+		for _, at := range qualified.FindAllStringSubmatchIndex(text, -1) {
+			if s.packages[text[at[2]:at[3]]].Scope().Lookup(text[at[4]:at[5]]) == nil {
+				t.Errorf("%s:%d: there is no %s", page, lineAt(text, at[2]), text[at[2]:at[5]])
+			}
+		}
+	}
+}
