@@ -127,16 +127,13 @@ func sliceBuffer(arg any) buffer {
 	return buffer{}
 }
 
-const (
-	// keep, as the length given to target, leaves the destination as it is.
-	keep = -1
-	// anyLen is the length of a destination that can be resized.
-	anyLen = -1
-)
+// keep, as the length given to target, leaves the destination as it is.
+const keep = -1
 
 // target returns the memory of a destination for elements of type t, after resizing
-// a *[]T to n. It is the zero buffer if dst is not such a destination.
-func target(dst any, t DType, n int) buffer {
+// a *[]T to n. With keep, that memory is all of its capacity. It is the zero buffer
+// if dst is not such a destination.
+func target(dst any, t DType, n int) (b buffer, resizable bool) {
 	switch t {
 	case F32:
 		return targetOf[float32](dst, n)
@@ -152,46 +149,50 @@ func target(dst any, t DType, n int) buffer {
 	return targetOf[bool](dst, n)
 }
 
-func targetOf[T Elem](dst any, n int) buffer {
+func targetOf[T Elem](dst any, n int) (b buffer, resizable bool) {
 	switch v := dst.(type) {
 	case []T:
-		return bufferOf(v)
+		return bufferOf(v), false
 	case *T:
 		if v != nil {
-			return bufferOf(unsafe.Slice(v, 1))
+			return bufferOf(unsafe.Slice(v, 1)), false
 		}
 	case *[]T:
 		if v == nil {
 			break
 		}
 		if n == keep {
-			b := bufferOf[T](nil)
-			b.len = anyLen
-			return b
+			return bufferOf((*v)[:cap(*v)]), true
 		}
 		if n > cap(*v) {
 			*v = make([]T, n)
 		}
 		*v = (*v)[:n]
-		return bufferOf(*v)
+		return bufferOf(*v), true
 	}
-	return buffer{}
+	return buffer{}, false
 }
 
-// checkDestination checks that dst can receive a tensor. A nil dst takes anything.
-func checkDestination(dst any, t DType, shape []int) error {
-	if tensor, ok := dst.(*Tensor); dst == nil || ok && tensor != nil {
-		return nil
+// checkDestination checks that dst can receive a tensor, and returns how many bytes
+// it must allocate for that. A nil dst takes anything.
+func checkDestination(dst any, t DType, shape []int) (growth int, err error) {
+	if dst == nil {
+		return 0, nil
 	}
-	b := target(dst, t, keep)
-	if b.dtype != t {
-		return fmt.Errorf("got %s, want a []%s, *[]%[2]s, *%[2]s or *Tensor that is not nil", goType(dst), goTypes[t])
+	b, resizable := target(dst, t, keep)
+	if tensor, ok := dst.(*Tensor); ok && tensor != nil {
+		b, resizable = buffer{dtype: t, len: tensor.capacity(t)}, true
 	}
-	if n := elements(shape); b.len != anyLen && b.len != n {
-		return fmt.Errorf("got room for %d elements, want %d for %s; a *[]%s is resized to fit",
+	switch n := elements(shape); {
+	case b.dtype != t:
+		return 0, fmt.Errorf("got %s, want a []%s, *[]%[2]s, *%[2]s or *Tensor that is not nil", goType(dst), goTypes[t])
+	case !resizable && b.len != n:
+		return 0, fmt.Errorf("got room for %d elements, want %d for %s; a *[]%s is resized to fit",
 			b.len, n, host.TypeString(t, shape), goTypes[t])
+	case b.len < n:
+		return n * t.Size(), nil
 	}
-	return nil
+	return 0, nil
 }
 
 // destination returns the memory of dst, which has been checked, resized for a tensor.
@@ -200,5 +201,6 @@ func destination(dst any, t DType, shape []int) []byte {
 		tensor.resize(t, shape)
 		return tensor.data.bytes()
 	}
-	return target(dst, t, elements(shape)).bytes()
+	b, _ := target(dst, t, elements(shape))
+	return b.bytes()
 }

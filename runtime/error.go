@@ -9,6 +9,7 @@ type Error struct {
 	Message string
 }
 
+// Error returns the failure as "file.go:12: Func: message [code]".
 func (e *Error) Error() string {
 	s := e.Func + ": " + e.Message
 	if e.Pos != "" {

@@ -3,12 +3,14 @@ package runtime
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"unsafe"
 
 	"github.com/gradc/gradc/internal/bridge"
 	"github.com/gradc/gradc/internal/host"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/runtime/internal/pool"
 )
@@ -22,6 +24,7 @@ type frame struct {
 	sizes    []int
 	shape    []int // reused for any shape that is needed for a moment
 	key      [2]int64
+	growth   int // the bytes that resizing the destinations will allocate
 
 	arena   []byte
 	scratch int // bytes for each thread
@@ -82,34 +85,49 @@ func (fs *frames) put(fr *frame) {
 }
 
 // enter makes the frame ready to run in, with the inputs that it has read.
-func (fr *frame) enter(m *Module, in *instance) {
-	fr.module, fr.instance, fr.turns = m, in, fr.turns[:0]
+func (fr *frame) enter(m *Module, in *instance) error {
+	fr.module, fr.instance, fr.turns, fr.growth = m, in, fr.turns[:0], 0
 	if fr.arena == nil || len(fr.arena) < in.Arena {
-		fr.arena = allocate(in.Arena)
+		fr.arena, fr.spaces[program.InArena][0] = nil, nil // its room may be needed
+		if err := memory.Claim(in.Arena, func() { fr.arena = allocate(in.Arena) }); err != nil {
+			return fr.noRoom("the call's arena", err)
+		}
 		fr.spaces[program.InArena][0] = address(fr.arena)
 	}
 	if fr.scratch < in.Scratch || len(fr.operands) < in.operands {
-		fr.scratch, fr.operands = max(fr.scratch, in.Scratch), make([]unsafe.Pointer, max(len(fr.operands), in.operands))
-		fr.team.Equip(len(fr.operands), func() unsafe.Pointer { return address(allocate(fr.scratch)) })
+		size := max(fr.scratch, in.Scratch)
+		scratch, err := obtain(slices.Repeat([]int{size}, m.threads)...)
+		if err != nil {
+			return fr.noRoom("the threads' scratch", err)
+		}
+		fr.scratch, fr.operands = size, make([]unsafe.Pointer, max(len(fr.operands), in.operands))
+		fr.team.Equip(len(fr.operands), func(thread int) unsafe.Pointer { return address(scratch[thread]) })
 	}
 	fr.spaces[program.InConstant] = in.constants
 	for i := range fr.inputs {
 		fr.spaces[program.InInput][i] = fr.inputs[i].ptr
 	}
+	return nil
+}
+
+func (fr *frame) noRoom(what string, err error) error {
+	return fmt.Errorf("%s: no room for %s: %w", fr.instance.Name, what, err)
 }
 
 // compute does all of a call that can fail, on one version of the variables.
 func (fr *frame) compute(ctx context.Context) error {
 	in := fr.instance
-	in.reads.rlock()
-	defer in.reads.runlock()
+	if err := in.reads.take(ctx, toRead); err != nil {
+		return err
+	}
+	defer in.reads.release(toRead)
 	for _, used := range [...][]int{in.Reads, in.Cached, in.Writes} {
 		for _, v := range used {
 			fr.spaces[program.InVariable][v] = address(fr.module.vars[v].data)
 		}
 	}
 	var err error
-	if in.Eval != nil {
+	if in.interpreted() {
 		err = in.Eval(ctx, fr.expose())
 	} else if err = fr.prepare(ctx); err == nil {
 		err = fr.execute(ctx, in.Compute)
@@ -134,10 +152,14 @@ func (fr *frame) prepare(ctx context.Context) error {
 		stamp += fr.module.vars[v].version
 	}
 	if c.stamp.Load() != stamp {
-		c.filling.Lock()
-		defer c.filling.Unlock()
+		if err := c.filling.lock(ctx); err != nil {
+			return err
+		}
+		defer c.filling.unlock()
 		if c.data == nil {
-			c.data = address(allocate(in.Cache))
+			if err := memory.Claim(in.Cache, func() { c.data = address(allocate(in.Cache)) }); err != nil {
+				return fr.noRoom("what it keeps between calls", err)
+			}
 		}
 	}
 	fr.spaces[program.InCache][0] = c.data

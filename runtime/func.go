@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -44,7 +45,8 @@ func newFunc(fn *function) *Func {
 func (f *Func) Call(args ...any) error { return f.CallContext(context.Background(), args...) }
 
 // CallContext is like [Func.Call], but if ctx ends before the call begins to commit,
-// it stops and returns ctx's error.
+// it stops and returns ctx's error. That holds too while it waits for other calls,
+// or for a compilation, which then finishes for the next call's benefit.
 func (f *Func) CallContext(ctx context.Context, args ...any) error {
 	if f.err != nil {
 		return f.err
@@ -64,11 +66,13 @@ func (f *Func) call(ctx context.Context, fr *frame, args []any) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	in, err := f.readInputs(fr, args)
+	in, err := f.readInputs(ctx, fr, args)
 	if err != nil {
 		return err
 	}
-	fr.enter(f.fn.module, in)
+	if err := fr.enter(f.fn.module, in); err != nil {
+		return err
+	}
 	if err := f.checkOutputs(fr, args, false); err != nil {
 		return err
 	}
@@ -86,10 +90,10 @@ func (f *Func) call(ctx context.Context, fr *frame, args []any) error {
 // transact computes into the arena and, if nothing has failed, commits.
 func (f *Func) transact(ctx context.Context, fr *frame, args []any) error {
 	m, in := f.fn.module, fr.instance
-	if err := in.writes.takeTurns(ctx); err != nil {
+	if err := in.writes.take(ctx, theTurn); err != nil {
 		return err
 	}
-	defer in.writes.endTurns()
+	defer in.writes.release(theTurn)
 	ticket, succeeded := m.keys.reserve(f.fn.index), false
 	defer func() {
 		if !succeeded {
@@ -103,19 +107,30 @@ func (f *Func) transact(ctx context.Context, fr *frame, args []any) error {
 	if err := f.checkOutputs(fr, args, true); err != nil {
 		return err
 	}
+	if fr.growth > 0 {
+		if err := memory.Check(fr.growth); err != nil {
+			return fr.noRoom("the outputs", err)
+		}
+	}
+	alone := fr.peers == nil
 	if err := fr.agree(ctx.Err()); err != nil {
 		return err
 	}
+	if !alone {
+		ctx = context.Background() // the other ranks are committing
+	}
 
-	in.writes.lock()
-	defer in.writes.unlock()
+	if err := in.writes.take(ctx, toWrite); err != nil {
+		return err
+	}
+	defer in.writes.release(toWrite)
 	succeeded = true
 	m.keys.settle(f.fn.index, ticket, true)
 	return fr.commit()
 }
 
 // readInputs checks the inputs, and returns the function at their sizes.
-func (f *Func) readInputs(fr *frame, args []any) (*instance, error) {
+func (f *Func) readInputs(ctx context.Context, fr *frame, args []any) (*instance, error) {
 	fn := f.fn
 	for i := range fr.inputs {
 		if err := fr.inputs[i].read(args[f.arguments[i]], fn.ports[i].DType); err != nil {
@@ -126,7 +141,7 @@ func (f *Func) readInputs(fr *frame, args []any) (*instance, error) {
 	if in == nil {
 		err := fn.inferSizes(fr)
 		if err == nil {
-			in, err = fn.at(fr.sizes)
+			in, err = fn.at(ctx, fr.sizes)
 		}
 		if err != nil {
 			return nil, err
@@ -145,9 +160,11 @@ func (f *Func) readInputs(fr *frame, args []any) (*instance, error) {
 func (f *Func) checkOutputs(fr *frame, args []any, bounded bool) error {
 	for i := range fr.instance.Outputs {
 		if p := &fr.instance.Outputs[i]; (p.Bound != nil) == bounded {
-			if err := checkDestination(f.destinationOf(args, i), p.DType, fr.shapeOf(p)); err != nil {
+			growth, err := checkDestination(f.destinationOf(args, i), p.DType, fr.shapeOf(p))
+			if err != nil {
 				return f.fn.portError(f.fn.inputs+i, err)
 			}
+			fr.growth += growth
 		}
 	}
 	return nil
@@ -251,7 +268,7 @@ func (f *Func) Sized(sizes map[string]int) (*Func, error) {
 		}
 		chosen[i] = sizes[name]
 	}
-	in, err := fn.at(chosen)
+	in, err := fn.at(context.Background(), chosen)
 	if err != nil {
 		return nil, err
 	}

@@ -3,12 +3,12 @@ package runtime
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/gradc/gradc/internal/bridge"
 	"github.com/gradc/gradc/internal/host"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -59,7 +59,7 @@ type instance struct {
 // A cache holds what Prepare has computed from one version of some variables.
 type cache struct {
 	stamp   atomic.Uint64 // of that version, or 0
-	filling sync.Mutex
+	filling mutex
 	data    unsafe.Pointer
 }
 
@@ -97,14 +97,14 @@ func (d *definition) portError(p int, err error) error {
 }
 
 // load makes a compiled function ready to run.
-func (d *definition) load(f bridge.Func) (*code, error) {
+func (d *definition) load(f bridge.Func) (_ *code, err error) {
 	same := func(a, b program.Port) bool { return a.Name == b.Name && a.DType == b.DType }
 	sameInput := func(a, b program.Port) bool { return same(a, b) && len(a.Shape) == len(b.Shape) }
 	if !slices.EqualFunc(f.Inputs, d.ports[:d.inputs], sameInput) || !slices.EqualFunc(f.Outputs, d.ports[d.inputs:], same) {
 		return nil, fmt.Errorf("its inputs and outputs are not those that it has at its declared sizes")
 	}
-	if need := max(f.Arena, f.Cache, f.Scratch); need > maxBytes {
-		return nil, fmt.Errorf("a call would need %d GiB of memory, and the limit is %d", need>>30, maxBytes>>30)
+	if need := max(f.Arena, f.Cache, f.Scratch); need > memory.Limit {
+		return nil, fmt.Errorf("a call would need %v of memory, and the limit is %v", memory.Bytes(need), memory.Bytes(memory.Limit))
 	}
 	c := &code{Func: f, sizes: make([]int, len(d.sizeNames)), hosts: map[*program.Host]host.Start{}}
 	for i, axes := range d.sizeOf {
@@ -116,7 +116,9 @@ func (d *definition) load(f bridge.Func) (*code, error) {
 	}
 	for _, data := range f.Constants {
 		if uintptr(address(data))%program.Align != 0 {
-			data = alignedCopy(data)
+			if data, err = alignedCopy(data); err != nil {
+				return nil, fmt.Errorf("no room for its constants: %w", err)
+			}
 		}
 		c.constants = append(c.constants, address(data))
 	}
@@ -125,6 +127,8 @@ func (d *definition) load(f bridge.Func) (*code, error) {
 	}
 	return c, d.checkSums(c)
 }
+
+func (c *code) interpreted() bool { return c.Eval != nil }
 
 // link resolves the host calls among the steps, and counts their operands.
 func (c *code) link(lists ...[]program.Step) (err error) {
@@ -146,7 +150,7 @@ func (c *code) link(lists ...[]program.Step) (err error) {
 }
 
 func (m *Module) instantiate(c *code) *instance {
-	in := &instance{code: c, writes: m.guardsOf(c.Writes), cache: new(cache)}
+	in := &instance{code: c, writes: m.guardsOf(c.Writes), cache: &cache{filling: newMutex()}}
 	in.reads = slices.DeleteFunc(m.guardsOf(c.Reads, c.Cached), func(g *guard) bool {
 		return slices.Contains(in.writes, g)
 	})

@@ -31,7 +31,7 @@ func Generated(data string, checksum uint32, kernels map[string][]func(operands 
 		if err != nil {
 			return nil, fmt.Errorf("its data file cannot be read: %w", err)
 		}
-		return withKernels(p, backend, kernels[backend]), nil
+		return withKernels(p, backend, kernels[backend])
 	}, opts)
 	if err != nil {
 		return &Module{model: &model{err: fmt.Errorf("the generated model did not start: %w", err)}}
@@ -56,20 +56,22 @@ func chooseLinked(name string, kernels map[string][]program.Kernel) (string, err
 	return "", fmt.Errorf("no back end named %q runs here; the Backend option and $GRADC_BACKEND may name %s", name, list(usable))
 }
 
-func withKernels(p *program.Program, backend string, kernels []program.Kernel) *bridge.Program {
+func withKernels(p *program.Program, backend string, kernels []program.Kernel) (_ *bridge.Program, err error) {
 	linked := &bridge.Program{Backend: backend, Variables: p.Variables}
 	aligned := map[unsafe.Pointer][]byte{} // one copy of a constant, however many functions have it
 	for _, f := range p.Funcs {
 		for i, data := range f.Constants {
 			if aligned[address(data)] == nil {
-				aligned[address(data)] = alignedCopy(data)
+				if aligned[address(data)], err = alignedCopy(data); err != nil {
+					return nil, fmt.Errorf("no room for the constants of %s: %w", f.Name, err)
+				}
 			}
 			f.Constants[i] = aligned[address(data)]
 		}
 		f.Kernels = kernels
 		linked.Funcs = append(linked.Funcs, bridge.Func{Func: f})
 	}
-	return linked
+	return linked, nil
 }
 
 // chooseGenerated settles the sizes that flat inputs leave open, if the inputs fit

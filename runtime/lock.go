@@ -4,9 +4,29 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 )
+
+// A mutex is one that a context can stop waiting for.
+type mutex chan struct{}
+
+func newMutex() mutex { return make(mutex, 1) }
+
+func (m mutex) lock(ctx context.Context) error {
+	select {
+	case m <- struct{}{}:
+		return nil // a select with two cases costs several times as much
+	default:
+	}
+	select {
+	case m <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m mutex) unlock() { <-m }
 
 // A guard protects a set of variables that are assigned together, so that a call
 // takes one or two locks however many variables it has.
@@ -15,15 +35,71 @@ import (
 // the read lock keeps it still. A writer computes holding only the turn, and
 // readers pass it until it commits. All turns are taken before any lock, and both in
 // the order of rank.
+//
+// The locks are not a sync.RWMutex because one long reader would then hold up a
+// writer, and every reader behind that, with no regard for their contexts.
 type guard struct {
 	rank uint64
-	turn chan struct{} // a mutex that a context can stop waiting for
-	mu   sync.RWMutex
+	turn mutex
+
+	readers atomic.Int64  // plus closed, while a writer has the gate
+	gate    mutex         // where readers queue behind a writer
+	drained chan struct{} // tells the writer that the last reader may have left
 }
+
+const closed = -1 << 62
 
 var guardRanks atomic.Uint64
 
-func newGuard() *guard { return &guard{rank: guardRanks.Add(1), turn: make(chan struct{}, 1)} }
+func newGuard() *guard {
+	return &guard{rank: guardRanks.Add(1), turn: newMutex(), gate: newMutex(), drained: make(chan struct{}, 1)}
+}
+
+func (g *guard) takeTurn(ctx context.Context) error { return g.turn.lock(ctx) }
+
+func (g *guard) endTurn() { g.turn.unlock() }
+
+func (g *guard) rlock(ctx context.Context) error {
+	if g.readers.Add(1) > 0 {
+		return nil
+	}
+	g.runlock()
+	if err := g.gate.lock(ctx); err != nil {
+		return err
+	}
+	g.readers.Add(1)
+	g.gate.unlock()
+	return nil
+}
+
+func (g *guard) runlock() {
+	if g.readers.Add(-1) == closed {
+		select {
+		case g.drained <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (g *guard) lock(ctx context.Context) error {
+	if err := g.gate.lock(ctx); err != nil {
+		return err
+	}
+	for n := g.readers.Add(closed); n != closed; n = g.readers.Load() {
+		select {
+		case <-g.drained:
+		case <-ctx.Done():
+			g.unlock()
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (g *guard) unlock() {
+	g.readers.Add(-closed)
+	g.gate.unlock()
+}
 
 // guards is a set, in the order of rank.
 type guards []*guard
@@ -40,49 +116,34 @@ func (m *Module) guardsOf(variables ...[]int) guards {
 	return gs
 }
 
-func (gs guards) takeTurns(ctx context.Context) error {
+// A right is one of the three ways to hold a guard.
+type right struct {
+	take    func(*guard, context.Context) error
+	release func(*guard)
+}
+
+var (
+	theTurn = right{(*guard).takeTurn, (*guard).endTurn}
+	toRead  = right{(*guard).rlock, (*guard).runlock}
+	toWrite = right{(*guard).lock, (*guard).unlock}
+)
+
+// take takes a right on all of the guards or, if ctx ends first, on none.
+func (gs guards) take(ctx context.Context, r right) error {
 	for i, g := range gs {
-		select {
-		case g.turn <- struct{}{}:
-			continue // a select with two cases costs several times as much
-		default:
-		}
-		select {
-		case g.turn <- struct{}{}:
-		case <-ctx.Done():
-			gs[:i].endTurns()
-			return ctx.Err()
+		if err := r.take(g, ctx); err != nil {
+			gs[:i].release(r)
+			return err
 		}
 	}
 	return nil
 }
 
-func (gs guards) endTurns() {
-	for _, g := range gs {
-		<-g.turn
-	}
-}
+// hold is take for those who wait as long as it takes.
+func (gs guards) hold(r right) { _ = gs.take(context.Background(), r) }
 
-func (gs guards) rlock() {
+func (gs guards) release(r right) {
 	for _, g := range gs {
-		g.mu.RLock()
-	}
-}
-
-func (gs guards) runlock() {
-	for _, g := range gs {
-		g.mu.RUnlock()
-	}
-}
-
-func (gs guards) lock() {
-	for _, g := range gs {
-		g.mu.Lock()
-	}
-}
-
-func (gs guards) unlock() {
-	for _, g := range gs {
-		g.mu.Unlock()
+		r.release(g)
 	}
 }

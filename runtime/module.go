@@ -6,11 +6,11 @@ import (
 	"os"
 	goruntime "runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/gradc/gradc/internal/bridge"
 	"github.com/gradc/gradc/internal/host"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -36,9 +36,10 @@ type model struct {
 	funcNames []string
 	funcIndex map[string]int
 
-	compiling  sync.Mutex
-	specialize func(name string, sizes map[string]int) (bridge.Func, error)
-	digest     func(name string) string
+	interpreting atomic.Bool // set once a function at new sizes has been left to the interpreter
+	compiling    mutex
+	specialize   func(name string, sizes map[string]int) (bridge.Func, error)
+	digest       func(name string) string
 }
 
 func init() { bridge.NewModule = newModule }
@@ -68,10 +69,11 @@ func newModule(load bridge.Loader, opts []Option) (*Module, error) {
 		threads:    s.threads,
 		varIndex:   map[string]int{},
 		funcIndex:  map[string]int{},
+		compiling:  newMutex(),
 		specialize: p.Specialize,
 		digest:     p.Digest,
 	}}
-	if err := m.declareVariables(p, s.seed); err != nil {
+	if err := m.declareVariables(p); err != nil {
 		return nil, err
 	}
 	for _, f := range p.Funcs {
@@ -79,12 +81,15 @@ func newModule(load bridge.Loader, opts []Option) (*Module, error) {
 			return nil, fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}
+	if err := m.initializeVariables(s.seed); err != nil {
+		return nil, err
+	}
 	m.keys.restore(keyState{s.seed, make([]int64, len(m.funcs))})
 	return m, nil
 }
 
 // declareVariables gives one guard to the variables that the same functions assign.
-func (m *Module) declareVariables(p *bridge.Program, seed int64) error {
+func (m *Module) declareVariables(p *bridge.Program) error {
 	writers := make([]string, len(p.Variables))
 	for i, f := range p.Funcs {
 		for _, v := range f.Writes {
@@ -92,22 +97,42 @@ func (m *Module) declareVariables(p *bridge.Program, seed int64) error {
 		}
 	}
 	guardFor := map[string]*guard{}
+	room := memory.Limit
 	for i, decl := range p.Variables {
-		n := elements(decl.Shape)
-		if n < 0 || n > maxBytes/decl.DType.Size() {
-			return fmt.Errorf("variable %s of shape %v is too large: the limit is %d GiB", decl.Name, decl.Shape, maxBytes>>30)
+		if n := elements(decl.Shape); n < 0 || n > room/decl.DType.Size() {
+			return fmt.Errorf("the variables are too large: with %s, %s, they pass the limit of %v",
+				decl.Name, host.TypeString(decl.DType, decl.Shape), memory.Bytes(memory.Limit))
 		}
 		if guardFor[writers[i]] == nil {
 			guardFor[writers[i]] = newGuard()
 		}
-		v := &variable{Variable: &decl, guard: guardFor[writers[i]], data: decl.Init.Data}
-		if v.borrowed = decl.Init.Kind == program.Data && writers[i] == "" && isAligned(v.data); !v.borrowed {
-			v.data = allocate(v.bytes())
-			initialize(v.data, &decl, seed)
-		}
-		decl.Init = program.Init{} // its data may be as large as the variable
+		v := &variable{Variable: &decl, guard: guardFor[writers[i]]}
+		v.borrowed = decl.Init.Kind == program.Data && writers[i] == "" && isAligned(decl.Init.Data)
+		room -= v.bytes()
 		m.vars = append(m.vars, v)
 		m.varNames, m.varIndex[decl.Name] = append(m.varNames, decl.Name), i
+	}
+	return nil
+}
+
+// initializeVariables gives the variables their memory and their first values.
+func (m *Module) initializeVariables(seed int64) error {
+	sizes := make([]int, len(m.vars))
+	for i, v := range m.vars {
+		if !v.borrowed {
+			sizes[i] = v.bytes()
+		}
+	}
+	blocks, err := obtain(sizes...)
+	if err != nil {
+		return fmt.Errorf("no room for the variables: %w", err)
+	}
+	for i, v := range m.vars {
+		if v.data = v.Init.Data; !v.borrowed {
+			v.data = blocks[i]
+			initialize(v.data, v.Variable, seed)
+		}
+		v.Init = program.Init{} // its data may be as large as the variable
 	}
 	return nil
 }
@@ -129,8 +154,15 @@ func (m *Module) declareFunc(compiled bridge.Func) error {
 	return nil
 }
 
-// Backend names the code that the module runs, such as "avx2" or "interpreter".
-func (m *Module) Backend() string { return m.backend }
+// Backend names the code that the module runs: "avx512", "avx2", "neon", "go" or
+// "interpreter". It becomes the last if the system begins to refuse executable
+// memory, though the sizes that were compiled before keep their machine code.
+func (m *Module) Backend() string {
+	if m.interpreting.Load() {
+		return "interpreter"
+	}
+	return m.backend
+}
 
 // Func returns the function with the given name. If there is none, every use of
 // the result returns an error that says so.
@@ -157,7 +189,10 @@ func (m *Module) Fork(private ...string) (*Module, error) {
 			copied = append(copied, i)
 		}
 	}
-	data, keys := m.snapshot(copied)
+	data, keys, err := m.snapshot(copied)
+	if err != nil {
+		return nil, fmt.Errorf("fork: no room for its variables: %w", err)
+	}
 	fork := &Module{model: m.model}
 	guardFor := map[*guard]*guard{}
 	for i, v := range m.vars {

@@ -32,7 +32,8 @@ func Threads(n int) Option {
 	return Option{name: "Threads", module: func(s *settings) { s.threads = n }}
 }
 
-// Backend chooses the code that runs, such as "avx2", "avx512" or "interpreter".
+// Backend chooses the code that runs: "avx512", "avx2", "neon" or "interpreter".
+// A generated model has plain "go" in place of the last, and takes either name.
 // The default is $GRADC_BACKEND, or else the fastest that the processor runs.
 func Backend(name string) Option {
 	return Option{name: "Backend", module: func(s *settings) { s.backend = name }}

@@ -26,7 +26,7 @@ func sumsOf(steps []program.Step) (sums []program.Port) {
 }
 
 // checkSums refuses a function whose all-reduces would not pair up with those of a
-// rank that has other sizes, or takes another branch.
+// rank that has other sizes, or takes another branch, or whose updates would differ from its.
 func (d *definition) checkSums(c *code) error {
 	same := func(a, b program.Port) bool { return a.DType == b.DType && slices.Equal(a.Shape, b.Shape) }
 	if len(sumsOf(c.Compute)) != c.sums || slices.ContainsFunc(d.sums, func(p program.Port) bool { return !p.DType.IsFloat() }) {
@@ -34,6 +34,9 @@ func (d *definition) checkSums(c *code) error {
 	}
 	if !slices.EqualFunc(sumsOf(c.Compute), d.sums, same) {
 		return errors.New("what it averages over the ranks must not depend on its varying sizes")
+	}
+	if c.sums > 0 && host.HasPeers.Load() && len(d.permanent) > 0 && c.interpreted() != d.permanent[0].interpreted() {
+		return errors.New("the system refuses executable memory, and the interpreter would round otherwise than the other ranks")
 	}
 	return nil
 }
@@ -44,7 +47,7 @@ func (m *Module) fingerprint() (lines []string, err error) {
 	if m.err != nil {
 		return nil, m.err
 	}
-	lines = append(lines, "the back end "+m.backend) // another might round an update otherwise
+	lines = append(lines, "the back end "+m.Backend()) // another might round an update otherwise
 	for _, v := range m.vars {
 		lines = append(lines, fmt.Sprintf("the variable %s, %s", v.Name, host.TypeString(v.DType, v.Shape)))
 	}

@@ -2,14 +2,9 @@ package runtime
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/gradc/gradc/runtime/internal/safetensors"
 )
@@ -27,7 +22,11 @@ const (
 
 // Save writes one version of the variables to a safetensors file, with the state of
 // random draws, so that training resumes from it bit for bit. Whatever happens, the
-// file at path is either the old one or the new one, whole. Calls go on meanwhile.
+// file at path is either the old one or the new one, whole.
+//
+// Calls go on meanwhile, unless there is no memory for a copy of the variables: those
+// that assign then wait. Save removes the temporary files that saves in the same
+// folder left when they were killed.
 func (m *Module) Save(path string, opts ...Option) error {
 	if err := writeAtomically(path, func(w io.Writer) error { return m.save(w, opts) }); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
@@ -56,7 +55,12 @@ func (m *Module) save(w io.Writer, opts []Option) error {
 		return err
 	}
 	covered := m.covered(sel)
-	data, keys := m.snapshot(covered)
+	data, keys, err := m.snapshot(covered)
+	if err != nil { // a pause in training is better than no checkpoint
+		var thaw func()
+		data, keys, thaw = m.freeze(covered)
+		defer thaw()
+	}
 	var tensors []safetensors.Tensor
 	optimizer := []string{}
 	for at, i := range covered {
@@ -94,44 +98,4 @@ func (m *Module) covered(sel *selection) (indices []int) {
 		}
 	}
 	return indices
-}
-
-// writeAtomically writes a new file beside path, and renames it when it is on disk.
-func writeAtomically(path string, write func(io.Writer) error) (err error) {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	mode := os.FileMode(0o666)
-	if old, err := os.Stat(path); err == nil {
-		if !old.Mode().IsRegular() {
-			return errors.New("it exists, and is not a regular file")
-		}
-		mode = old.Mode().Perm()
-	}
-	dir := filepath.Dir(path)
-	temp := filepath.Join(dir, ".gradc-"+strconv.FormatUint(rand.Uint64(), 36)+".tmp")
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return fmt.Errorf("cannot create a file in %s: %w", dir, errors.Unwrap(err))
-	}
-	if err = write(f); err == nil {
-		err = f.Sync()
-	}
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
-	if err == nil {
-		err = os.Rename(temp, path)
-	}
-	if err != nil {
-		os.Remove(temp)
-		return err
-	}
-	// This makes the rename outlast a power cut. Not every system can sync a folder,
-	// and the file is whole either way.
-	if d, err := os.Open(dir); err == nil {
-		d.Sync()
-		d.Close()
-	}
-	return nil
 }

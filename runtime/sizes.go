@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 )
 
 // unknown marks a varying size that no input has settled yet.
@@ -146,42 +144,6 @@ func (d *definition) describe(prefix string, sizes []int) string {
 	return strings.Join(parts, " ")
 }
 
-// at returns the function at the given sizes.
-func (fn *function) at(sizes []int) (*instance, error) {
-	if in := fn.instances.find(sizes); in != nil {
-		return in, nil
-	}
-	if fn.origin != nil {
-		theirs, err := fn.origin.at(sizes)
-		if err != nil {
-			return nil, err
-		}
-		in := fn.module.instantiate(theirs.code)
-		if fn.module.shares(fn.origin.module, in.Cached) {
-			in.cache = theirs.cache
-		}
-		return fn.instances.add(in, slices.Contains(fn.permanent, in.code)), nil
-	}
-	if err := fn.checkSizes(sizes); err != nil {
-		return nil, err
-	}
-	m := fn.module
-	if m.specialize == nil {
-		return nil, fmt.Errorf("%s: no code was generated for %s: add %s to gradc gen",
-			fn.name, fn.describe("", sizes), fn.describe("-size ", sizes))
-	}
-	m.compiling.Lock()
-	defer m.compiling.Unlock()
-	if in := fn.instances.find(sizes); in != nil {
-		return in, nil
-	}
-	c, err := fn.compile(sizes)
-	if err != nil {
-		return nil, fmt.Errorf("%s at %s: %w", fn.name, fn.describe("", sizes), err)
-	}
-	return fn.instances.add(m.instantiate(c), false), nil
-}
-
 func (d *definition) checkSizes(sizes []int) error {
 	for s, size := range sizes {
 		if size < 0 || size == 0 && len(d.sums) == 0 { // only a rank's shard may be empty
@@ -197,79 +159,4 @@ func (d *definition) checkSizes(sizes []int) error {
 		}
 	}
 	return nil
-}
-
-func (fn *function) compile(sizes []int) (*code, error) {
-	named := map[string]int{}
-	for s, name := range fn.sizeNames {
-		named[name] = sizes[s]
-	}
-	f, err := fn.module.specialize(fn.name, named)
-	if err != nil {
-		return nil, err
-	}
-	c, err := fn.load(f)
-	if err == nil && !slices.Equal(c.sizes, sizes) {
-		err = fmt.Errorf("its body declared its inputs at %s", fn.describe("", c.sizes))
-	}
-	return c, err
-}
-
-// maxInstances bounds the sizes that a function keeps, besides its permanent ones.
-const maxInstances = 64
-
-// instances is a function's cache of sizes. Finding one takes no lock.
-type instances struct {
-	adding    sync.Mutex
-	all       atomic.Pointer[[]*instance] // the permanent ones first
-	permanent int
-	clock     atomic.Int64 // advances only when one is added, so that hits rarely write
-}
-
-func (c *instances) load() []*instance {
-	if all := c.all.Load(); all != nil {
-		return *all
-	}
-	return nil
-}
-
-func (c *instances) find(sizes []int) *instance {
-	for _, in := range c.load() {
-		if slices.Equal(in.sizes, sizes) {
-			if now := c.clock.Load(); in.lastUse.Load() != now {
-				in.lastUse.Store(now)
-			}
-			return in
-		}
-	}
-	return nil
-}
-
-// add returns in, or one at the same sizes that came first. To make room it drops
-// the one that has gone unused for longest.
-func (c *instances) add(in *instance, permanent bool) *instance {
-	c.adding.Lock()
-	defer c.adding.Unlock()
-	if first := c.find(in.sizes); first != nil {
-		return first
-	}
-	in.lastUse.Store(c.clock.Add(2) - 1)
-	all := slices.Clone(c.load())
-	if permanent {
-		all = slices.Insert(all, c.permanent, in)
-		c.permanent++
-	} else {
-		all = append(all, in)
-	}
-	if len(all) > c.permanent+maxInstances {
-		oldest := c.permanent
-		for i := oldest; i < len(all)-1; i++ {
-			if all[i].lastUse.Load() < all[oldest].lastUse.Load() {
-				oldest = i
-			}
-		}
-		all = slices.Delete(all, oldest, oldest+1)
-	}
-	c.all.Store(&all)
-	return in
 }

@@ -38,6 +38,7 @@ type Spec struct {
 // Len returns the number of elements.
 func (s Spec) Len() int { return elements(s.Shape) }
 
+// String returns the name and the type, as "x f32[2,3]".
 func (s Spec) String() string { return s.Name + " " + host.TypeString(s.DType, s.Shape) }
 
 // A Tensor is elements in row-major order, with a shape. As an input it settles
@@ -72,11 +73,20 @@ func (t *Tensor) Shape() []int { return t.shape }
 // Len returns the number of t's elements.
 func (t *Tensor) Len() int { return t.data.len }
 
+// String shows t on one line, as "f32[2,2] [[1 2] [3 4]]", and only the ends of a large one's axes.
 func (t *Tensor) String() string {
 	if !t.data.dtype.IsValid() || elements(t.shape) != t.data.len {
 		return "invalid tensor"
 	}
 	return host.Format(t.data.dtype, t.shape, t.data.ptr)
+}
+
+// capacity returns how many elements of a type t can take without allocating.
+func (t *Tensor) capacity(typ DType) int {
+	if typ != t.data.dtype {
+		return 0
+	}
+	return t.room
 }
 
 func (t *Tensor) resize(typ DType, shape []int) {

@@ -2,12 +2,12 @@ package runtime
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -23,14 +23,6 @@ type variable struct {
 }
 
 func (v *variable) bytes() int { return elements(v.Shape) * v.DType.Size() }
-
-func (v *variable) set(data []byte) {
-	if v.borrowed {
-		v.data, v.borrowed = allocate(len(data)), false
-	}
-	copy(v.data, data)
-	v.version++
-}
 
 // Variables describes the module's variables, in the order of their declaration.
 func (m *Module) Variables() []Spec {
@@ -55,16 +47,21 @@ func (m *Module) Get(name string, dst any) error {
 	if err == nil && dst == nil {
 		err = errors.New("the destination is nil")
 	}
+	var growth int
 	if err == nil {
-		err = checkDestination(dst, m.vars[i].DType, m.vars[i].Shape)
+		growth, err = checkDestination(dst, m.vars[i].DType, m.vars[i].Shape)
+	}
+	if err == nil {
+		err = memory.Check(growth)
 	}
 	if err != nil {
 		return fmt.Errorf("get %s: %w", name, err)
 	}
 	v := m.vars[i]
 	to := destination(dst, v.DType, v.Shape)
-	v.guard.mu.RLock()
-	defer v.guard.mu.RUnlock()
+	gs := guards{v.guard}
+	gs.hold(toRead)
+	defer gs.release(toRead)
 	copy(to, v.data)
 	return nil
 }
@@ -99,14 +96,21 @@ func (m *Module) Set(values map[string]any) error {
 // not nil, as one commit.
 func (m *Module) store(staged map[int][]byte, keys *keyState) error {
 	gs := m.guardsOf(slices.Collect(maps.Keys(staged)))
-	if err := gs.takeTurns(context.Background()); err != nil {
-		return err
+	gs.hold(theTurn)
+	defer gs.release(theTurn)
+	borrowed := slices.DeleteFunc(slices.Collect(maps.Keys(staged)), func(i int) bool { return !m.vars[i].borrowed })
+	blocks, err := m.roomFor(borrowed)
+	if err != nil {
+		return fmt.Errorf("no room for the new values: %w", err)
 	}
-	defer gs.endTurns()
-	gs.lock()
-	defer gs.unlock()
+	gs.hold(toWrite)
+	defer gs.release(toWrite)
+	for at, i := range borrowed {
+		m.vars[i].data, m.vars[i].borrowed = blocks[at], false
+	}
 	for i, data := range staged {
-		m.vars[i].set(data)
+		copy(m.vars[i].data, data)
+		m.vars[i].version++
 	}
 	if keys != nil {
 		m.keys.restore(*keys)
@@ -114,17 +118,36 @@ func (m *Module) store(staged map[int][]byte, keys *keyState) error {
 	return nil
 }
 
-// snapshot copies one version of some variables, with the keys that belong to it.
-func (m *Module) snapshot(variables []int) ([][]byte, keyState) {
-	data := make([][]byte, len(variables))
+// roomFor allocates a block the size of each variable.
+func (m *Module) roomFor(variables []int) ([][]byte, error) {
+	sizes := make([]int, len(variables))
 	for at, i := range variables {
-		data[at] = allocate(m.vars[i].bytes())
+		sizes[at] = m.vars[i].bytes()
+	}
+	return obtain(sizes...)
+}
+
+// snapshot copies one version of some variables, with the keys that belong to it.
+func (m *Module) snapshot(variables []int) ([][]byte, keyState, error) {
+	data, err := m.roomFor(variables)
+	if err != nil {
+		return nil, keyState{}, err
 	}
 	gs := m.guardsOf(variables)
-	gs.rlock()
-	defer gs.runlock()
+	gs.hold(toRead)
+	defer gs.release(toRead)
 	for at, i := range variables {
 		copy(data[at], m.vars[i].data)
 	}
-	return data, m.keys.state()
+	return data, m.keys.state(), nil
+}
+
+// freeze is snapshot without the copy: nothing assigns the variables until thaw is called.
+func (m *Module) freeze(variables []int) (data [][]byte, keys keyState, thaw func()) {
+	gs := m.guardsOf(variables)
+	gs.hold(theTurn)
+	for _, i := range variables {
+		data = append(data, m.vars[i].data)
+	}
+	return data, m.keys.state(), func() { gs.release(theTurn) }
 }

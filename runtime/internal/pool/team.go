@@ -77,9 +77,9 @@ func NewTeam(threads int) *Team {
 }
 
 // Equip gives each thread its scratch, and room for the given number of operands.
-func (t *Team) Equip(operands int, scratch func() unsafe.Pointer) {
+func (t *Team) Equip(operands int, scratch func(thread int) unsafe.Pointer) {
 	for i := range t.seats {
-		t.seats[i].scratch = scratch()
+		t.seats[i].scratch = scratch(i)
 		t.seats[i].operands = make([]unsafe.Pointer, operands)
 	}
 }

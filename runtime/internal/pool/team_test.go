@@ -12,7 +12,7 @@ import (
 
 func newTeam(threads int) *Team {
 	t := NewTeam(threads)
-	t.Equip(2, func() unsafe.Pointer { return unsafe.Pointer(new(atomic.Bool)) })
+	t.Equip(2, func(int) unsafe.Pointer { return unsafe.Pointer(new(atomic.Bool)) })
 	return t
 }
 
