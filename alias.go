@@ -18,15 +18,19 @@ type (
 	Option = runtime.Option
 	// A Profile adds up the time spent in each kernel: see [runtime.Profile].
 	Profile = runtime.Profile
+	// A KernelTime is one row of a [Profile]: see [runtime.KernelTime].
+	KernelTime = runtime.KernelTime
+	// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8 and bool.
+	Elem = runtime.Elem
 )
 
 // NewTensor returns a tensor that shares data's memory. With no shape it is a scalar.
-func NewTensor[T runtime.Elem](data []T, shape ...int) *Tensor {
+func NewTensor[T Elem](data []T, shape ...int) *Tensor {
 	return runtime.NewTensor(data, shape...)
 }
 
 // Values returns t's elements, not a copy of them, or nil if they are not of type T.
-func Values[T runtime.Elem](t *Tensor) []T { return runtime.Values[T](t) }
+func Values[T Elem](t *Tensor) []T { return runtime.Values[T](t) }
 
 // Seed sets the seed of the variables' first values and of all random draws. The default is 0.
 func Seed(seed int64) Option { return runtime.Seed(seed) }
@@ -34,8 +38,9 @@ func Seed(seed int64) Option { return runtime.Seed(seed) }
 // Threads sets the most threads that one call uses. The default is GOMAXPROCS.
 func Threads(n int) Option { return runtime.Threads(n) }
 
-// Backend chooses the code that runs: "avx512", "avx2" or "interpreter". The default
-// is $GRADC_BACKEND, or else the fastest that the processor runs.
+// Backend chooses the code that runs: "avx512", "avx2", "neon" or "interpreter". The
+// default is $GRADC_BACKEND, or else the fastest that the processor runs. Where the
+// system refuses executable memory, the interpreter takes over: see [Program.Warnings].
 func Backend(name string) Option { return runtime.Backend(name) }
 
 // Profiling records each call's kernels in p.

@@ -1,52 +1,76 @@
 package gradc
 
 import (
+	"errors"
 	"fmt"
+	"log"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/bridge"
+	"github.com/gradc/gradc/internal/isa"
+	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
 )
 
-// A backend makes the functions of a module of primitives ready to run, in order.
-type backend struct {
-	name    string
-	compile func(*compiler, *ir.Module) ([]bridge.Func, error)
+const interpreter = "interpreter"
+
+// backends names those that this processor runs, the fastest first.
+func backends() []string { return append(isa.Native(), interpreter) }
+
+func chooseBackend(name string) (string, error) {
+	switch all := backends(); {
+	case name == "":
+		return all[0], nil
+	case !slices.Contains(all, name):
+		return "", fmt.Errorf("no back end named %q runs here; the Backend option and $GRADC_BACKEND may name %s",
+			name, strings.Join(all, ", "))
+	}
+	return name, nil
 }
 
-// backends returns those that can run here, the fastest first.
-func backends() []backend {
-	var all []backend
-	for _, target := range codegen.Targets() {
-		all = append(all, backend{target, (*compiler).generate})
+// ready makes the functions of a module of primitives ready to run, in order.
+func (c *compiler) ready(m *ir.Module) ([]bridge.Func, error) {
+	if c.backend != interpreter {
+		funcs, err := c.generate(m)
+		if !errors.Is(err, codegen.ErrRefused) {
+			return funcs, err
+		}
+		c.fallBack(err)
 	}
-	return append(all, backend{"interpreter", (*compiler).interpret})
+	return c.interpret(m), nil
 }
 
 // generate is the back end that makes machine code.
-func (c *compiler) generate(m *ir.Module) ([]bridge.Func, error) {
-	m, err := passes.Run(m, passes.Options{From: passes.Optimizing})
-	if err != nil {
+func (c *compiler) generate(m *ir.Module) (funcs []bridge.Func, err error) {
+	if m, err = passes.Run(m, passes.Options{From: passes.Optimizing}); err != nil {
 		return nil, err
 	}
-	loaded, err := codegen.Load(m, c.backend.name, c.threads)
-	funcs := make([]bridge.Func, len(loaded))
-	for i, f := range loaded {
-		funcs[i].Func = f
+	code, err := codegen.Load(m, c.backend, c.threads)
+	for _, f := range program.Unseal(program.Sealed(code)) {
+		funcs = append(funcs, bridge.Func{Func: f})
 	}
 	return funcs, err
 }
 
-func chooseBackend(name string) (backend, error) {
-	var names []string
-	for _, b := range backends() {
-		if name == "" || name == b.name {
-			return b, nil
-		}
-		names = append(names, b.name)
+// logRefusal tells those who never ask for warnings why their process is slow.
+var logRefusal sync.Once
+
+// fallBack leaves all that is still to be compiled to the interpreter.
+func (c *compiler) fallBack(refusal error) {
+	warning := diag.Diagnostic{
+		Code: "interpreted", Severity: diag.Warning,
+		Message: fmt.Sprintf("the program runs on the interpreter, which is far slower: %v", refusal),
+		Fixes: []string{
+			"compile the model ahead of time with gradc gen, whose code needs no such memory",
+			"choose the interpreter yourself, with GRADC_BACKEND=interpreter",
+		},
 	}
-	return backend{}, fmt.Errorf("no back end named %q runs here; the Backend option and $GRADC_BACKEND may name %s",
-		name, strings.Join(names, ", "))
+	c.backend = interpreter
+	c.refusal.Store(&warning)
+	logRefusal.Do(func() { log.Print("gradc: ", warning) })
 }

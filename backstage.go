@@ -19,5 +19,5 @@ func compileModule(m *ir.Module, opts ...Option) (*Module, error) {
 }
 
 func funcOf(p *Program, name string, sizes map[string]int) (*ir.Func, error) {
-	return p.model.Resize(name, sizes)
+	return p.compiler.model.Resize(name, sizes)
 }

@@ -18,6 +18,7 @@ package gradc
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
@@ -32,12 +33,18 @@ import (
 // A Program is a model compiled in this process.
 type Program struct {
 	*runtime.Module
-	model    *builder.Model
-	warnings diag.List
+	compiler *compiler
 }
 
-// Warnings returns the findings that did not stop the compilation.
-func (p *Program) Warnings() diag.List { return slices.Clone(p.warnings) }
+// Warnings returns the findings that did not stop the compilation. If the system
+// refuses executable memory, then or at a later size, the last of them says so.
+func (p *Program) Warnings() diag.List {
+	warnings := slices.Clone(p.compiler.findings)
+	if refusal := p.compiler.refusal.Load(); refusal != nil {
+		warnings = append(warnings, *refusal)
+	}
+	return warnings
+}
 
 var newModule = bridge.NewModule.(func(bridge.Loader, []Option) (*Module, error))
 
@@ -54,14 +61,15 @@ func Compile(model func(*builder.Graph), opts ...Option) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{m, c.model, c.findings}, nil
+	return &Program{m, c}, nil
 }
 
 // A compiler stays with a program, to compile its functions at other sizes.
 type compiler struct {
 	model     *builder.Model
 	findings  diag.List
-	backend   backend
+	backend   string
+	refusal   atomic.Pointer[diag.Diagnostic] // of executable memory
 	threads   int
 	variables signature.Variables
 }
@@ -81,9 +89,10 @@ func (c *compiler) compile(model func(*builder.Graph), backendName string) (p *b
 }
 
 func (c *compiler) load(m *ir.Module) (p *bridge.Program, err error) {
-	p = &bridge.Program{Backend: c.backend.name}
+	p = new(bridge.Program)
 	p.Variables, c.variables = signature.Of(m)
 	p.Funcs, err = c.lower(m)
+	p.Backend = c.backend // only now is it known to work
 	return p, err
 }
 
@@ -108,7 +117,7 @@ func (c *compiler) lower(m *ir.Module) ([]bridge.Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	funcs, err := c.backend.compile(c, m)
+	funcs, err := c.ready(m)
 	if err != nil {
 		return nil, err
 	}

@@ -22,13 +22,13 @@ import (
 
 // onEachBackend gives test a way to compile for each back end that runs here.
 func onEachBackend(t *testing.T, test func(t *testing.T, compile func(func(*builder.Graph), ...Option) *Program)) {
-	for _, b := range backends() {
-		t.Run(b.name, func(t *testing.T) {
+	for _, backend := range backends() {
+		t.Run(backend, func(t *testing.T) {
 			test(t, func(model func(*builder.Graph), opts ...Option) *Program {
 				t.Helper()
-				p, err := Compile(model, append(opts, Backend(b.name))...)
+				p, err := Compile(model, append(opts, Backend(backend))...)
 				succeed(t, err)
-				if p.Backend() != b.name {
+				if p.Backend() != backend {
 					t.Fatalf("the program runs on %s", p.Backend())
 				}
 				return p

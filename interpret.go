@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/gradc/gradc/internal/bridge"
@@ -22,11 +23,11 @@ type interpreted struct {
 }
 
 // interpret is the back end that generates no code.
-func (c *compiler) interpret(m *ir.Module) (funcs []bridge.Func, err error) {
+func (c *compiler) interpret(m *ir.Module) (funcs []bridge.Func) {
 	for _, f := range m.Funcs {
 		funcs = append(funcs, interpreted{f, c.variables}.load())
 	}
-	return funcs, nil
+	return funcs
 }
 
 // load gives every result a place in the arena, from which the commit copies the
@@ -50,7 +51,14 @@ func (f interpreted) load() bridge.Func {
 			p.Compute = append(p.Compute, program.Step{Kind: program.Start, Host: hostCall(n.Attrs.Name, "", rewrite.Types(n.Args[1:]))})
 		}
 	}
+	var fits atomic.Bool // later calls reuse the heap that the first one grew
 	return bridge.Func{Func: p, Eval: func(ctx context.Context, call bridge.Call) error {
+		if !fits.Load() {
+			if err := checkRoom(f.Body); err != nil {
+				return fmt.Errorf("%s: no room for the interpreter's values: %w", f.Name, err)
+			}
+			fits.Store(true)
+		}
 		results, err := interp.Run(ctx, f.Body, f.arguments(call), func(name, label string, xs []*ir.Array) error {
 			return callHost(call.Peers, name, label, xs)
 		})
@@ -65,8 +73,11 @@ func (f interpreted) load() bridge.Func {
 }
 
 // replay runs a failed call again, slowly and with no host calls, to say more about
-// why it failed. It returns nil if it has nothing to add.
+// why it failed. It returns nil if it has nothing to add, or no room to find out.
 func (f interpreted) replay(ctx context.Context, call bridge.Call) error {
+	if checkRoom(f.Body) != nil {
+		return nil
+	}
 	if err, ok := f.explain(interp.Trace(ctx, f.Func, f.arguments(call), nil)).(*Error); ok {
 		return err
 	}

@@ -39,21 +39,31 @@ func Targets() []string {
 	return names
 }
 
-// Load compiles the functions of m, on which all passes have run, for one of
-// [Targets] and a number of threads, and makes their code callable.
-func Load(m *ir.Module, target string, threads int) ([]*program.Func, error) {
-	i := slices.Index(Targets(), target)
+// Code is functions in executable memory, which only gradc's runtime can call.
+type Code program.Sealed
+
+// ErrRefused is the cause of [Load]'s error where the system does not let a process run code that it has made.
+var ErrRefused = exec.ErrRefused
+
+// Load compiles the functions of m, on which all passes have run, for an instruction
+// set of this processor and a number of threads.
+func Load(m *ir.Module, target string, threads int) (Code, error) {
+	targets := exec.Targets()
+	i := slices.IndexFunc(targets, func(t loop.Target) bool { return t.Name == target })
 	if i < 0 {
-		return nil, fmt.Errorf("%q code cannot run here", target)
+		return Code{}, fmt.Errorf("%q code cannot run here", target)
 	}
-	u := newUnit(m, runnable()[i])
+	u := newUnit(m, targets[i])
 	u.target.Threads = threads
 	for _, f := range m.Funcs {
 		if err := u.add(plan.Make(f)); err != nil {
-			return nil, err
+			return Code{}, err
 		}
 	}
-	return u.funcs, u.load()
+	if err := u.load(); err != nil {
+		return Code{}, err
+	}
+	return Code(program.Seal(u.funcs)), nil
 }
 
 // A unit is functions for one target, which share their kernels.

@@ -183,3 +183,12 @@ const (
 	InCache
 	InKey // two int64s: the seed, and how many calls of this function have succeeded
 )
+
+// Sealed is functions that pass through an exported signature, and show users nothing.
+type Sealed struct{ funcs []*Func }
+
+// Seal hides funcs.
+func Seal(funcs []*Func) Sealed { return Sealed{funcs} }
+
+// Unseal returns what [Seal] was given.
+func Unseal(s Sealed) []*Func { return s.funcs }

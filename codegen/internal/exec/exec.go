@@ -3,6 +3,7 @@ package exec
 
 import (
 	"embed"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -26,13 +27,16 @@ func Targets() []loop.Target {
 //go:embed enter_*.s
 var Stubs embed.FS
 
+// ErrRefused says that the system does not let this process run code that it has made.
+var ErrRefused = errors.New("the system refuses executable memory")
+
 // A mapping owns executable memory, which is released once it is unreachable.
 type mapping struct{ memory []byte }
 
 // Map makes the code of each kernel callable. All must be for one of [Targets].
 // They share memory that is never writable and executable at once, and that is
-// released when none of the results is reachable. Map fails where the system
-// refuses such memory, or has none.
+// released when none of the results is reachable. Where the system has no such
+// memory for this process, the error is [ErrRefused].
 func Map(codes [][]byte) ([]program.Kernel, error) {
 	starts := make([]int, len(codes))
 	size := 0
@@ -52,7 +56,7 @@ func Map(codes [][]byte) ([]program.Kernel, error) {
 	}
 	if err := makeExecutable(memory); err != nil {
 		release(memory)
-		return nil, fmt.Errorf("making generated code executable: %w", err)
+		return nil, fmt.Errorf("%w (%w)", ErrRefused, err)
 	}
 
 	m := &mapping{memory}

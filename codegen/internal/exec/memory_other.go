@@ -2,10 +2,8 @@
 
 package exec
 
-import "errors"
+func reserve(int) ([]byte, error) { return nil, ErrRefused }
 
-func reserve(int) ([]byte, error) { return nil, errors.ErrUnsupported }
-
-func makeExecutable([]byte) error { return errors.ErrUnsupported }
+func makeExecutable([]byte) error { return ErrRefused }
 
 func release([]byte) {}
