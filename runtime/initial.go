@@ -28,6 +28,8 @@ func initialize(data []byte, v *program.Variable, seed int64) {
 		next = func() float64 { return a + float64(b*r.normal()) }
 	case program.Uniform:
 		next = func() float64 { return a + float64((b-a)*r.uniform()) }
+	case program.Orthogonal:
+		next = r.orthogonal(v.Shape[0], len(data)/v.DType.Size(), a)
 	}
 	whole := func() float64 { return math.Floor(next()) }
 	switch v.DType {
@@ -87,6 +89,44 @@ func (r *random) normal() (z float64) {
 			return x * scale
 		}
 	}
+}
+
+// orthogonal draws a matrix whose rows, or whose columns if those are fewer, are at
+// right angles and have the length gain. It returns a function that yields the elements.
+func (r *random) orthogonal(rows, elements int, gain float64) func() float64 {
+	cols := elements / max(rows, 1)
+	basis := make([][]float64, min(rows, cols))
+	for k := range basis { // by the Gram-Schmidt process
+		v := make([]float64, max(rows, cols))
+		for i := range v {
+			v[i] = r.normal()
+		}
+		for _, u := range basis[:k] {
+			along := dot(u, v)
+			for i := range v {
+				v[i] -= float64(along * u[i])
+			}
+		}
+		length := math.Sqrt(dot(v, v))
+		for i := range v {
+			v[i] /= length
+		}
+		basis[k] = v
+	}
+	at := -1
+	return func() float64 {
+		if at++; rows > cols {
+			return gain * basis[at%cols][at/cols]
+		}
+		return gain * basis[at/cols][at%cols]
+	}
+}
+
+func dot(u, v []float64) (sum float64) {
+	for i := range u {
+		sum += float64(u[i] * v[i])
+	}
+	return sum
 }
 
 // portableLog is math.Log, except that its last bit is the same on every processor.

@@ -62,7 +62,8 @@ func (c *checker) movesOnlyByGradient(v *ir.Variable) (updated bool) {
 // startsFixed reports whether v's initializer leaves nothing to chance.
 func startsFixed(v *ir.Variable) bool {
 	in := v.Init
-	return !(in.Kind == program.Normal && in.B > 0 || in.Kind == program.Uniform && in.B > in.A)
+	return !(in.Kind == program.Normal && in.B > 0 || in.Kind == program.Uniform && in.B > in.A ||
+		in.Kind == program.Orthogonal && in.A != 0)
 }
 
 // explainDead reports the dead parameters of f, once for each op that holds some of them.

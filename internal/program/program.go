@@ -39,10 +39,11 @@ type Init struct {
 type InitKind uint8
 
 const (
-	Fill    InitKind = iota // A everywhere
-	Normal                  // mean A, standard deviation B
-	Uniform                 // between A and B
-	Data                    // the elements in Data, little-endian
+	Fill       InitKind = iota // A everywhere
+	Normal                     // mean A, standard deviation B
+	Uniform                    // between A and B
+	Data                       // the elements in Data, little-endian
+	Orthogonal                 // A times a random matrix, [first axis, the rest], with orthonormal rows or columns
 )
 
 // A Port is an input or an output of a function.
