@@ -20,7 +20,7 @@ type convolution[T float] struct {
 }
 
 // newConvolution prepares for an input, weight and output of the given shapes.
-func newConvolution[T float](x, w, y []int, a *ir.Attrs) *convolution[T] {
+func newConvolution[T float](x, w, y []int, a task) *convolution[T] {
 	part := slices.Concat(w[1:2], x[2:])
 	shape := slices.Clone(part)
 	for i := range a.Low {
@@ -60,33 +60,33 @@ func (c *convolution[T]) unfold(x *ir.Array, part int) matrix[T] {
 	return c.columns
 }
 
-func conv[T float](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func conv[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	x, w, y := args[0], args[1], ir.NewArray(t)
 	c := newConvolution[T](x.Shape, w.Shape, y.Shape, a)
-	for part := range c.parts {
-		c.output(y, part).addProduct(c.weight(w, part), c.unfold(x, part))
+	for part := range until(a.ctx, c.parts) {
+		c.output(y, part).addProduct(a.ctx, c.weight(w, part), c.unfold(x, part))
 	}
 	return y
 }
 
-func convInput[T float](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func convInput[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	dy, w, dx := args[0], args[1], ir.NewArray(t)
 	c := newConvolution[T](dx.Shape, w.Shape, dy.Shape, a)
-	for part := range c.parts {
+	for part := range until(a.ctx, c.parts) {
 		clear(c.columns.elems)
 		clear(c.padded)
-		c.columns.addProduct(c.weight(w, part).transpose(), c.output(dy, part))
+		c.columns.addProduct(a.ctx, c.weight(w, part).transpose(), c.output(dy, part))
 		accumulate(c.padded, c.columns.elems, c.windows)
 		read(c.input(dx, part), c.padded, c.interior)
 	}
 	return dx
 }
 
-func convWeight[T float](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func convWeight[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	x, dy, dw := args[0], args[1], ir.NewArray(t)
 	c := newConvolution[T](x.Shape, dw.Shape, dy.Shape, a)
-	for part := range c.parts {
-		c.weight(dw, part).addProduct(c.output(dy, part), c.unfold(x, part).transpose())
+	for part := range until(a.ctx, c.parts) {
+		c.weight(dw, part).addProduct(a.ctx, c.output(dy, part), c.unfold(x, part).transpose())
 	}
 	return dw
 }

@@ -1,6 +1,7 @@
 package interp
 
 import (
+	"context"
 	"math"
 	"slices"
 	"strings"
@@ -25,12 +26,14 @@ func nth[T float](stack []T, i, rows, cols int) matrix[T] {
 
 func (m matrix[T]) transpose() matrix[T] { return matrix[T]{m.elems, m.cols, m.rows, !m.transposed} }
 
-func (m matrix[T]) at(i, j int) T {
+func (m matrix[T]) index(i, j int) int {
 	if m.transposed {
-		return m.elems[j*m.rows+i]
+		return j*m.rows + i
 	}
-	return m.elems[i*m.cols+j]
+	return i*m.cols + j
 }
+
+func (m matrix[T]) at(i, j int) T { return m.elems[m.index(i, j)] }
 
 func (m matrix[T]) layout() (t blas.Transpose, stride int) {
 	if m.transposed {
@@ -39,8 +42,11 @@ func (m matrix[T]) layout() (t blas.Transpose, stride int) {
 	return blas.NoTrans, m.cols
 }
 
+// slabTerms is about how many terms a product adds between two looks at its context.
+const slabTerms = 1 << 28
+
 // addProduct adds the product of a and b to c, which is not transposed.
-func (c matrix[T]) addProduct(a, b matrix[T]) {
+func (c matrix[T]) addProduct(ctx context.Context, a, b matrix[T]) {
 	if len(a.elems) == 0 || len(b.elems) == 0 {
 		return
 	}
@@ -50,13 +56,15 @@ func (c matrix[T]) addProduct(a, b matrix[T]) {
 	}
 	ta, lda := a.layout()
 	tb, ldb := b.layout()
-	gemm(ta, tb, c.rows, c.cols, a.cols, 1, a.elems, lda, b.elems, ldb, 1, c.elems, c.cols)
+	for row, slab := 0, max(1, slabTerms/len(b.elems)); row < c.rows && ctx.Err() == nil; row += slab {
+		gemm(ta, tb, min(slab, c.rows-row), c.cols, a.cols, 1, a.elems[a.index(row, 0):], lda, b.elems, ldb, 1, c.elems[row*c.cols:], c.cols)
+	}
 
 	// gonum skips the zeros in a, but zero times a NaN or an infinity is NaN.
 	if !slices.ContainsFunc(b.elems, notFinite) {
 		return
 	}
-	for k := range b.rows {
+	for k := range until(ctx, b.rows) {
 		for i := range a.rows {
 			for j := 0; j < b.cols && a.at(i, k) == 0; j++ {
 				if notFinite(b.at(k, j)) {
@@ -72,7 +80,7 @@ type gemmFunc[T float] = func(ta, tb blas.Transpose, m, n, k int, alpha T, a []T
 func notFinite[T float](x T) bool { return x*0 != 0 }
 
 // dot arranges its operands as stacks of matrices, and multiplies these.
-func dot[T float](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func dot[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	f, x, y := a.Formula, args[0], args[1]
 	var batch, rows, cols, inner string
 	count, m, n, k := 1, 1, 1, 1
@@ -94,11 +102,13 @@ func dot[T float](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
 
 	left, right := permuted[T](x, axesOf(f.X, batch+rows+inner)), permuted[T](y, axesOf(f.Y, batch+inner+cols))
 	products := make([]T, t.Elements())
-	for i := range count {
-		nth(products, i, m, n).addProduct(nth(left, i, m, k), nth(right, i, k, n))
+	for i := range until(a.ctx, count) {
+		nth(products, i, m, n).addProduct(a.ctx, nth(left, i, m, k), nth(right, i, k, n))
 	}
 	result := ir.NewArray(t)
-	write(ir.Elems[T](result), products, dense(t.Shape).permute(axesOf(f.Out, batch+rows+cols)))
+	if a.ctx.Err() == nil {
+		write(ir.Elems[T](result), products, dense(t.Shape).permute(axesOf(f.Out, batch+rows+cols)))
+	}
 	return result
 }
 

@@ -55,7 +55,7 @@ func integerKernels[T integer]() map[ir.Op]kernel {
 		ir.And: binary(func(x, y T) T { return x & y }),
 		ir.Or:  binary(func(x, y T) T { return x | y }),
 		ir.Xor: binary(func(x, y T) T { return x ^ y }),
-		ir.Shr: func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+		ir.Shr: func(t ir.Type, a task, args []*ir.Array) *ir.Array {
 			return unary(func(x T) T { return T(uint64(x) << (64 - bits) >> (64 - bits + a.Count)) })(t, a, args)
 		},
 	})
@@ -84,7 +84,7 @@ func zeroByZero[T integer](divide func(x, y T) T) func(x, y T) T {
 }
 
 func unary[T, R dtype.Elem](f func(T) R) kernel {
-	return func(t ir.Type, _ *ir.Attrs, args []*ir.Array) *ir.Array {
+	return func(t ir.Type, _ task, args []*ir.Array) *ir.Array {
 		result := ir.NewArray(t)
 		out := ir.Elems[R](result)
 		for i, x := range ir.Elems[T](args[0]) {
@@ -95,7 +95,7 @@ func unary[T, R dtype.Elem](f func(T) R) kernel {
 }
 
 func binary[T, R dtype.Elem](f func(x, y T) R) kernel {
-	return func(t ir.Type, _ *ir.Attrs, args []*ir.Array) *ir.Array {
+	return func(t ir.Type, _ task, args []*ir.Array) *ir.Array {
 		result := ir.NewArray(t)
 		out, y := ir.Elems[R](result), ir.Elems[T](args[1])
 		for i, x := range ir.Elems[T](args[0]) {
@@ -105,7 +105,7 @@ func binary[T, R dtype.Elem](f func(x, y T) R) kernel {
 	}
 }
 
-func choose[T number](_ ir.Type, _ *ir.Attrs, args []*ir.Array) *ir.Array {
+func choose[T number](_ ir.Type, _ task, args []*ir.Array) *ir.Array {
 	result := clone(args[2])
 	out, x := ir.Elems[T](result), ir.Elems[T](args[1])
 	for i, chosen := range ir.Elems[bool](args[0]) {
@@ -116,7 +116,7 @@ func choose[T number](_ ir.Type, _ *ir.Attrs, args []*ir.Array) *ir.Array {
 	return result
 }
 
-func convert[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func convert[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	k := unary(func(x T) bool { return x != 0 })
 	switch t.DType {
 	case ir.F32:

@@ -181,7 +181,7 @@ func (m *machine) node(n *ir.Node, args []value) ([]value, error) {
 		if t.Elements() == 0 {
 			return ir.NewArray(t)
 		}
-		return k(t, &n.Attrs, args)
+		return k(t, task{&n.Attrs, m.ctx}, args)
 	}
 	result := value{Array: apply(arrays(args))}
 	if m.tracer != nil {

@@ -1,6 +1,9 @@
 package interp
 
 import (
+	"context"
+	"iter"
+
 	"golang.org/x/exp/constraints"
 
 	"github.com/gradc/gradc/internal/dtype"
@@ -8,7 +11,22 @@ import (
 )
 
 // A kernel computes a primitive's result, of the type t, which is not empty.
-type kernel func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array
+type kernel func(t ir.Type, a task, args []*ir.Array) *ir.Array
+
+// A task is a node's attributes, in one run. A kernel whose work outgrows its operands
+// watches ctx. Once that ends it may return anything, for the run drops the result.
+type task struct {
+	*ir.Attrs
+	ctx context.Context
+}
+
+// until counts from 0 up to n, unless ctx ends first.
+func until(ctx context.Context, n int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i := 0; i < n && ctx.Err() == nil && yield(i); i++ {
+		}
+	}
+}
 
 // The Go types of elements. Kernels treat a bool as a uint8.
 type (
@@ -38,7 +56,7 @@ func byOp(typed map[ir.DType]map[ir.Op]kernel) map[ir.Op]kernel {
 	all := map[ir.Op]kernel{ir.Const: constant, ir.Iota: indices, ir.Reshape: reshape, ir.Copy: reshape, ir.Concat: concat, ir.Gather: gather}
 	for _, ops := range typed {
 		for op := range ops {
-			all[op] = func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+			all[op] = func(t ir.Type, a task, args []*ir.Array) *ir.Array {
 				return typed[args[len(args)-1].DType][op](t, a, args)
 			}
 		}

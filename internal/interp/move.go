@@ -8,9 +8,9 @@ import (
 
 // This file has the kernels that move elements about.
 
-func constant(_ ir.Type, a *ir.Attrs, _ []*ir.Array) *ir.Array { return a.Data }
+func constant(_ ir.Type, a task, _ []*ir.Array) *ir.Array { return a.Data }
 
-func indices(t ir.Type, a *ir.Attrs, _ []*ir.Array) *ir.Array {
+func indices(t ir.Type, a task, _ []*ir.Array) *ir.Array {
 	result := ir.NewArray(t)
 	out, inner := ir.Elems[int32](result), product(t.Shape[a.Axis+1:])
 	for i := range out {
@@ -19,21 +19,21 @@ func indices(t ir.Type, a *ir.Attrs, _ []*ir.Array) *ir.Array {
 	return result
 }
 
-func reshape(t ir.Type, _ *ir.Attrs, args []*ir.Array) *ir.Array {
+func reshape(t ir.Type, _ task, args []*ir.Array) *ir.Array {
 	return &ir.Array{Type: t, Data: args[0].Data}
 }
 
 // viewing returns the kernel of a view op, given how it finds a result of some
 // shape in its operand x.
-func viewing[T number](find func(x view, shape []int, a *ir.Attrs) view) kernel {
-	return func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func viewing[T number](find func(x view, shape []int, a task) view) kernel {
+	return func(t ir.Type, a task, args []*ir.Array) *ir.Array {
 		result := ir.NewArray(t)
 		read(ir.Elems[T](result), ir.Elems[T](args[0]), find(dense(args[0].Shape), t.Shape, a))
 		return result
 	}
 }
 
-func broadcast(x view, shape []int, a *ir.Attrs) view {
+func broadcast(x view, shape []int, a task) view {
 	strides := make([]int, len(shape))
 	for i, axis := range a.Axes {
 		strides[axis] = x.strides[i]
@@ -41,11 +41,11 @@ func broadcast(x view, shape []int, a *ir.Attrs) view {
 	return view{x.offset, shape, strides}
 }
 
-func transpose(x view, _ []int, a *ir.Attrs) view { return x.permute(a.Axes) }
+func transpose(x view, _ []int, a task) view { return x.permute(a.Axes) }
 
-func slice(x view, shape []int, a *ir.Attrs) view { return x.slice(a.Start, shape, a.Step) }
+func slice(x view, shape []int, a task) view { return x.slice(a.Start, shape, a.Step) }
 
-func window(x view, shape []int, a *ir.Attrs) view {
+func window(x view, shape []int, a task) view {
 	strides := slices.Clone(x.strides)
 	for i, axis := range a.Axes {
 		strides[axis] *= a.Step[i]
@@ -54,13 +54,13 @@ func window(x view, shape []int, a *ir.Attrs) view {
 	return view{x.offset, shape, strides}
 }
 
-func unwindow[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func unwindow[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	result := ir.NewArray(t)
 	accumulate(ir.Elems[T](result), ir.Elems[T](args[0]), window(dense(t.Shape), args[0].Shape, a))
 	return result
 }
 
-func pad[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func pad[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	result := ir.NewArray(t)
 	out, fill := ir.Elems[T](result), ir.Elems[T](args[1])[0]
 	for i := range out {
@@ -70,7 +70,7 @@ func pad[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
 	return result
 }
 
-func concat(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func concat(t ir.Type, a task, args []*ir.Array) *ir.Array {
 	result := ir.NewArray(t)
 	out, outer := result.Data[:0], product(t.Shape[:a.Axis])
 	for i := range outer {
@@ -84,7 +84,7 @@ func concat(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
 
 // picks calls f for each block of a gather's result, in order, with its number
 // and that of the block of x which it comes from. A block is what follows Axis.
-func picks(x, index *ir.Array, a *ir.Attrs, f func(block, source int)) {
+func picks(x, index *ir.Array, a task, f func(block, source int)) {
 	batches, between, size := product(x.Shape[:a.Batch]), product(x.Shape[a.Batch:a.Axis]), x.Shape[a.Axis]
 	all, each, block := ir.Elems[int32](index), product(index.Shape[a.Batch:]), 0
 	for outer := range batches * between {
@@ -95,7 +95,7 @@ func picks(x, index *ir.Array, a *ir.Attrs, f func(block, source int)) {
 	}
 }
 
-func gather(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func gather(t ir.Type, a task, args []*ir.Array) *ir.Array {
 	x, result := args[0], ir.NewArray(t)
 	n := product(x.Shape[a.Axis+1:]) * t.DType.Size()
 	picks(x, args[1], a, func(block, source int) { copy(result.Data[block*n:][:n], x.Data[source*n:]) })
@@ -103,7 +103,7 @@ func gather(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
 }
 
 func scatter[T number](combine func(dst, src []T)) kernel {
-	return func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	return func(t ir.Type, a task, args []*ir.Array) *ir.Array {
 		result := clone(args[0])
 		out, update, n := ir.Elems[T](result), ir.Elems[T](args[2]), product(t.Shape[a.Axis+1:])
 		picks(result, args[1], a, func(block, target int) { combine(out[target*n:][:n], update[block*n:][:n]) })

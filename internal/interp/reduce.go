@@ -21,7 +21,7 @@ func reductions[T, W number](lowest, highest W) map[ir.Op]kernel {
 }
 
 func reduce[T, W number](identity W, combine func(x, y W) W) kernel {
-	return func(t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+	return func(t ir.Type, a task, args []*ir.Array) *ir.Array {
 		var kept []int
 		for axis := range args[0].Shape {
 			if !slices.Contains(a.Axes, axis) {
@@ -55,7 +55,7 @@ func lines(shape []int, axis int) iter.Seq2[int, int] {
 	}
 }
 
-func cumSum[T, W number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func cumSum[T, W number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	result := ir.NewArray(t)
 	out, in, n := ir.Elems[T](result), ir.Elems[T](args[0]), t.Shape[a.Axis]
 	for at, step := range lines(t.Shape, a.Axis) {
@@ -71,7 +71,7 @@ func cumSum[T, W number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
 	return result
 }
 
-func argSort[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
+func argSort[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	result := ir.NewArray(t)
 	in, order := ir.Elems[T](args[0]), make([]int32, t.Shape[a.Axis])
 	for at, step := range lines(t.Shape, a.Axis) {
@@ -79,6 +79,9 @@ func argSort[T number](t ir.Type, a *ir.Attrs, args []*ir.Array) *ir.Array {
 			order[i] = int32(i)
 		}
 		slices.SortStableFunc(order, func(i, j int32) int {
+			if a.ctx.Err() != nil {
+				return 0 // what is all equal is soon sorted
+			}
 			if a.Reverse {
 				i, j = j, i
 			}

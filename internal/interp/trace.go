@@ -192,7 +192,7 @@ func probes(args []value, id int32) []*ir.Array {
 				elems[j] = math.NaN()
 			}
 		}
-		probes[i] = convert[float64](x.Type, nil, []*ir.Array{ir.ArrayOf(elems, x.Shape...)})
+		probes[i] = convert[float64](x.Type, task{}, []*ir.Array{ir.ArrayOf(elems, x.Shape...)})
 	}
 	return probes
 }
