@@ -63,7 +63,7 @@ var logRefusal sync.Once
 // fallBack leaves all that is still to be compiled to the interpreter.
 func (c *compiler) fallBack(refusal error) {
 	warning := diag.Diagnostic{
-		Code: "interpreted", Severity: diag.Warning,
+		Code: diag.Interpreted, Severity: diag.Warning,
 		Message: fmt.Sprintf("the program runs on the interpreter, which is far slower: %v", refusal),
 		Fixes: []string{
 			"compile the model ahead of time with gradc gen, whose code needs no such memory",
