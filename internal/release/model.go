@@ -1,0 +1,59 @@
+// Package release holds what each release of gradc wrote, for every later one to open and run.
+//
+// The folder of a release, such as v1, is a generated package of [Model]. Beside its code
+// are a checkpoint, a file of IR text, and the values that all three gave. Nothing in it may
+// ever change: if a test here fails, gradc has broken its users' files.
+//
+// For a new release, run
+//
+//	go test ./internal/release -run Freeze -freeze v2
+//
+// and add its package to the table in release_test.go.
+//
+// api.txt is the promised API: see internal/cmd/api.
+package release
+
+import (
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/loss"
+	"github.com/gradc/gradc/nn"
+	"github.com/gradc/gradc/optim"
+)
+
+// Model is small, but has every kind of variable, of first value and of step. The
+// checkpoints are of it, so it may not change either.
+func Model(g *builder.Graph) {
+	embed := nn.NewEmbedding(g.Scope("embed"), 3, 4)
+	norm, drop := nn.NewBatchNorm(g.Scope("norm"), 4), nn.NewDropout(g.Scope("drop"), 0.5)
+	head := nn.NewLinear(g.Scope("head"), 4, 3)
+	scale := g.Param("scale", builder.Data([]float32{0.5, 1, 1.5, 2}), 4)
+	scale.Freeze()
+	opt := optim.NewAdam(g.Scope("adam"), g.Params(), optim.LR(0.05))
+	logits := func(x, words builder.Tensor) builder.Tensor {
+		return head.Apply(drop.Apply(norm.Apply(x.Mul(scale.Exp()).Add(embed.Apply(words)))))
+	}
+
+	g.TrainFunc("Step", func(f *builder.Func) {
+		z := logits(f.Input("x", ir.F32, 4, 4), f.Input("words", ir.I64, 4))
+		l := loss.CrossEntropy(z, f.Input("labels", ir.I64, 4))
+		opt.Step(l.Backward())
+		f.Output("loss", l)
+	})
+	g.Func("Predict", func(f *builder.Func) {
+		z := logits(f.Input("x", ir.F32, 1, 4).Vary(0, "batch", builder.Max(8)), f.Input("words", ir.I64, 1).Vary(0, "batch"))
+		f.Output("logits", z)
+	})
+
+	total := g.WithType(ir.F64).State("total", builder.Fill(1))
+	g.Func("Flow", func(f *builder.Func) {
+		type tensor = builder.Tensor
+		x := f.Input("x", ir.F64, 5)
+		f.Check(x.Abs().Le(1), "x is too large")
+		sum, sums := builder.Scan(total.Tensor, x, func(sum, x tensor) (tensor, tensor) { return sum.Add(x), sum })
+		grown := builder.While(sum, func(s tensor) tensor { return s.Lt(10) }, func(s tensor) tensor { return s.Abs().Mul(2).Add(1) })
+		total.Assign(builder.Cond(x.Sum().Gt(0), func() tensor { return grown }, grown.Neg))
+		f.Output("sums", sums.Mul(g.Const([]float64{1, 2, 3, 4, 5}, 5)))
+		f.Output("positive", x.Select(x.Gt(0)))
+	})
+}

@@ -1,0 +1,159 @@
+package release
+
+import (
+	"encoding/json"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/arrays"
+	"github.com/gradc/gradc/internal/backstage"
+	v1 "github.com/gradc/gradc/internal/release/v1"
+	"github.com/gradc/gradc/ir"
+)
+
+// releases makes the generated model of each folder.
+var releases = map[string]func(...gradc.Option) *gradc.Module{
+	"v1": func(opts ...gradc.Option) *gradc.Module { return v1.New(opts...).Module },
+}
+
+// The files of a release, besides its package.
+const (
+	checkpointFile = "checkpoint.safetensors"
+	textFile       = "model.ir"
+	valuesFile     = "values.json"
+)
+
+// values holds what a release computed.
+type values struct {
+	Fresh   []call // by Model, from its first values with the seed 7
+	Resumed []call // by Model, from the checkpoint
+	Ops     []call // by the other functions of the IR text
+}
+
+// A call is a function's inputs and outputs.
+type call struct {
+	Func    string
+	In, Out [][]float64
+}
+
+var compile = backstage.Compile.(func(*ir.Module, ...gradc.Option) (*gradc.Module, error))
+
+func must[T any](v T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return v
+	}
+}
+
+// outputs calls a function at its declared sizes.
+func outputs(m *gradc.Module, name string, inputs [][]float64) (out [][]float64, err error) {
+	in, specs := m.Func(name).Signature()
+	var args []any
+	for i, spec := range in {
+		a, err := arrays.Convert(ir.ArrayOf(inputs[i], spec.Shape...), spec.DType)
+		if err != nil {
+			return nil, err
+		}
+		args = append(args, arrays.Tensor(a))
+	}
+	results := make([]gradc.Tensor, len(specs))
+	for i := range results {
+		args = append(args, &results[i])
+	}
+	if err := m.Func(name).Call(args...); err != nil {
+		return nil, err
+	}
+	for i := range results {
+		a, elements := arrays.FromTensor(&results[i]), []float64{}
+		for k := range a.Elements() {
+			elements = append(elements, a.At(k))
+		}
+		out = append(out, elements)
+	}
+	return out, nil
+}
+
+// differences makes the calls again, in order. Only rounding may change between releases and processors.
+func differences(t *testing.T, m *gradc.Module, calls []call) (diff string) {
+	t.Helper()
+	if len(calls) == 0 {
+		t.Fatal("no call was recorded")
+	}
+	for _, c := range calls {
+		if d := cmp.Diff(c.Out, must(outputs(m, c.Func, c.In))(t), cmpopts.EquateApprox(1e-5, 1e-5)); d != "" {
+			diff += c.Func + " (-recorded +now):\n" + d
+		}
+	}
+	return diff
+}
+
+func repeats(t *testing.T, m *gradc.Module, calls []call) {
+	t.Helper()
+	if diff := differences(t, m, calls); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func eachRelease(t *testing.T, test func(t *testing.T, dir string, want values)) {
+	for _, path := range must(filepath.Glob("*/" + valuesFile))(t) {
+		if releases[filepath.Dir(path)] == nil {
+			t.Errorf("the table of releases lacks %s", filepath.Dir(path))
+		}
+	}
+	for dir := range releases {
+		var want values
+		must(0, json.Unmarshal(must(os.ReadFile(filepath.Join(dir, valuesFile)))(t), &want))(t)
+		t.Run(dir, func(t *testing.T) { test(t, dir, want) })
+	}
+}
+
+func TestTrainingResumesFromTheCheckpoint(t *testing.T) {
+	eachRelease(t, func(t *testing.T, dir string, want values) {
+		prog, path := must(gradc.Compile(Model))(t), filepath.Join(dir, checkpointFile)
+		must(0, prog.Load(path, gradc.WeightsOnly()))(t)
+		if differences(t, prog.Module, want.Resumed) == "" {
+			t.Error("the values do not depend on the optimizer's state and the random draws")
+		}
+		must(0, prog.Load(path))(t)
+		repeats(t, prog.Module, want.Resumed)
+	})
+}
+
+func TestIRTextRuns(t *testing.T) {
+	eachRelease(t, func(t *testing.T, dir string, want values) {
+		m := must(ir.Parse(string(must(os.ReadFile(filepath.Join(dir, textFile)))(t))))(t)
+		repeats(t, must(compile(m, gradc.Seed(7)))(t), slices.Concat(want.Fresh, want.Ops))
+	})
+}
+
+func TestGeneratedPackageRuns(t *testing.T) {
+	eachRelease(t, func(t *testing.T, dir string, want values) {
+		for _, backend := range []string{"", "go"} {
+			m := releases[dir](gradc.Seed(7), gradc.Backend(backend))
+			repeats(t, m, want.Fresh)
+			must(0, m.Load(filepath.Join(dir, checkpointFile)))(t)
+			repeats(t, m, want.Resumed)
+
+			_, err := outputs(m, "Flow", [][]float64{{0, 0, math.Pi, 0, 0}})
+			if e, ok := errors.AsType[*gradc.Error](err); !ok || string(e.Code) != string(diag.CheckFailed) || e.Pos == "" {
+				t.Errorf("a failed check gives %v", err)
+			}
+			var logits []float32
+			if err := m.Func("Predict").Call(make([]float32, 8), []int64{0, 2}, &logits); err != nil || len(logits) != 6 {
+				t.Errorf("the second size gives %v, %v", logits, err)
+			}
+		}
+	})
+}
