@@ -118,3 +118,32 @@ func TestConcurrentDrawsGetDifferentKeys(t *testing.T) {
 		t.Errorf("got counts %v: the failed call's 0 should be used next", counts)
 	}
 }
+
+func TestGuardExcludesWhileWaitersGiveUp(t *testing.T) {
+	gs, value := guards{newGuard(), newGuard()}, 0
+	ended, end := context.WithCancel(t.Context())
+	end()
+	var wg sync.WaitGroup
+	for i := range 8 {
+		ctx, writes := []context.Context{t.Context(), ended}[i%2], i%4 < 2
+		wg.Go(func() {
+			for range 500 {
+				r := map[bool]right{true: toWrite, false: toRead}[writes]
+				if gs.take(ctx, r) != nil {
+					continue
+				}
+				if writes {
+					value++
+					goruntime.Gosched()
+					value--
+				} else if goruntime.Gosched(); value != 0 {
+					t.Error("a reader met a writer")
+				}
+				gs.release(r)
+			}
+		})
+	}
+	if wg.Wait(); gs.take(ended, toWrite) != nil {
+		t.Error("the guards are not free again")
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -224,6 +225,60 @@ func TestTrace(t *testing.T) {
 		err := Trace(t.Context(), &ir.Func{Params: []ir.Port{{Name: "x"}}, Body: body}, []*ir.Array{tt.x}, nil)
 		if fmt.Sprint(err) != tt.want {
 			t.Errorf("err = %v, want %s", err, tt.want)
+		}
+	}
+}
+
+// A fuse is a context that ends after it has been asked some number of times.
+type fuse struct {
+	context.Context
+	left int
+}
+
+func (f *fuse) Err() error {
+	if f.left--; f.left < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+// Between nodes a run asks its context twice here, so only a kernel can burn the fuse down.
+func TestLongKernelsStopHalfway(t *testing.T) {
+	product := ir.Formula{X: "bmk", Y: "bkn", Out: "bmn"}
+	window := ir.Attrs{Step: []int{1}, Dilate: []int{1}, Low: []int{0}, High: []int{0}, Groups: 1}
+	for name, c := range map[string]struct {
+		shape []int
+		op    func(b *rewrite.Builder, x *ir.Value) *ir.Value
+	}{
+		"one product":   {[]int{1, 1024, 1024}, func(b *rewrite.Builder, x *ir.Value) *ir.Value { return b.Dot(product, x, x) }},
+		"many products": {[]int{8, 2, 2}, func(b *rewrite.Builder, x *ir.Value) *ir.Value { return b.Dot(product, x, x) }},
+		"a convolution": {[]int{8, 2, 2}, func(b *rewrite.Builder, x *ir.Value) *ir.Value { return b.Emit(ir.Conv, window, x, x) }},
+		"a sort":        {[]int{64}, func(b *rewrite.Builder, x *ir.Value) *ir.Value { return b.Emit(ir.ArgSort, ir.Attrs{}, x) }},
+	} {
+		x := ir.NewArray(ir.Type{DType: ir.F32, Shape: c.shape})
+		b := rewrite.New(x.Type)
+		r := b.Return(c.op(b, b.Region.Params[0]))
+		if _, err := Run(&fuse{t.Context(), 5}, r, []*ir.Array{x}, nil); err != context.Canceled {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestProductInSlabs(t *testing.T) {
+	const rows, inner = slabTerms/(1<<20) + 3, 1 << 10
+	b := nth(make([]float32, inner*inner), 0, inner, inner)
+	for i := range b.elems {
+		b.elems[i] = float32(i)
+	}
+	for _, a := range []matrix[float32]{
+		nth(make([]float32, rows*inner), 0, rows, inner), nth(make([]float32, rows*inner), 0, inner, rows).transpose(),
+	} {
+		for i := range rows {
+			a.elems[a.index(i, i+1)] = 1
+		}
+		c := nth(make([]float32, rows*inner), 0, rows, inner)
+		if c.addProduct(t.Context(), a, b); !slices.Equal(c.elems, b.elems[inner:][:rows*inner]) {
+			t.Errorf("with transposed = %v, the rows of b are not moved up by one", a.transposed)
 		}
 	}
 }

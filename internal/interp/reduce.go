@@ -74,12 +74,13 @@ func cumSum[T, W number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 func argSort[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	result := ir.NewArray(t)
 	in, order := ir.Elems[T](args[0]), make([]int32, t.Shape[a.Axis])
+	ended := false
 	for at, step := range lines(t.Shape, a.Axis) {
 		for i := range order {
 			order[i] = int32(i)
 		}
 		slices.SortStableFunc(order, func(i, j int32) int {
-			if a.ctx.Err() != nil {
+			if ended = ended || a.ctx.Err() != nil; ended {
 				return 0 // what is all equal is soon sorted
 			}
 			if a.Reverse {
