@@ -16,10 +16,9 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/diagnose"
 	"github.com/gradc/gradc/internal/diagtest"
-	"github.com/gradc/gradc/internal/numeric"
 	"github.com/gradc/gradc/internal/passes/check"
-	"github.com/gradc/gradc/internal/probe"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -94,9 +93,9 @@ func Diagnostics(t testing.TB, model func(*builder.Graph)) {
 	t.Helper()
 	built, findings := builder.Build(model)
 	if findings = append(findings, check.Run(built.Module)...); findings.Err() == nil {
-		more, skipped := numeric.Check(probe.Shrink(built.Module, built.Resize))
-		if findings = append(findings, more...); skipped != nil {
-			t.Log(skipped)
+		more, err := diagnose.Further(built.Module, built.Resize, func(why error) { t.Log(why) })
+		if findings = append(findings, more...); err != nil {
+			t.Fatalf("the model does not compile:\n%v", err)
 		}
 	}
 	if err := diagtest.Compare(model, findings); err != nil {

@@ -70,6 +70,17 @@ func TestDiagnostics(t *testing.T) {
 	})
 }
 
+// This error comes from a later pass than the checks.
+func TestDiagnosticsFindsAllThatCompileDoes(t *testing.T) {
+	gradtest.Diagnostics(t, func(g *builder.Graph) {
+		g.Func("Slope", func(f *builder.Func) {
+			x := f.Input("x", ir.F32)
+			y := builder.While(x.Abs().Add(2), func(y tensor) tensor { return y.Lt(10) }, tensor.Square)
+			f.Output("dx", y.Backward().Of(x)) // ERROR no-gradient "While"
+		})
+	})
+}
+
 func TestBadRequests(t *testing.T) {
 	model := stack(tensor.Sin)
 	fails(t, func(t testing.TB) { gradtest.Gradients(t, model, gradtest.Funcs("step")) }, `no function "step"; it has ["Step"]`)

@@ -8,9 +8,7 @@ import (
 	"os"
 
 	"github.com/gradc/gradc/diag"
-	"github.com/gradc/gradc/internal/numeric"
-	"github.com/gradc/gradc/internal/probe"
-	"github.com/gradc/gradc/passes"
+	"github.com/gradc/gradc/internal/diagnose"
 )
 
 var checkCommand = &command{
@@ -47,21 +45,14 @@ func (m *model) diagnose() (diag.List, error) {
 	if m.findings.Err() != nil {
 		return m.findings, nil
 	}
-	module, err := m.module()
-	if err == nil {
-		_, err = passes.Run(module, passes.Options{Skip: []string{"check"}, Until: passes.Primitive})
-	}
-	if more, ok := errors.AsType[diag.List](err); ok {
-		return append(m.findings, more...), nil
-	}
-	if err != nil {
+	if _, err := m.module(); err != nil { // at the sizes of -size
+		if more, ok := errors.AsType[diag.List](err); ok {
+			return append(m.findings, more...), nil
+		}
 		return m.findings, err
 	}
-	more, skipped := numeric.Check(probe.Shrink(m.whole, m.resize))
-	if skipped != nil {
-		fmt.Fprintln(os.Stderr, "note:", skipped)
-	}
-	return append(m.findings, more...), nil
+	more, err := diagnose.Further(m.whole, m.resize, func(why error) { fmt.Fprintln(os.Stderr, "note:", why) })
+	return append(m.findings, more...), err
 }
 
 // A place is a position in JSON. It is empty where the model has no source.

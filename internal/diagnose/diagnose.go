@@ -1,0 +1,31 @@
+// Package diagnose finds what is wrong with a model beyond the builder and the check pass,
+// so that gradc check and package gradtest report the same.
+package diagnose
+
+import (
+	"errors"
+
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/numeric"
+	"github.com/gradc/gradc/internal/probe"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/passes"
+)
+
+// Further returns the errors of the later passes or, if there are none, the findings that
+// take an evaluation of the gradients. m has been checked, and resize builds one of its
+// functions at other sizes. If the gradients cannot be evaluated, note is told why.
+func Further(m *ir.Module, resize func(string, map[string]int) (*ir.Func, error), note func(error)) (diag.List, error) {
+	_, err := passes.Run(m, passes.Options{Skip: []string{"check"}, Until: passes.Primitive})
+	if findings, ok := errors.AsType[diag.List](err); ok {
+		return findings, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	findings, skipped := numeric.Check(probe.Shrink(m, resize))
+	if skipped != nil {
+		note(skipped)
+	}
+	return findings, nil
+}
