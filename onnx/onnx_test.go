@@ -271,6 +271,41 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+// A few bytes can ask for any amount of work.
+func TestLimits(t *testing.T) {
+	x, sizes := input("x", ir.F32, 1), func(name string, n ...int64) *onnxpb.Tensor { return data(name, n, len(n)) }
+	asShape := []any{node("i = Cast big", "to", 7), node("shape = ReduceMax i"), node("y = Reshape x shape")}
+	byTurn := func(inner *onnxpb.Node) *onnxpb.Graph { // which must be unrolled
+		return graph("going next", "i going v", node("n = Reshape i one"), node("z = ConstantOfShape n"), node("s = ReduceSum z", "keepdims", 0), node("w = Add v s"), inner)
+	}
+	inner := byTurn(node("next = Neg w"))
+	for want, parts := range map[string][]any{
+		"2^31 elements":   {sizes("n", 1<<16, 1<<16), node("y = Expand x n")},
+		"2^40 elements":   {sizes("n", 1<<30, 1<<30), node("y = ConstantOfShape n")},
+		"16 axes":         {sizes("n", slices.Repeat([]int64{1}, 17)...), node("y = ConstantOfShape n")},
+		"has no end":      {data("a", []int64{0}), data("b", []int64{1 << 40}), node("y = Range a b a")},
+		"256 MiB":         append([]any{sizes("n", 1<<30), node("big = Tile x0 n"), data("x0", floats{1}, 1)}, asShape...),
+		"needs a table":   {data("n", []int64{1 << 30}), node("y = HannWindow n")},
+		"needs a list":    {sizes("n", 1<<30), node("y = Resize x _ _ n")},
+		"taps":            {data("scales", floats{1e-9}, 1), node("y = Resize x _ scales", "mode", "linear", "antialias", 1)},
+		"loops around it": {sizes("one", 1), data("turns", []int64{100}), node("y = Loop turns _ x", "body", byTurn(node("next = Loop turns _ w", "body", inner)))},
+	} {
+		wantError(t, compileError(parse(t, graph("y", append(parts, x)...))), want)
+	}
+
+	// These would take for ever to run, but nothing needs their values to build them.
+	endless := graph("going next", "i going v", node("next = Neg v"))
+	for _, parts := range [][]any{
+		{data("yes", floats{1}), node("go = Cast yes", "to", 9), node("y = Loop _ go one", "body", endless)},
+		{data("turns", []int64{1 << 30}), node("y = Loop turns _ one", "body", endless)},
+		{sizes("n", 1<<30), node("big = Expand one n"), node("y = ReduceSum big")},
+	} {
+		if _, findings := builder.Build(parse(t, graph("y", append(parts, sizes("one", 1))...)).Build); findings.Err() != nil {
+			t.Error(findings)
+		}
+	}
+}
+
 // The file is for one row, and has what gradc would warn of in a user's own code.
 func TestLayerTrainsOnAnyBatch(t *testing.T) {
 	m := parse(t, graph("y", input("x", ir.F32, 1, 2), data("a/w:0", floats{1, 1}, 2, 1), data("shape", []int64{1, 1}, 2),

@@ -2,7 +2,6 @@ package train
 
 import (
 	"bufio"
-	"bytes"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
@@ -11,6 +10,8 @@ import (
 	"math"
 	"os"
 
+	"github.com/gradc/gradc/internal/limits"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/runtime"
 )
 
@@ -22,7 +23,11 @@ func ReadIDX(path string) (*runtime.Tensor, error) {
 		return nil, err
 	}
 	defer f.Close()
-	t, err := decodeIDX(f)
+	size := math.Inf(1) // of a pipe
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		size = float64(info.Size())
+	}
+	t, err := decodeIDX(f, size)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the file is cut short")
 	}
@@ -34,35 +39,51 @@ func ReadIDX(path string) (*runtime.Tensor, error) {
 
 // idxTypes is indexed by the third byte of a file.
 var idxTypes = map[byte]struct {
-	size   int
-	decode func(data []byte, shape []int) *runtime.Tensor
+	size int
+	read func(r io.Reader, n int, shape []int) (*runtime.Tensor, error)
 }{
-	0x08: {1, func(data []byte, shape []int) *runtime.Tensor { return runtime.NewTensor(data, shape...) }},
-	0x09: {1, bigEndian[int8, int32]},
-	0x0b: {2, bigEndian[int16, int32]},
-	0x0c: {4, bigEndian[int32, int32]},
-	0x0d: {4, bigEndian[float32, float32]},
-	0x0e: {8, bigEndian[float64, float64]},
+	0x08: {1, readElements[uint8, uint8]},
+	0x09: {1, readElements[int8, int32]},
+	0x0b: {2, readElements[int16, int32]},
+	0x0c: {4, readElements[int32, int32]},
+	0x0d: {4, readElements[float32, float32]},
+	0x0e: {8, readElements[float64, float64]},
 }
 
-func bigEndian[From int8 | int16 | int32 | float32 | float64, To int32 | float32 | float64](data []byte, shape []int) *runtime.Tensor {
-	stored := make([]From, len(data)/binary.Size(From(0)))
-	binary.Decode(data, binary.BigEndian, stored) // cannot fail: the lengths agree
-	elems := make([]To, len(stored))
-	for i, v := range stored {
-		elems[i] = To(v)
+type held interface {
+	uint8 | int32 | float32 | float64
+}
+
+// readElements reads a block at a time, so that the file is never in memory twice.
+func readElements[Stored held | int8 | int16, Held held](r io.Reader, n int, shape []int) (*runtime.Tensor, error) {
+	var elems []Held
+	if err := memory.Claim(n*binary.Size(Held(0)), func() { elems = make([]Held, 0, n) }); err != nil {
+		return nil, fmt.Errorf("its shape is %v: %w", shape, err)
 	}
-	return runtime.NewTensor(elems, shape...)
+	for block := make([]Stored, min(n, 1<<14)); len(elems) < n; {
+		block = block[:min(len(block), n-len(elems))]
+		if err := binary.Read(r, binary.BigEndian, block); err != nil {
+			return nil, err
+		}
+		for _, v := range block {
+			elems = append(elems, Held(v))
+		}
+	}
+	return runtime.NewTensor(elems, shape...), nil
 }
 
-func decodeIDX(file io.Reader) (*runtime.Tensor, error) {
+// gzipRatio is the most that the format can compress.
+const gzipRatio = 1032
+
+// decodeIDX reads a file of at most size bytes.
+func decodeIDX(file io.Reader, size float64) (*runtime.Tensor, error) {
 	r := bufio.NewReader(file)
 	if magic, _ := r.Peek(2); string(magic) == "\x1f\x8b" {
 		unzipped, err := gzip.NewReader(r)
 		if err != nil {
 			return nil, err
 		}
-		r = bufio.NewReader(unzipped)
+		r, size = bufio.NewReader(unzipped), size*gzipRatio
 	}
 	start, err := r.Peek(4)
 	if err != nil {
@@ -73,19 +94,15 @@ func decodeIDX(file io.Reader) (*runtime.Tensor, error) {
 		start, _ = r.Peek(24)
 		return nil, fmt.Errorf("not an IDX file: it starts with %q", start)
 	}
-	header := make([]uint32, 1+int(start[3]))
-	if err := binary.Read(r, binary.BigEndian, header); err != nil {
+	shape, n, err := readShape(r, int(start[3]))
+	if err != nil {
 		return nil, err
 	}
-	size, shape := typ.size, []int{}
-	for _, d := range header[1:] {
-		if d > math.MaxInt32 || d > 0 && size > math.MaxInt/int(d) {
-			return nil, fmt.Errorf("the shape %v is too large", header[1:])
-		}
-		size, shape = size*int(d), append(shape, int(d))
+	if float64(n*typ.size) > size {
+		return nil, fmt.Errorf("the file is cut short: its shape %v takes %v", shape, memory.Bytes(n*typ.size))
 	}
-	var data bytes.Buffer // grows with what is there, whatever the header claims
-	if _, err := io.CopyN(&data, r, int64(size)); err != nil {
+	t, err := typ.read(r, n, shape)
+	if err != nil {
 		return nil, err
 	}
 	switch _, err := r.ReadByte(); { // reaching the end also checks gzip's sum
@@ -94,5 +111,24 @@ func decodeIDX(file io.Reader) (*runtime.Tensor, error) {
 	case err != io.EOF:
 		return nil, err
 	}
-	return typ.decode(data.Bytes(), shape), nil
+	return t, nil
+}
+
+// readShape reads the header, and returns its sizes and their product.
+func readShape(r io.Reader, rank int) (shape []int, n int, err error) {
+	if rank > limits.Rank {
+		return nil, 0, fmt.Errorf("its %d axes are past the limit of %d", rank, limits.Rank)
+	}
+	header := make([]uint32, 1+rank)
+	if err := binary.Read(r, binary.BigEndian, header); err != nil {
+		return nil, 0, err
+	}
+	n, room := 1, 1.0
+	for _, size := range header[1:] {
+		if room *= float64(max(size, 1)); size > limits.Size || room > limits.Elements {
+			return nil, 0, fmt.Errorf("the shape %v is too large: the limits are %d on a size and 2^40 on the elements", header[1:], limits.Size)
+		}
+		shape, n = append(shape, int(size)), n*int(size)
+	}
+	return shape, n, nil
 }

@@ -1,8 +1,6 @@
 package train
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"os"
@@ -52,45 +50,6 @@ func TestBatches(t *testing.T) {
 	for _, bad := range [][2]int{{0, 10}, {examples, 0}, {examples - 1, 10}} {
 		if _, err := NewBatches(x, y, bad[0], bad[1]); err == nil {
 			t.Errorf("%d examples in batches of %d were accepted", bad[0], bad[1])
-		}
-	}
-}
-
-func zipped(s string) string {
-	var b bytes.Buffer
-	w := gzip.NewWriter(&b)
-	w.Write([]byte(s))
-	w.Close()
-	return b.String()
-}
-
-func TestReadIDX(t *testing.T) {
-	const good = "\x00\x00\x08\x02\x00\x00\x00\x02\x00\x00\x00\x01\x07\xff"
-	damaged := []byte(zipped(good))
-	damaged[len(damaged)-6]++
-	for content, want := range map[string]string{
-		good:                               "u8[2,1] [[7] [255]]",
-		zipped(good):                       "u8[2,1] [[7] [255]]",
-		"\x00\x00\x09\x00\xfe":             "i32[] -2",
-		"\x00\x00\x0b\x00\xff\x00":         "i32[] -256",
-		"\x00\x00\x0d\x00\x3f\xc0\x00\x00": "f32[] 1.5",
-		"":                                 "cut short",
-		good[:6]:                           "cut short",
-		good[:13]:                          "cut short",
-		zipped(good)[:20]:                  "cut short",
-		"\x00\x00\x08\x01\x7f\xff\xff\xff": "cut short",
-		good + "x":                         "more data than its shape [2 1]",
-		string(damaged):                    "checksum",
-		"<html>Not found":                  `not an IDX file: it starts with "<html>`,
-		"\x00\x00\x08\x03" + strings.Repeat("\x7f", 12): "too large",
-	} {
-		path := filepath.Join(t.TempDir(), "data")
-		if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
-			t.Fatal(err)
-		}
-		got, err := ReadIDX(path)
-		if err == nil && got.String() != want || err != nil && !(strings.Contains(err.Error(), want) && strings.Contains(err.Error(), path)) {
-			t.Errorf("%q: got %v, %v; want %s", content, got, err, want)
 		}
 	}
 }

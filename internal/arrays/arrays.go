@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/runtime"
 )
@@ -15,17 +17,32 @@ import (
 // Tensor returns a tensor that shares a's memory.
 func Tensor(a *ir.Array) *runtime.Tensor { return conversions[a.DType].tensor(a) }
 
-// FromTensor returns a copy of t, or nil if its elements do not fill its shape.
-func FromTensor(t *runtime.Tensor) *ir.Array {
-	if typ := (ir.Type{DType: t.DType(), Shape: t.Shape()}); typ.Validate() != nil {
+// Of returns an array that shares t's memory, or nil if its elements do not fill its shape.
+func Of(t *runtime.Tensor) *ir.Array {
+	typ := ir.Type{DType: t.DType(), Shape: slices.Clone(t.Shape())}
+	if typ.Validate() != nil {
 		return nil
 	}
-	return conversions[t.DType()].array(t)
+	if data := conversions[typ.DType].bytes(t); len(data) == typ.Bytes() {
+		return &ir.Array{Type: typ, Data: data}
+	}
+	return nil
+}
+
+// FromTensor is like [Of], but returns a copy.
+func FromTensor(t *runtime.Tensor) *ir.Array {
+	shared := Of(t)
+	if shared == nil {
+		return nil
+	}
+	a := ir.NewArray(shared.Type)
+	copy(a.Data, shared.Data)
+	return a
 }
 
 type conversion struct {
 	tensor func(*ir.Array) *runtime.Tensor
-	array  func(*runtime.Tensor) *ir.Array
+	bytes  func(*runtime.Tensor) []byte
 }
 
 var conversions = map[ir.DType]conversion{
@@ -35,11 +52,9 @@ var conversions = map[ir.DType]conversion{
 func of[T dtype.Elem]() conversion {
 	return conversion{
 		func(a *ir.Array) *runtime.Tensor { return runtime.NewTensor(ir.Elems[T](a), a.Shape...) },
-		func(t *runtime.Tensor) *ir.Array {
-			if a := ir.ArrayOf(runtime.Values[T](t), slices.Clone(t.Shape())...); a.Elements() == len(runtime.Values[T](t)) {
-				return a
-			}
-			return nil
+		func(t *runtime.Tensor) []byte {
+			elems := runtime.Values[T](t)
+			return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elems))), len(elems)*t.DType().Size())
 		},
 	}
 }
@@ -53,14 +68,35 @@ func Convert(a *ir.Array, t ir.DType) (*ir.Array, error) {
 	if !t.IsValid() {
 		return nil, fmt.Errorf("its element type is not supported")
 	}
-	converted := ir.NewArray(ir.Type{DType: t, Shape: a.Shape})
+	to := ir.Type{DType: t, Shape: a.Shape}
+	if err := memory.Check(to.Bytes()); err != nil {
+		return nil, err
+	}
+	converted := ir.NewArray(to)
 	for i := range a.Elements() {
 		v := a.At(i)
-		elem := ir.Scalar(t, v)
-		if got := elem.At(0); t.IsFloat() && math.IsInf(got, 0) && got != v || !t.IsFloat() && (got != v || v >= 1<<63) {
+		Set(converted, i, v)
+		if got := converted.At(i); t.IsFloat() && math.IsInf(got, 0) && got != v || !t.IsFloat() && (got != v || v >= 1<<63) {
 			return nil, fmt.Errorf("%v cannot hold its element %v", t, v)
 		}
-		copy(converted.Data[i*t.Size():], elem.Data)
 	}
 	return converted, nil
+}
+
+// Set stores v at the flat index i, converted as [ir.Scalar] converts it.
+func Set(a *ir.Array, i int, v float64) {
+	switch a.DType {
+	case ir.F32:
+		ir.Elems[float32](a)[i] = float32(v)
+	case ir.F64:
+		ir.Elems[float64](a)[i] = v
+	case ir.I32:
+		ir.Elems[int32](a)[i] = int32(v)
+	case ir.I64:
+		ir.Elems[int64](a)[i] = int64(v)
+	case ir.U8:
+		a.Data[i] = uint8(v)
+	default:
+		ir.Elems[bool](a)[i] = v != 0
+	}
 }

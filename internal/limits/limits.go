@@ -23,7 +23,9 @@ const (
 	ONNXFile     = 1<<31 - 1 // bytes, as protobuf has it
 	ONNXDepth    = 32        // graphs or functions inside one another
 	ONNXNodes    = 1 << 18   // with functions expanded; also the entries of any list of messages
+	ONNXOverlap  = 4         // the bytes of the tensors in a file of external data, over its own
 	ONNXResult   = 1 << 31   // elements in a node's result
 	ONNXUnrolled = 1 << 12   // turns of loops that are built one by one, or taps of a filter
+	ONNXList     = 1 << 24   // entries of a list that an op works out, such as the places along a resized axis
 	ONNXComputed = 1 << 28   // bytes that are computed while the graph is built
 )

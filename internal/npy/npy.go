@@ -11,8 +11,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/limits"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -48,6 +51,7 @@ var (
 )
 
 // Decode reads a file of version 1, 2 or 3, in either order of axes and of bytes.
+// The result may share the memory of data.
 func Decode(data []byte) (*ir.Array, error) {
 	header, body, err := split(data)
 	if err != nil {
@@ -77,23 +81,43 @@ func Decode(data []byte) (*ir.Array, error) {
 	} else if len(body) > need {
 		return nil, fmt.Errorf("it has %d bytes more than the shape %v takes", len(body)-need, t.Shape)
 	}
+	l := layout{elem, descr[1] == ">", order[1] == "True" && t.Rank() > 1}
+	if l.isNative() && uintptr(unsafe.Pointer(unsafe.SliceData(body)))%8 == 0 {
+		return &ir.Array{Type: t, Data: body}, nil
+	}
+	if err := memory.Check(t.Bytes()); err != nil {
+		return nil, err
+	}
+	return l.convert(body, t), nil
+}
 
-	a := ir.NewArray(t)
+// A layout is how a file holds its elements.
+type layout struct {
+	element
+	bigEndian, columnMajor bool
+}
+
+func (l layout) isNative() bool {
+	return l.size == l.dtype.Size() && l.widen == nil && !l.bigEndian && !l.columnMajor
+}
+
+func (l layout) convert(body []byte, t ir.Type) *ir.Array {
+	a, size := ir.NewArray(t), t.DType.Size()
 	for i := range t.Elements() {
 		var word [8]byte
-		if copy(word[:], body[i*elem.size:][:elem.size]); descr[1] == ">" {
-			slices.Reverse(word[:elem.size])
+		if copy(word[:], body[i*l.size:][:l.size]); l.bigEndian {
+			slices.Reverse(word[:l.size])
 		}
-		if elem.widen != nil {
-			binary.LittleEndian.PutUint64(word[:], elem.widen(binary.LittleEndian.Uint64(word[:])))
+		if l.widen != nil {
+			binary.LittleEndian.PutUint64(word[:], l.widen(binary.LittleEndian.Uint64(word[:])))
 		}
 		place := i
-		if order[1] == "True" {
+		if l.columnMajor {
 			place = rowMajor(i, t.Shape)
 		}
-		copy(a.Data[place*t.DType.Size():], word[:t.DType.Size()])
+		copy(a.Data[place*size:], word[:size])
 	}
-	return a, nil
+	return a
 }
 
 func split(data []byte) (header string, body []byte, err error) {
@@ -109,6 +133,9 @@ func split(data []byte) (header string, body []byte, err error) {
 		start, length = 10, length&0xffff
 	case version != 2 && version != 3:
 		return "", nil, fmt.Errorf("version %d of NumPy's format is not supported", version)
+	}
+	if length > limits.NPYHeader {
+		return "", nil, fmt.Errorf("its header claims %d bytes, and the limit is %d", length, limits.NPYHeader)
 	}
 	if len(data)-start < length {
 		return "", nil, errors.New("it is cut short")

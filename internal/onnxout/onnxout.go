@@ -39,7 +39,7 @@ func Marshal(f *ir.Func, weights Weights, o Options) ([]byte, error) {
 		if err := weights.Get(v.Name, &t); err != nil {
 			return nil, err
 		}
-		a := arrays.FromTensor(&t)
+		a := arrays.Of(&t)
 		if a == nil || !a.Equal(v.Type) {
 			return nil, fmt.Errorf("%s is %v, but the weights have %v", v.Name, v.Type, &t)
 		}

@@ -1,14 +1,13 @@
 package onnxpb
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/gradc/gradc/internal/datafile"
 	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/ir"
 )
@@ -18,28 +17,17 @@ func ReadFile(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > limits.ONNXFile {
 		return nil, fmt.Errorf("%s: its %d bytes are past the limit of 2 GiB on an ONNX file", path, info.Size())
 	}
-	return os.ReadFile(path)
-}
-
-// Placeholder says so if data is what takes the place of a file that never arrived.
-func Placeholder(data []byte) error {
-	switch {
-	case len(data) == 0:
-		return errors.New("the file is empty")
-	case bytes.HasPrefix(data, []byte("version https://git-lfs")):
-		return errors.New("the file is a Git LFS pointer; fetch its contents with `git lfs pull`")
-	}
-	return nil
+	return datafile.Read(path)
 }
 
 // Decode reads a model. Its external data lies in the folder dir; if that is "",
 // it may have none. The result takes over the memory of data, and overwrites it.
 func Decode(data []byte, dir string) (m *Model, err error) {
-	if err := Placeholder(data); err != nil {
+	if err := datafile.Placeholder(data); err != nil {
 		return nil, err
 	}
 	defer catch(&err)
-	d := decoder{dir: dir}
+	d := decoder{dir: dir, external: map[region]*ir.Array{}, taken: map[string]int64{}}
 	m = &Model{Opsets: Opsets{}}
 	for number, f := range fields(data) {
 		switch number {
@@ -62,6 +50,8 @@ func Decode(data []byte, dir string) (m *Model, err error) {
 
 type decoder struct {
 	dir          string
+	external     map[region]*ir.Array // what has been read of other files
+	taken        map[string]int64     // and how many bytes that is, by file
 	depth, nodes int
 	inFile       []*ir.Array // large tensors, whose data is still where the file has it
 }

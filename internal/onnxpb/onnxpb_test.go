@@ -54,6 +54,26 @@ func TestExternalData(t *testing.T) {
 	}
 }
 
+func TestExternalTensorsShareAndOverlap(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "w"), make([]byte, 100), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	decode := func(size func(i int) int) (*Model, error) {
+		var graph message
+		for i := range 10 {
+			graph = graph.bytes(5, message{}.int(1, size(i)).int(2, int(uint8Elem)).int(14, 1).bytes(13, message{}.strings(1, "location").strings(2, "w")))
+		}
+		return Decode(modelOf(graph), dir)
+	}
+	if m, err := decode(func(int) int { return 100 }); err != nil || m.Graph.Initializers[0].Array != m.Graph.Initializers[9].Array {
+		t.Errorf("tied weights are not shared; %v", err)
+	}
+	if _, err := decode(func(i int) int { return 100 - i }); err == nil || !strings.Contains(err.Error(), "overlap") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestBadFiles(t *testing.T) {
 	var nested message
 	for range limits.ONNXDepth {

@@ -2,26 +2,23 @@ package onnxpb
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/gradc/gradc/internal/datafile"
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/ir"
 )
 
 // DecodeTensor reads a file that holds one tensor.
 func DecodeTensor(data []byte) (a *ir.Array, err error) {
-	if err := Placeholder(data); err != nil {
+	if err := datafile.Placeholder(data); err != nil {
 		return nil, err
 	}
 	defer catch(&err)
@@ -93,27 +90,37 @@ func (d *decoder) array(s *stored, t ir.Type) (*ir.Array, error) {
 	}
 	size := t.Elements() * width
 	for v := range varints(s.integers) {
+		if len(s.raw) >= size {
+			return nil, fmt.Errorf("it has more elements than %v holds", t)
+		}
 		s.raw = binary.LittleEndian.AppendUint64(s.raw, uint64(v))[:len(s.raw)+width]
 	}
 
-	var a *ir.Array
 	switch {
 	case s.outside:
-		var err error
-		if a, err = s.readExternal(t, size, d.dir); err != nil {
+		a, err := d.readExternal(s, t, size)
+		if err != nil {
 			return nil, fmt.Errorf("its external data: %w", err)
 		}
+		return a, nil
 	case len(s.raw) != size:
 		return nil, fmt.Errorf("%v takes %d bytes, but the file has %d", t, size, len(s.raw))
 	case s.inFile && len(s.integers) == 0 && size == t.Bytes() && size >= largeTensor:
-		a = &ir.Array{Type: t, Data: s.raw}
+		a := &ir.Array{Type: t, Data: s.raw}
 		d.inFile = append(d.inFile, a)
-	default:
-		a = ir.NewArray(t)
-		copy(a.Data, s.raw)
+		return s.widen(a), nil
 	}
-	s.widen(a)
-	return a, nil
+	a, err := newArray(t)
+	if err != nil {
+		return nil, err
+	}
+	copy(a.Data, s.raw)
+	return s.widen(a), nil
+}
+
+func newArray(t ir.Type) (a *ir.Array, err error) {
+	err = memory.Claim(t.Bytes(), func() { a = ir.NewArray(t) })
+	return a, err
 }
 
 // largeTensor is the size from which a tensor is not worth a second copy in memory.
@@ -128,8 +135,10 @@ func (d *decoder) settle(file []byte) {
 		start := (free + program.Align - 1) / program.Align * program.Align
 		if end := start + len(from); end <= len(file) && address(file[start:]) <= address(from) {
 			a.Data, free = file[start:end:end], end
+		} else if apart, err := newArray(a.Type); err == nil {
+			a.Data = apart.Data
 		} else {
-			a.Data = ir.NewArray(a.Type).Data
+			failf("%v: %w", a.Type, err)
 		}
 		copy(a.Data, from)
 	}
@@ -137,8 +146,8 @@ func (d *decoder) settle(file []byte) {
 
 func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
-// widen turns the file's elements, at the start of a, into a's own.
-func (s *stored) widen(a *ir.Array) {
+// widen turns the file's elements, at the start of a, into a's own, and returns a.
+func (s *stored) widen(a *ir.Array) *ir.Array {
 	for i := a.Elements() - 1; i >= 0 && (s.elem.isHalf() || s.elem == boolElem); i-- {
 		switch s.elem {
 		case boolElem:
@@ -149,50 +158,5 @@ func (s *stored) widen(a *ir.Array) {
 			ir.Elems[float32](a)[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(a.Data[2*i:])) << 16)
 		}
 	}
-}
-
-// readExternal returns an array of the type t that starts with size bytes of another file.
-func (s *stored) readExternal(t ir.Type, size int, dir string) (*ir.Array, error) {
-	location := filepath.FromSlash(s.external["location"])
-	switch {
-	case dir == "":
-		return nil, errors.New("only a model that is loaded from a file can have any")
-	case !filepath.IsLocal(location):
-		return nil, fmt.Errorf("%q lies outside the model's folder", location)
-	}
-	numbers := map[string]int{"offset": 0, "length": size}
-	for key := range numbers {
-		if text, ok := s.external[key]; ok {
-			n, err := strconv.Atoi(text)
-			if numbers[key] = n; err != nil || n < 0 {
-				return nil, fmt.Errorf("the %s %q is not a count of bytes", key, text)
-			}
-		}
-	}
-	if numbers["length"] != size {
-		return nil, fmt.Errorf("%v takes %d bytes, but the length is %d", t, size, numbers["length"])
-	}
-	if info, err := os.Stat(filepath.Join(dir, location)); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a plain file", location) // opening a pipe would hang
-	}
-	f, err := os.OpenInRoot(dir, location) // which follows no link out of the folder
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	head, _ := io.ReadAll(io.LimitReader(f, 64)) // an error comes again below
-	if err := Placeholder(head); err != nil && size > 0 {
-		return nil, fmt.Errorf("%s: %w", location, err)
-	}
-	offset := int64(numbers["offset"])
-	if info.Size()-offset < int64(size) {
-		return nil, fmt.Errorf("%s is cut short: it has %d bytes, and %d are needed from byte %d", location, info.Size(), size, offset)
-	}
-	a := ir.NewArray(t)
-	_, err = f.ReadAt(a.Data[:size], offset)
-	return a, err
+	return a
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gradc/gradc/internal/arrays"
 	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/onnxpb"
 	"github.com/gradc/gradc/ir"
@@ -183,10 +184,13 @@ func (c *call) full(t ir.DType, v float64, shape ...int) tensor {
 
 // table returns a constant of the type t with f(i) at the flat index i.
 func (c *call) table(t ir.DType, shape []int, f func(i int) float64) tensor {
-	elems := generate(count(shape), f)
-	a := ir.NewArray(ir.Type{DType: t, Shape: shape})
-	for i, v := range elems {
-		copy(a.Data[i*t.Size():], ir.Scalar(t, v).Data)
+	typ := ir.Type{DType: t, Shape: shape}
+	if err := c.spend(float64(count(shape) * t.Size())); err != nil {
+		refuse("it needs a table of %v, and %w", typ, err)
+	}
+	a := ir.NewArray(typ)
+	for i := range a.Elements() {
+		arrays.Set(a, i, f(i))
 	}
 	return c.constant(a)
 }
@@ -228,8 +232,8 @@ func span(first, end int) []int {
 }
 
 func generate[T any](n int, f func(i int) T) []T {
-	if n < 0 || n > maxEvaluated/8 {
-		refuse("a table of %d entries is outside the limit of 0 to 2^27", n)
+	if n < 0 || n > limits.ONNXList {
+		refuse("it needs a list of %d entries, and the limit is %d", n, limits.ONNXList)
 	}
 	list := make([]T, n)
 	for i := range list {
@@ -242,9 +246,17 @@ func generate[T any](n int, f func(i int) T) []T {
 func count(shape []int) int {
 	t := ir.Type{DType: ir.F32, Shape: shape}
 	if err := t.Validate(); err != nil {
-		refuse("the shape %v has a negative size, or is past the limit of 2^40 elements or %d axes", shape, limits.Rank)
+		refuse("the shape %v has a negative size, or is past the limit of %d axes, %d along one, or 2^40 elements", shape[:min(len(shape), limits.Rank+1)], limits.Rank, limits.Size)
 	}
 	return t.Elements()
+}
+
+// unrolled returns n, the number of things that each get nodes of their own.
+func unrolled(n int, what string) int {
+	if n < 0 || n > limits.ONNXUnrolled {
+		refuse("%s are built one by one, and there are more than the limit of %d", what, limits.ONNXUnrolled)
+	}
+	return n
 }
 
 // ranked returns x, which must have one of the ranks.

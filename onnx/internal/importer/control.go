@@ -51,11 +51,8 @@ func branch(c *call) []tensor {
 	return results
 }
 
-// maxUnrolled bounds the turns of a loop that is built turn by turn.
-const maxUnrolled = 1 << 12
-
 // turns is [builder.Scan]. If unroll is set, it builds the body again for each turn.
-func turns(n int, unroll, reverse bool, carries, xs []tensor, body func(carries, rows []tensor) (next, ys []tensor)) (last, stacked []tensor) {
+func (c *call) turns(n int, unroll, reverse bool, carries, xs []tensor, body func(carries, rows []tensor) (next, ys []tensor)) (last, stacked []tensor) {
 	checked := func(carries, rows []tensor) (next, ys []tensor) {
 		next, ys = body(carries, rows)
 		requireCarries(carries, next)
@@ -68,9 +65,8 @@ func turns(n int, unroll, reverse bool, carries, xs []tensor, body func(carries,
 		}
 		return builder.Scan(carries, xs, checked, options...)
 	}
-	if n > maxUnrolled {
-		refuse("a shape in its body depends on the turn, and its %d turns are past the limit of %d on such a loop", n, maxUnrolled)
-	}
+	defer func(outer int) { c.copies = outer }(c.copies)
+	c.copies = unrolled(c.copies*n, "a shape in its body depends on the turn, so its turns, times those of such loops around it,")
 	rows := make([][]tensor, n)
 	for turn := range n {
 		if reverse {
@@ -128,7 +124,7 @@ func loop(c *call) []tensor {
 	case unbounded != nil || !neverStops && !stacks && !c.node.unroll && n > maxCounted:
 		return while(c, going, carries, step)
 	case neverStops:
-		last, stacked := turns(n, c.node.unroll, false, carries, []tensor{c.g.Arange(ir.I64, n)}, func(carries, turn []tensor) (_, _ []tensor) {
+		last, stacked := c.turns(n, c.node.unroll, false, carries, []tensor{c.g.Arange(ir.I64, n)}, func(carries, turn []tensor) (_, _ []tensor) {
 			results := step(c.fold(turn[0]), carries)
 			return results[1 : 1+len(carries)], results[1+len(carries):]
 		})
@@ -165,7 +161,7 @@ func while(c *call, going tensor, carries []tensor, step loopStep) []tensor {
 // counted is a loop of at most n turns. Its stacked outputs are as long as it ran.
 func counted(c *call, n int, going tensor, carries []tensor, step loopStep) []tensor {
 	state := append([]tensor{going}, carries...)
-	state, stacked := turns(n, c.node.unroll, false, state, []tensor{c.g.Arange(ir.I64, n)}, func(state, turn []tensor) (_, _ []tensor) {
+	state, stacked := c.turns(n, c.node.unroll, false, state, []tensor{c.g.Arange(ir.I64, n)}, func(state, turn []tensor) (_, _ []tensor) {
 		var rows []tensor
 		results := builder.Cond(state[0], func() []tensor {
 			results := step(c.fold(turn[0]), state[1:])
@@ -208,7 +204,7 @@ func scanOnce(c *call, inputs []tensor, directions string) []tensor {
 	}
 	axes, reversed := c.each("scan_input_axes", scanned, 0), c.each(directions, scanned, 0)
 	xs := generate(scanned, func(i int) tensor { return flipped(inputs[carried+i].MoveAxis(axes[i], 0), reversed[i]) })
-	last, stacked := turns(xs[0].Dim(0), c.node.unroll, false, inputs[:carried], xs, func(carries, rows []tensor) (_, _ []tensor) {
+	last, stacked := c.turns(xs[0].Dim(0), c.node.unroll, false, inputs[:carried], xs, func(carries, rows []tensor) (_, _ []tensor) {
 		results := c.graph(body, slices.Concat(carries, rows))
 		return results[:carried], results[carried:]
 	})

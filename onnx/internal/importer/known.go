@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/gradc/gradc/internal/interp"
+	"github.com/gradc/gradc/internal/limits"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
@@ -12,11 +14,20 @@ import (
 
 // known evaluates, with the interpreter, the tensors that depend only on constants.
 type known struct {
-	obstacles map[*ir.Value]error
-	arrays    map[*ir.Value]*ir.Array
+	outlooks map[*ir.Value]outlook
+	arrays   map[*ir.Value]*ir.Array
+	computed int // bytes, here and in tables
 }
 
-func newKnown() known { return known{map[*ir.Value]error{}, map[*ir.Value]*ir.Array{}} }
+func newKnown() known {
+	return known{outlooks: map[*ir.Value]outlook{}, arrays: map[*ir.Value]*ir.Array{}}
+}
+
+// An outlook is what evaluating a value would meet.
+type outlook struct {
+	obstacle error
+	heaviest float64 // the most work in one node on the way
+}
 
 // An openError names the input or the variable on which a value depends. It is
 // "" for what a loop carries, and for random draws.
@@ -29,29 +40,68 @@ func (e openError) Error() string {
 	return fmt.Sprintf("it depends on %[1]q; if that is an input, bind it with -bind %[1]s=VALUE or Model.Bind", string(e))
 }
 
-// maxEvaluated bounds the bytes of one array that is computed while the graph is built.
-const maxEvaluated = 1 << 30
-
-// obstacle says why t cannot be evaluated, without evaluating anything.
-func (k known) obstacle(t tensor) error {
-	v, operands, source := definition(t)
-	err, ok := k.obstacles[v]
-	switch {
-	case ok:
-		return err
-	case v.Def == nil || v.Bound != nil:
-		err = openError(source)
-	case v.Op() != ir.Const && v.Bytes() > maxEvaluated:
-		err = fmt.Errorf("it needs %v, which is past the limit of 1 GiB on what is computed at compile time", v.Type)
+// spend counts bytes that are about to be computed, or says why they cannot be.
+func (k *known) spend(bytes float64) error {
+	if float64(k.computed)+bytes > limits.ONNXComputed {
+		return fmt.Errorf("it is past the limit of %v on what is computed at compile time", memory.Bytes(limits.ONNXComputed))
 	}
-	for i := 0; err == nil && i < len(operands); i++ {
-		err = k.obstacle(operands[i])
-	}
-	k.obstacles[v] = err
-	return err
+	k.computed += int(bytes)
+	return memory.Check(int(bytes))
 }
 
-func (k known) evaluate(t tensor) (*ir.Array, error) {
+// work returns how many bytes n computes, in all the turns of its loops.
+func work(n *ir.Node) (bytes float64) {
+	for _, r := range n.Regions {
+		for _, inner := range r.Nodes {
+			bytes += work(inner)
+		}
+	}
+	switch n.Op {
+	case ir.Const:
+		return 0
+	case ir.Scan:
+		const turn = 64 // even an empty one takes time
+		bytes = (bytes + turn) * float64(n.Attrs.Count)
+	}
+	for _, v := range n.Results {
+		bytes += float64(v.Bytes())
+	}
+	return bytes
+}
+
+// mayNeverEnd reports whether n is, or holds, a loop without a count.
+func mayNeverEnd(n *ir.Node) bool {
+	for inner := range (&ir.Region{Nodes: []*ir.Node{n}}).All() {
+		if inner.Op == ir.While {
+			return true
+		}
+	}
+	return false
+}
+
+// obstacle says why t cannot be evaluated, without evaluating anything.
+func (k *known) obstacle(t tensor) error { return k.outlook(t).obstacle }
+
+func (k *known) outlook(t tensor) outlook {
+	v, operands, source := definition(t)
+	o, ok := k.outlooks[v]
+	switch {
+	case ok:
+		return o
+	case v.Def == nil || v.Bound != nil || mayNeverEnd(v.Def):
+		o.obstacle = openError(source)
+	default:
+		o.heaviest = work(v.Def)
+	}
+	for i := 0; o.obstacle == nil && i < len(operands); i++ {
+		operand := k.outlook(operands[i])
+		o = outlook{operand.obstacle, max(o.heaviest, operand.heaviest)}
+	}
+	k.outlooks[v] = o
+	return o
+}
+
+func (k *known) evaluate(t tensor) (*ir.Array, error) {
 	if err := k.obstacle(t); err != nil {
 		return nil, err
 	}
@@ -61,6 +111,9 @@ func (k known) evaluate(t tensor) (*ir.Array, error) {
 	}
 	if a, ok := k.arrays[v]; ok {
 		return a, nil
+	}
+	if err := k.spend(work(v.Def)); err != nil {
+		return nil, fmt.Errorf("it needs %v, and %w", v.Type, err)
 	}
 	args := make([]*ir.Array, len(operands))
 	for i, operand := range operands {

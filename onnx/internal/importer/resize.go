@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -167,7 +168,7 @@ func (r resizing) filter(c *call, x tensor, s stretch, places []float64) tensor 
 	if r.antialias {
 		squeeze = min(s.scale, 1)
 	}
-	taps := 2 * int(math.Ceil(radius/squeeze))
+	taps := unrolled(2*int(min(math.Ceil(radius/squeeze), limits.Size)), "the taps of its filter")
 	source := func(i, tap int) float64 { return math.Floor(places[i]) + float64(tap+1-taps/2) }
 	weight := func(i, tap int) float64 {
 		if at := source(i, tap); r.excludeOutside && (at < 0 || at >= float64(s.from)) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/backstage"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -44,6 +45,7 @@ type run struct {
 	values map[*value]builder.Value
 	known
 
+	copies   int // of the node that is being built, because loops around it are unrolled
 	producer string
 }
 
@@ -51,7 +53,7 @@ type run struct {
 // for each of its weights and inputs, and returns its outputs.
 func (p *Program) Run(g *builder.Graph, weights []*builder.Variable, inputs []tensor) (outputs []tensor, err error) {
 	defer catch(&err)
-	r := &run{g, map[*value]builder.Value{}, newKnown(), p.producer}
+	r := &run{g, map[*value]builder.Value{}, newKnown(), 1, p.producer}
 	for i, w := range p.Weights {
 		r.values[w.value] = weights[i]
 	}
@@ -85,9 +87,6 @@ func (r *run) tensor(v *value) tensor {
 
 func (r *run) constant(a *ir.Array) tensor { return r.g.Const(backstage.Shared{Array: a}) }
 
-// maxElements bounds a node's result, which a few bytes of a file can make any size.
-const maxElements = 1 << 31
-
 func (r *run) node(n *node) {
 	var err error
 	defer func() {
@@ -103,7 +102,7 @@ func (r *run) node(n *node) {
 			panic(cause)
 		}
 		if err != nil {
-			panic(refusal{fmt.Errorf("%v: %w", n, err), true})
+			panic(refusal{fmt.Errorf("%v: %.2000v", n, err), true})
 		}
 	}()
 	err = importOp(r.g, n.kind, r.g.Scope(n.name).Name(), func() {
@@ -117,7 +116,7 @@ func (r *run) node(n *node) {
 			case v == nil:
 			case i >= len(results) || !results[i].Valid():
 				refuse("its output number %d is not supported", i+1)
-			case count(results[i].Shape()) > maxElements:
+			case count(results[i].Shape()) > limits.ONNXResult:
 				refuse("its result, %v, is past the limit of 2^31 elements", results[i])
 			default:
 				r.values[v] = r.fold(results[i])
@@ -126,11 +125,11 @@ func (r *run) node(n *node) {
 	})
 }
 
-// fold returns t as a constant, if it is small and needs nothing from a call.
+// fold returns t as a constant, if it is small, is quickly computed, and needs nothing from a call.
 // So shape arithmetic leaves no trace, and its indices no checks.
 func (r *run) fold(t tensor) tensor {
-	const small = 64
-	if v, _, _ := definition(t); v.Op() != ir.Const && v.Elements() <= small {
+	const small, quick = 64, 1 << 20
+	if v, _, _ := definition(t); v.Op() != ir.Const && v.Elements() <= small && r.outlook(t).heaviest <= quick {
 		if a, err := r.evaluate(t); err == nil {
 			return r.constant(a)
 		}

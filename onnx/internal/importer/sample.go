@@ -48,6 +48,7 @@ func zeroOutside(taps []tap, n int) []tap {
 func sample(x tensor, axes [][]tap) tensor {
 	var corners []tap
 	for i, taps := range axes {
+		unrolled(len(corners)*len(taps), "the corners around a sample")
 		var next []tap
 		for _, t := range taps {
 			size := x.Dim(2 + i)

@@ -116,7 +116,7 @@ func (m *model) call(f *ir.Func, args []any, dir string) error {
 	}
 	outputs := make([]*ir.Array, len(names))
 	for i := range tensors {
-		outputs[i] = arrays.FromTensor(&tensors[i])
+		outputs[i] = arrays.Of(&tensors[i])
 	}
 	return writeTensors(dir, names, outputs)
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/gradc/gradc/cmd/gradc/internal/output"
 	"github.com/gradc/gradc/internal/arrays"
+	"github.com/gradc/gradc/internal/datafile"
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/npy"
 	"github.com/gradc/gradc/internal/onnxpb"
 	"github.com/gradc/gradc/ir"
@@ -50,15 +52,19 @@ func (n named) within(flag, things string, names []string) error {
 
 // readTensor reads a .npy or .pb file, as elements of the type t unless that is 0.
 func readTensor(path string, t ir.DType) (a *ir.Array, err error) {
-	data, err := onnxpb.ReadFile(path)
+	read, namedNPY := onnxpb.ReadFile, strings.EqualFold(filepath.Ext(path), ".npy")
+	if namedNPY {
+		read = datafile.Read // with no limit of 2 GiB
+	}
+	data, err := read(path)
 	if err != nil {
 		return nil, err
 	}
-	switch err = onnxpb.Placeholder(data); {
+	switch err = datafile.Placeholder(data); {
 	case err != nil:
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
 		err = errors.New("it is an archive, such as .npz; save the one array with numpy.save")
-	case npy.Is(data) || strings.EqualFold(filepath.Ext(path), ".npy"):
+	case npy.Is(data) || namedNPY:
 		a, err = npy.Decode(data)
 	default:
 		a, err = onnxpb.DecodeTensor(data)
@@ -76,7 +82,9 @@ func readTensor(path string, t ir.DType) (a *ir.Array, err error) {
 func writeTensors(dir string, names []string, values []*ir.Array) error {
 	files, contents := fileNames(names), map[string][]byte{}
 	for i, file := range files {
-		contents[file] = npy.Encode(values[i])
+		if err := memory.Claim(values[i].Bytes(), func() { contents[file] = npy.Encode(values[i]) }); err != nil {
+			return fmt.Errorf("%s: %w", names[i], err)
+		}
 	}
 	if err := output.Replace(dir, contents); err != nil {
 		return err

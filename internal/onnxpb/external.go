@@ -1,0 +1,94 @@
+package onnxpb
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/gradc/gradc/internal/datafile"
+	"github.com/gradc/gradc/internal/limits"
+	"github.com/gradc/gradc/ir"
+)
+
+// A region is a tensor in another file.
+type region struct {
+	location string
+	offset   int64
+	elem     ElemType
+	shape    string
+}
+
+// readExternal returns an array of the type t, whose elements take size bytes of another file.
+// Tied weights name one region, and share one array.
+func (d *decoder) readExternal(s *stored, t ir.Type, size int) (*ir.Array, error) {
+	if d.dir == "" {
+		return nil, errors.New("only a model that is loaded from a file can have any")
+	}
+	r, err := s.region(t, size)
+	if err != nil || d.external[r] != nil {
+		return d.external[r], err
+	}
+	f, length, err := openExternal(d.dir, r.location)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	head, _ := io.ReadAll(io.LimitReader(f, 64)) // an error comes again below
+	if err := datafile.Placeholder(head); err != nil && size > 0 {
+		return nil, fmt.Errorf("%s: %w", r.location, err)
+	}
+	if length-r.offset < int64(size) {
+		return nil, fmt.Errorf("%s is cut short: it has %d bytes, and %d are needed from byte %d", r.location, length, size, r.offset)
+	}
+	if d.taken[r.location] += int64(size); d.taken[r.location] > limits.ONNXOverlap*length {
+		return nil, fmt.Errorf("the tensors in %s overlap: they are past the limit of %d times its size", r.location, limits.ONNXOverlap)
+	}
+	a, err := newArray(t)
+	if err == nil {
+		_, err = f.ReadAt(a.Data[:size], r.offset)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%v: %w", t, err)
+	}
+	d.external[r] = s.widen(a)
+	return a, nil
+}
+
+func (s *stored) region(t ir.Type, size int) (r region, err error) {
+	location := filepath.FromSlash(s.external["location"])
+	if !filepath.IsLocal(location) {
+		return r, fmt.Errorf("%q lies outside the model's folder", location)
+	}
+	numbers := map[string]int{"offset": 0, "length": size}
+	for _, key := range []string{"offset", "length"} {
+		if text, ok := s.external[key]; ok {
+			if numbers[key], err = strconv.Atoi(text); err != nil || numbers[key] < 0 {
+				return r, fmt.Errorf("the %s %q is not a count of bytes", key, text)
+			}
+		}
+	}
+	if numbers["length"] != size {
+		return r, fmt.Errorf("%v takes %d bytes, but the length is %d", t, size, numbers["length"])
+	}
+	return region{filepath.Clean(location), int64(numbers["offset"]), s.elem, fmt.Sprint(t.Shape)}, nil
+}
+
+// openExternal opens a plain file below dir, and returns its length too.
+func openExternal(dir, location string) (*os.File, int64, error) {
+	if info, err := os.Stat(filepath.Join(dir, location)); err == nil && !info.Mode().IsRegular() {
+		return nil, 0, fmt.Errorf("%s is not a plain file", location) // opening a pipe would hang
+	}
+	f, err := os.OpenInRoot(dir, location) // which follows no link out of the folder
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		f.Close()
+		return nil, 0, err
+	}
+	return f, info.Size(), nil
+}
