@@ -62,10 +62,11 @@ type InitKind = program.InitKind
 
 // The kinds of initializer.
 const (
-	InitFill    = program.Fill    // A everywhere
-	InitNormal  = program.Normal  // mean A, standard deviation B
-	InitUniform = program.Uniform // between A and B
-	InitData    = program.Data    // the elements in Data, as an [Array] has them
+	InitFill       = program.Fill       // A everywhere
+	InitNormal     = program.Normal     // mean A, standard deviation B
+	InitUniform    = program.Uniform    // between A and B
+	InitData       = program.Data       // the elements in Data, as an [Array] has them
+	InitOrthogonal = program.Orthogonal // orthonormal rows or columns, times A
 )
 
 // An Axis is an input axis whose size is chosen by the call. Its fields are:

@@ -9,7 +9,6 @@ import (
 
 	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/internal/limits"
-	"github.com/gradc/gradc/internal/program"
 )
 
 // Parse reads a module in the text form. What it returns passes [Verify]; any
@@ -85,17 +84,19 @@ func (p *parser) variable() *Variable {
 	if !slices.Contains(initWords, p.text) {
 		p.expected("one of " + strings.Join(initWords, ", "))
 	}
-	v.Init.Kind = program.InitKind(slices.Index(initWords, p.next()))
+	v.Init.Kind = InitKind(slices.Index(initWords, p.next()))
 	p.expect("(")
 	switch v.Init.Kind {
-	case program.Data:
+	case InitData:
 		v.Init.Data = p.array(v.Type).Data
-	case program.Fill:
+	case InitFill:
 		v.Init.A = p.float(64)
 	default:
 		v.Init.A = p.float(64)
-		p.expect(",")
-		v.Init.B = p.float(64)
+		if v.Init.Kind != InitOrthogonal {
+			p.expect(",")
+			v.Init.B = p.float(64)
+		}
 		for p.accept(",") {
 			p.expect("zero")
 			v.Init.ZeroRows = append(v.Init.ZeroRows, p.int())

@@ -6,8 +6,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-
-	"github.com/gradc/gradc/internal/program"
 )
 
 // String returns m in the text form. The text holds no positions, and is the
@@ -196,19 +194,21 @@ func formatField(f field) string {
 }
 
 func formatInit(v *Variable) string {
-	word, a, b := initWords[v.Init.Kind], formatFloat(v.Init.A, 64), formatFloat(v.Init.B, 64)
+	word, args := initWords[v.Init.Kind], formatFloat(v.Init.A, 64)
 	switch v.Init.Kind {
-	case program.Fill:
-		return word + "(" + a + ")"
-	case program.Data:
+	case InitFill:
+		return word + "(" + args + ")"
+	case InitNormal, InitUniform:
+		args += ", " + formatFloat(v.Init.B, 64)
+	case InitData:
 		data := NewArray(v.Type)
 		copy(data.Data, v.Init.Data)
 		return word + "(" + formatArray(data) + ")"
 	}
 	for _, row := range v.Init.ZeroRows {
-		b += ", zero " + strconv.Itoa(row)
+		args += ", zero " + strconv.Itoa(row)
 	}
-	return word + "(" + a + ", " + b + ")"
+	return word + "(" + args + ")"
 }
 
 // maxListed is how many elements an array may have and still be written as a list.

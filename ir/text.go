@@ -1,7 +1,5 @@
 package ir
 
-import "github.com/gradc/gradc/internal/program"
-
 // This file has what the printer and the parser share. docs/ir.md describes the format.
 
 // formatVersion changes when an older gradc would misread the text.
@@ -10,7 +8,7 @@ const formatVersion = 1
 // The words of the text form.
 var (
 	variableWords = []string{Param: "param", FrozenParam: "frozen", State: "state", OptimizerState: "optimizer_state"}
-	initWords     = []string{program.Fill: "fill", program.Normal: "normal", program.Uniform: "uniform", program.Data: "data"}
+	initWords     = []string{InitFill: "fill", InitNormal: "normal", InitUniform: "uniform", InitData: "data", InitOrthogonal: "orthogonal"}
 	paramWords    = []string{RoleArgument: "input", RoleVariable: "load", RoleKey: "key"}
 	resultWords   = []string{RoleArgument: "output", RoleVariable: "store", RoleLength: "length"}
 )

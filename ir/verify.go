@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/internal/limits"
-	"github.com/gradc/gradc/internal/program"
 )
 
 // Verify returns the first reason why m is not well formed, or nil. The passes
@@ -54,15 +53,17 @@ func declare(variables map[string]*Variable, v *Variable) error {
 	case err != nil:
 	case v.Type.Bound != nil:
 		err = errors.New("its size must be fixed")
-	case v.Kind > OptimizerState || init.Kind > program.Data:
+	case v.Kind > OptimizerState || init.Kind > InitOrthogonal:
 		err = errors.New("its kind or its initializer is unknown")
 	case slices.ContainsFunc(init.ZeroRows, func(row int) bool { return v.Type.Rank() == 0 || row < 0 || row >= v.Type.Shape[0] }):
 		err = fmt.Errorf("%v are not rows of %v", init.ZeroRows, v.Type)
-	case init.Kind == program.Data:
+	case init.Kind == InitOrthogonal && v.Type.Rank() < 2:
+		err = fmt.Errorf("only two or more axes can be orthogonal, not %v", v.Type)
+	case init.Kind == InitData:
 		err = verifyData(v.Type, init.Data)
-	case init.Kind != program.Fill && !v.Type.DType.IsFloat():
+	case init.Kind != InitFill && !v.Type.DType.IsFloat():
 		err = fmt.Errorf("only floats can start at random, not %v", v.Type)
-	case init.Kind != program.Fill && math.IsNaN(init.A+init.B):
+	case init.Kind != InitFill && math.IsNaN(init.A+init.B):
 		err = errors.New("its distribution is undefined")
 	}
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/internal/limits"
+	"github.com/gradc/gradc/internal/memory"
 )
 
 const metadataKey = "__metadata__"
@@ -109,6 +110,10 @@ func NewReader(r io.Reader) (*Reader, error) {
 		return nil, foreign(start)
 	case length > limits.CheckpointHeader:
 		return nil, fmt.Errorf("the safetensors header claims %d bytes, and the limit is %d", length, limits.CheckpointHeader)
+	}
+	const parsed = 8 // how many times its own size a header takes, as text and as entries
+	if err := memory.Check(parsed * int(length)); err != nil {
+		return nil, fmt.Errorf("the safetensors header claims %d bytes: %w", length, err)
 	}
 	header := bytes.NewBuffer(start[8:])
 	if _, err := io.CopyN(header, r, int64(length)-1); err != nil {
