@@ -16,7 +16,7 @@ func (t Tensor) LeakyReLU(slope float64) Tensor {
 // PReLU is [Tensor.LeakyReLU] with learned slopes: one, or one for each channel along axis 1.
 func (t Tensor) PReLU(slopes Value) Tensor {
 	return op("PReLU", func(b *build) Tensor {
-		w := tensorOf(slopes)
+		w := TensorOf(slopes)
 		if w.val.Elements() == 1 {
 			w = w.Reshape()
 		} else if w.Rank() != 1 || t.Rank() < 2 || w.Dim(0) != t.Dim(1) {
@@ -25,7 +25,7 @@ func (t Tensor) PReLU(slopes Value) Tensor {
 			w = b.emit(ir.Broadcast, ir.Attrs{To: ir.Type{DType: w.DType(), Shape: t.val.Shape}, Axes: []int{1}}, w)
 		}
 		return Where(t.Gt(0), t, t.Mul(w))
-	}, t, tensorOf(slopes))
+	}, t, TensorOf(slopes))
 }
 
 // ELU returns t where it is positive, and alpha * (exp(t) - 1) elsewhere. alpha is usually 1.

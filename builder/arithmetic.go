@@ -8,9 +8,6 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-// TensorOf returns what v reads as now. It is for layers that take a [Value].
-func TensorOf(v Value) Tensor { return tensorOf(v) }
-
 // unary is the op called name that f composes of others.
 func (t Tensor) unary(name string, f func() Tensor) Tensor {
 	return op(name, func(*build) Tensor { return f() }, t)

@@ -34,7 +34,7 @@ func (c cotangent) apply(o *backwardOptions) { o.cotangent = (*Tensor)(&c) }
 
 // Cotangent starts the backward pass from dy in place of 1, which gives a
 // vector-Jacobian product. The tensor may then have any shape, and dy has the same.
-func Cotangent(dy Value) BackwardOption { return cotangent(tensorOf(dy)) }
+func Cotangent(dy Value) BackwardOption { return cotangent(TensorOf(dy)) }
 
 // Grads are the gradients of one loss. Only those that are asked for are computed.
 type Grads struct {
@@ -163,7 +163,7 @@ func (g *Grads) ask(call, how string, x Value) (grad Tensor, arrives bool) {
 	if _, ok := g.given[v]; !ok && g.rest != nil {
 		return g.rest.ask(call, how, x)
 	}
-	operands := []Operand{tensorOf(x)}
+	operands := []Operand{TensorOf(x)}
 	if g.given == nil || len(g.given) > 0 {
 		operands = append(operands, g.pass)
 	}
@@ -180,13 +180,13 @@ func (g *Grads) ask(call, how string, x Value) (grad Tensor, arrives bool) {
 			if how == ir.AskOf {
 				b.fail(diag.Diagnostic{Code: diag.NoGradient, Message: "no gradient: NewGrads was given none for this value"})
 			}
-			return b.expand(b.scalar(tensorOf(x).DType(), 0), tensorOf(x).val.Shape)
+			return b.expand(b.scalar(TensorOf(x).DType(), 0), TensorOf(x).val.Shape)
 		}
 
 		// The gradient belongs where its Backward is, even if a region inside asks for it.
 		defer func(fr *frame) { b.frame = fr }(b.frame)
 		b.frame = g.pass.in
-		t := tensorOf(x)
+		t := TensorOf(x)
 		if v != nil {
 			t = g.version(b, v)
 		}

@@ -64,13 +64,13 @@ func asFloats(t Tensor) Tensor {
 // element that is not chosen gets a gradient of exactly 0, even if it is NaN.
 func Where(cond Value, x, y Operand) Tensor {
 	return op("Where", func(b *build) Tensor {
-		return b.emit(ir.Select, ir.Attrs{}, b.broadcast(append([]Tensor{tensorOf(cond)}, b.tensors(x, y)...)...)...)
-	}, tensorOf(cond), x, y)
+		return b.emit(ir.Select, ir.Attrs{}, b.broadcast(append([]Tensor{TensorOf(cond)}, b.tensors(x, y)...)...)...)
+	}, TensorOf(cond), x, y)
 }
 
 // MaskedFill returns t with value wherever mask, which broadcasts to t, is true.
 func (t Tensor) MaskedFill(mask Value, value Operand) Tensor {
 	return op("MaskedFill", func(b *build) Tensor {
-		return Where(b.expand(tensorOf(mask), t.val.Shape), value, t)
-	}, t, tensorOf(mask))
+		return Where(b.expand(TensorOf(mask), t.val.Shape), value, t)
+	}, t, TensorOf(mask))
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // A ScanOption adjusts [Scan].
-type ScanOption func(*scanOptions)
+type ScanOption struct{ set func(*scanOptions) }
 
 type scanOptions struct {
 	turns   *int
@@ -16,11 +16,11 @@ type scanOptions struct {
 }
 
 // Turns sets the number of turns, for a Scan over no tensor.
-func Turns(n int) ScanOption { return func(o *scanOptions) { o.turns = &n } }
+func Turns(n int) ScanOption { return ScanOption{func(o *scanOptions) { o.turns = &n }} }
 
 // Reverse makes a Scan start from the last row. The stacked results keep the
 // order of the rows.
-func Reverse() ScanOption { return func(o *scanOptions) { o.reverse = true } }
+func Reverse() ScanOption { return ScanOption{func(o *scanOptions) { o.reverse = true }} }
 
 // Scan is a loop with one turn for each row of xs, along their first axis. body
 // takes the carry and a row, and returns the next carry and a row of results.
@@ -31,8 +31,8 @@ func Reverse() ScanOption { return func(o *scanOptions) { o.reverse = true } }
 func Scan[C, X, Y Tensors](first C, xs X, body func(carry C, row X) (C, Y), opts ...ScanOption) (last C, stacked Y) {
 	var o scanOptions
 	for _, opt := range opts {
-		if opt != nil {
-			opt(&o)
+		if opt.set != nil {
+			opt.set(&o)
 		}
 	}
 	carries, scanned := listOf(first), listOf(xs)

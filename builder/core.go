@@ -52,7 +52,7 @@ func op(name string, body func(b *build) Tensor, operands ...Operand) Tensor {
 	for _, x := range operands {
 		if v, ok := x.(Value); ok {
 			// Of several graphs, the one in use is the one to hear of it.
-			if in := tensorOf(v).in; in != nil && (home == nil || !home.active()) {
+			if in := TensorOf(v).in; in != nil && (home == nil || !home.active()) {
 				home = in.b
 			}
 		}
@@ -84,7 +84,7 @@ func (b *build) op(name string, body func(b *build) Tensor, operands ...Operand)
 	}
 	for _, x := range operands {
 		if v, ok := x.(Value); ok {
-			b.admit(tensorOf(v))
+			b.admit(TensorOf(v))
 		}
 	}
 	return body(b)

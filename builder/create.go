@@ -3,6 +3,7 @@ package builder
 import (
 	"math"
 
+	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -44,6 +45,23 @@ func (t Tensor) RandLike() Tensor {
 func (t Tensor) RandnLike() Tensor {
 	return op("RandnLike", func(b *build) Tensor {
 		return b.boundLike(t.Graph().WithType(t.DType()).Randn(t.val.Shape...), t)
+	}, t)
+}
+
+// Categorical draws an I64 index along axis, with the probabilities t.Softmax(axis).
+// The result lacks that axis. A score of -Inf is never drawn. The call fails if a
+// score is NaN or +Inf, or if all along the axis are -Inf.
+func (t Tensor) Categorical(axis int) Tensor {
+	return op("Categorical", func(b *build) Tensor {
+		if !t.DType().IsFloat() {
+			b.failf("the scores must be floats, not %v", t)
+		}
+		greatest := t.Amax(axis)
+		greatest = b.check(greatest, greatest.IsFinite(), diag.CheckFailed, "%s: the greatest score must be finite", b.call)
+		// The greatest score after Gumbel noise is the draw. The noise stays finite, and the
+		// shift keeps large scores from rounding it away.
+		noise := t.RandLike().ClampMin(0x1p-60).Log().Neg().Log()
+		return t.Sub(greatest.Unsqueeze(axis)).Sub(noise).ArgMax(axis)
 	}, t)
 }
 

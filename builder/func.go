@@ -180,15 +180,15 @@ func (f *Func) input(name string) *ir.Port {
 }
 
 // A VaryOption adjusts [Tensor.Vary].
-type VaryOption func(*ir.Axis)
+type VaryOption struct{ set func(*ir.Axis) }
 
 // Max is the greatest size that a varying axis may take.
 func Max(size int) VaryOption {
-	return func(a *ir.Axis) {
+	return VaryOption{func(a *ir.Axis) {
 		if a.Max = size; size == 0 {
 			a.Max = -1 // refused, rather than taken for no limit
 		}
-	}
+	}}
 }
 
 // Vary lets an axis of an input take other sizes when the function is called.
@@ -201,8 +201,8 @@ func (t Tensor) Vary(axis int, name string, opts ...VaryOption) Tensor {
 		}
 		a := ir.Axis{Index: b.axis(t, axis), Name: name}
 		for _, opt := range opts {
-			if opt != nil {
-				opt(&a)
+			if opt.set != nil {
+				opt.set(&a)
 			}
 		}
 		size := t.val.Shape[a.Index]
@@ -248,7 +248,7 @@ func (f *Func) varying() []sizedAxis {
 
 // Output declares the function's next output.
 func (f *Func) Output(name string, value Value) {
-	t := tensorOf(value)
+	t := TensorOf(value)
 	f.op("Output", func(b *build) Tensor {
 		if b.frame != f.body {
 			b.misusef("%s is declared in %s; return it from there, and output the result", name, b.frame.what)

@@ -206,7 +206,7 @@ func (g *Graph) Errorf(format string, args ...any) Tensor {
 func (g *Graph) Op(name string, body func() Tensor, operands ...Value) Tensor {
 	all := make([]Operand, len(operands))
 	for i, v := range operands {
-		all[i] = tensorOf(v)
+		all[i] = TensorOf(v)
 	}
 	run := func(b *build) Tensor {
 		if body == nil {

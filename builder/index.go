@@ -44,31 +44,21 @@ func (b *build) index(i Tensor, n int, what string) Tensor {
 		diag.IndexRange, fmt.Sprintf("%s: each %s must be from 0 to %d", b.call, what, n-1)).To(ir.I32)
 }
 
-// Within expects values from lo to hi. A call with any other fails, unless it is
-// NaN, whose cause the check for non-finite losses names. what names the operand.
-func Within(what string, lo, hi float64) Expectation {
-	return func(b *build, t Tensor, loss string) Tensor {
-		return b.require(t, func(v float64) bool { return !(v < lo || v > hi) },
-			func() Tensor { return t.Lt(lo).Or(t.Gt(hi)).Not() },
-			diag.LabelDomain, fmt.Sprintf("%s: each %s must be from %v to %v", loss, what, lo, hi))
-	}
-}
-
 // IndexSelect picks t's elements along axis, which it replaces by the axes of index.
 func (t Tensor) IndexSelect(axis int, index Value) Tensor {
 	return op("IndexSelect", func(b *build) Tensor {
-		return b.emit(ir.Gather, ir.Attrs{Axis: b.axis(t, axis)}, t, b.index(tensorOf(index), t.Dim(axis), "index"))
-	}, t, tensorOf(index))
+		return b.emit(ir.Gather, ir.Attrs{Axis: b.axis(t, axis)}, t, b.index(TensorOf(index), t.Dim(axis), "index"))
+	}, t, TensorOf(index))
 }
 
 // IndexAdd returns t with src added to the places that [Tensor.IndexSelect] would read.
 func (t Tensor) IndexAdd(axis int, index, src Value) Tensor {
-	return t.indexPut("IndexAdd", ir.ScatterAdd, axis, tensorOf(index), tensorOf(src))
+	return t.indexPut("IndexAdd", ir.ScatterAdd, axis, TensorOf(index), TensorOf(src))
 }
 
 // IndexCopy returns t with src written to the places that [Tensor.IndexSelect] would read.
 func (t Tensor) IndexCopy(axis int, index, src Value) Tensor {
-	return t.indexPut("IndexCopy", ir.ScatterSet, axis, tensorOf(index), tensorOf(src))
+	return t.indexPut("IndexCopy", ir.ScatterSet, axis, TensorOf(index), TensorOf(src))
 }
 
 func (t Tensor) indexPut(name string, code ir.Op, axis int, index, src Tensor) Tensor {
@@ -81,9 +71,9 @@ func (t Tensor) indexPut(name string, code ir.Op, axis int, index, src Tensor) T
 // same place in t, except that along axis its place is the index.
 func (t Tensor) Gather(axis int, index Value) Tensor {
 	return op("Gather", func(b *build) Tensor {
-		i := b.index(tensorOf(index), t.Dim(axis), "index")
+		i := b.index(TensorOf(index), t.Dim(axis), "index")
 		return b.alongLines(ir.Gather, axis, b.corner(t, i, b.axis(t, axis)), i)
-	}, t, tensorOf(index))
+	}, t, TensorOf(index))
 }
 
 // corner returns the first part of t that has index's size on every axis but one.
@@ -112,12 +102,12 @@ func (b *build) alongLines(code ir.Op, axis int, args ...Tensor) Tensor {
 // Scatter returns t with src written to the places that [Tensor.Gather] would read.
 // Of several elements for one place, the last stays.
 func (t Tensor) Scatter(axis int, index Value, src Operand) Tensor {
-	return t.scatter("Scatter", ir.ScatterSet, axis, tensorOf(index), src)
+	return t.scatter("Scatter", ir.ScatterSet, axis, TensorOf(index), src)
 }
 
 // ScatterAdd returns t with src added to the places that [Tensor.Gather] would read.
 func (t Tensor) ScatterAdd(axis int, index Value, src Operand) Tensor {
-	return t.scatter("ScatterAdd", ir.ScatterAdd, axis, tensorOf(index), src)
+	return t.scatter("ScatterAdd", ir.ScatterAdd, axis, TensorOf(index), src)
 }
 
 func (t Tensor) scatter(name string, code ir.Op, axis int, index Tensor, src Operand) Tensor {
@@ -162,15 +152,15 @@ func (t Tensor) NonZero() Tensor {
 // are for t's last axes. If offsets is a matrix, each t[i] has its own row of it.
 func (t Tensor) DynamicSlice(offsets Value, sizes ...int) Tensor {
 	return op("DynamicSlice", func(b *build) Tensor {
-		k := b.locate(t, tensorOf(offsets), sizes)
+		k := b.locate(t, TensorOf(offsets), sizes)
 		return b.reshape(b.emit(ir.Gather, k.attrs, k.flat, k.index), k.shape)
-	}, t, tensorOf(offsets))
+	}, t, TensorOf(offsets))
 }
 
 // SliceAssign returns t with src written to the block that starts at offsets, as
 // in [Tensor.DynamicSlice]. src broadcasts along the axes that have no offset.
 func (t Tensor) SliceAssign(src, offsets Value) Tensor {
-	s, at := tensorOf(src), tensorOf(offsets)
+	s, at := TensorOf(src), TensorOf(offsets)
 	return op("SliceAssign", func(b *build) Tensor {
 		if at.Rank() == 0 || at.Dim(-1) > s.Rank() {
 			b.failf("the offsets %v need a last axis with one for each of the last axes of %v", at, s)

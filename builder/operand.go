@@ -27,7 +27,7 @@ func (b *build) tensors(operands ...Operand) []Tensor {
 	var given, implied ir.DType
 	for i, x := range operands {
 		if v, ok := x.(Value); ok {
-			if ts[i] = tensorOf(v); given == 0 {
+			if ts[i] = TensorOf(v); given == 0 {
 				given = ts[i].DType()
 			}
 			b.admit(ts[i])

@@ -152,7 +152,8 @@ func TestNoOpPanics(t *testing.T) {
 		nn.Normalize, nn.CosineSimilarity, nn.PairwiseDistance, nn.Cdist, nn.Pdist,
 		nn.NewLinear, nn.NewEmbedding, nn.NewConv2d[int], nn.NewConvTranspose1d, nn.NewLayerNorm[[]int], nn.NewRMSNorm[int],
 		nn.NewGroupNorm, nn.NewInstanceNorm, nn.NewBatchNorm, nn.NewDropout, nn.NewLSTM, nn.NewGRU,
-		nn.NewMultiheadAttention, nn.NewTransformerEncoderLayer,
+		nn.NewRNN, nn.NewLSTMCell, nn.NewGRUCell, nn.NewRNNCell,
+		nn.NewMultiheadAttention, nn.NewTransformerEncoderLayer, nn.NewTransformerDecoderLayer,
 		loss.MSE, loss.Huber, loss.SmoothL1, loss.PoissonNLL, loss.GaussianNLL, loss.BCE, loss.BCEWithLogits, loss.SoftMargin,
 		loss.MultiLabelSoftMargin, loss.CrossEntropy, loss.NLL, loss.KLDiv, loss.MultiMargin, loss.MultiLabelMargin,
 		loss.MarginRanking, loss.HingeEmbedding, loss.CosineEmbedding, loss.TripletMargin, loss.CTC,
@@ -203,9 +204,12 @@ func (a arguments) call(t *testing.T, fn reflect.Value) {
 		call = fn.CallSlice
 	}
 	for _, result := range call(args) {
-		if layer, ok := result.Interface().(nn.Layer); ok {
+		if result.Kind() != reflect.Pointer || result.Type().Elem().PkgPath() != reflect.TypeFor[nn.Linear]().PkgPath() {
+			continue
+		}
+		for _, method := range result.Methods() { // of a layer
 			for range 8 {
-				layer.Apply(a.tensors[a.rng.IntN(len(a.tensors))])
+				a.call(t, method)
 			}
 		}
 	}
@@ -225,7 +229,8 @@ func (a arguments) draw(t reflect.Type) reflect.Value {
 		return pick(a.g.Scope(fmt.Sprint(a.rng.Uint64())))
 	case reflect.TypeFor[nn.Option]():
 		return pick(nn.Stride(n), nn.Padding(n, 1), nn.Dilation(n), nn.Groups(n), nn.SamePadding(), nn.CeilMode(), nn.Size(n),
-			nn.ScaleFactor(float64(n)), nn.Mask(x), nn.KeyPadding(x), nn.Causal(), nn.Layers(n), nn.PaddingIndex(n), nn.RotaryBase(10))
+			nn.ScaleFactor(float64(n)), nn.Mask(x), nn.KeyPadding(x), nn.Causal(), nn.Layers(n), nn.PaddingIndex(n), nn.RotaryBase(10),
+			nn.Lengths(x), nn.MemoryMask(x), nn.MemoryPadding(x))
 	case reflect.TypeFor[loss.Option]():
 		return pick(loss.Weight(x), loss.ClassAxis(n), loss.Reduce(loss.Reduction(n+2)), loss.IgnoreIndex(n), loss.LabelSmoothing(0.1))
 	}

@@ -77,7 +77,7 @@ func (b *build) share(weight Operand) Tensor {
 	}
 	var own Tensor
 	if v, ok := weight.(Value); ok {
-		own = tensorOf(v).Detach().To(ir.F64)
+		own = TensorOf(v).Detach().To(ir.F64)
 	} else {
 		own = b.scalar(ir.F64, weight)
 	}

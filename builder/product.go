@@ -12,7 +12,7 @@ import (
 // MatMul returns the matrix product of the last two axes; the others broadcast.
 // A vector counts as a row on the left and as a column on the right.
 func (t Tensor) MatMul(other Value) Tensor {
-	u := tensorOf(other)
+	u := TensorOf(other)
 	return op("MatMul", func(b *build) Tensor {
 		if t.Rank() == 0 || u.Rank() == 0 {
 			b.failf("takes vectors or matrices, not %v and %v", t, u)
@@ -36,7 +36,7 @@ const batchLetters = "bcdefghijlopqrst"
 
 // Linear returns the product of t [..., in] and the transpose of weight [out, in].
 func (t Tensor) Linear(weight Value) Tensor {
-	w := tensorOf(weight)
+	w := TensorOf(weight)
 	return op("Linear", func(b *build) Tensor {
 		if t.Rank() == 0 || w.Rank() != 2 {
 			b.failf("takes an input [..., in] and a weight [out, in], not %v and %v", t, w)
@@ -114,13 +114,13 @@ func (c ConvGeometry) attrs() ir.Attrs {
 // Conv convolves t [batch, in, spatial...] with weight [out, in/groups, kernel...].
 // Package nn has the usual way to call it.
 func (t Tensor) Conv(weight Value, c ConvGeometry) Tensor {
-	return op("Conv", func(b *build) Tensor { return b.emit(ir.Conv, c.attrs(), t, tensorOf(weight)) }, t, tensorOf(weight))
+	return op("Conv", func(b *build) Tensor { return b.emit(ir.Conv, c.attrs(), t, TensorOf(weight)) }, t, TensorOf(weight))
 }
 
 // ConvTranspose is the adjoint of [Tensor.Conv], with weight [in, out/groups, kernel...].
 // A stride maps several sizes to one; extra chooses among them, for each spatial axis.
 func (t Tensor) ConvTranspose(weight Value, c ConvGeometry, extra []int) Tensor {
-	w := tensorOf(weight)
+	w := TensorOf(weight)
 	return op("ConvTranspose", func(b *build) Tensor {
 		if t.Rank() < 3 || w.Rank() != t.Rank() || t.Dim(1) != w.Dim(0) {
 			b.mismatch(t, w, "takes an input [batch, in, spatial...] and a weight [in, out/groups, kernel...], not %v and %v", t, w)

@@ -16,7 +16,7 @@ import (
 // products, losses and outputs respect the length, and the gradient flows back to
 // the selected places. For any other op, call [Tensor.Padded] first.
 func (t Tensor) Select(mask Value) Tensor {
-	m := tensorOf(mask)
+	m := TensorOf(mask)
 	return op("Select", func(b *build) Tensor {
 		rank := m.Rank()
 		if m.DType() != ir.Bool {

@@ -157,7 +157,7 @@ func Broadcast(values ...Value) []Tensor {
 // unpack returns what the values read as, and the same as operands.
 func unpack[V Value](values []V) (ts []Tensor, operands []Operand) {
 	for _, v := range values {
-		ts, operands = append(ts, tensorOf(v)), append(operands, tensorOf(v))
+		ts, operands = append(ts, TensorOf(v)), append(operands, TensorOf(v))
 	}
 	return ts, operands
 }

@@ -3,6 +3,10 @@
 //
 // No op returns an error or panics. A bad op records a diagnostic and returns a
 // poisoned tensor, which raises no more, so one run reports every cause.
+//
+// Ops have PyTorch's names, broadcasting and numerics, and its order of arguments,
+// except that a list comes last: t.Split(size, axis), but t.SplitSizes(axis, sizes...).
+// A negative axis counts from the end.
 package builder
 
 import (
@@ -26,8 +30,9 @@ type Operand = any
 
 func (t Tensor) tensor() Tensor { return t }
 
-// tensorOf returns what v reads as now: the zero Tensor if v is nil.
-func tensorOf(v Value) Tensor {
+// TensorOf returns what v reads as now, or the zero Tensor if v is nil. It is for
+// layers that take a [Value].
+func TensorOf(v Value) Tensor {
 	if p, ok := v.(*Tensor); v == nil || ok && p == nil {
 		return Tensor{}
 	}

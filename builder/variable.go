@@ -2,14 +2,8 @@ package builder
 
 import (
 	"fmt"
-	"math"
-	"reflect"
-	"slices"
 
 	"github.com/gradc/gradc/diag"
-	"github.com/gradc/gradc/internal/backstage"
-	"github.com/gradc/gradc/internal/dtype"
-	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -37,34 +31,6 @@ func (v *Variable) Name() string {
 	}
 	return v.decl.Name
 }
-
-// An Init says what a variable holds at first. The zero Init fills it with 0.
-type Init struct {
-	init ir.Init
-	data any
-}
-
-// Fill starts every element at v.
-func Fill(v float64) Init { return Init{init: ir.Init{Kind: program.Fill, A: v}} }
-
-// Normal draws the elements from a normal distribution around 0.
-func Normal(std float64) Init { return Init{init: ir.Init{Kind: program.Normal, B: std}} }
-
-// Uniform draws the elements evenly from between lo and hi.
-func Uniform(lo, hi float64) Init { return Init{init: ir.Init{Kind: program.Uniform, A: lo, B: hi}} }
-
-// ZeroRow makes one row of a random Init, along the first axis, start as zeros.
-// It leaves [Fill] and [Data], which say what each element is, as they are.
-func (in Init) ZeroRow(row int) Init {
-	if in.init.Kind == program.Normal || in.init.Kind == program.Uniform {
-		in.init.ZeroRows = append(slices.Clip(in.init.ZeroRows), row)
-	}
-	return in
-}
-
-// Data gives the elements as a slice, in row-major order. It has the variable's
-// element type, or holds numbers that this type can hold.
-func Data(slice any) Init { return Init{ir.Init{Kind: program.Data}, slice} }
 
 // Param declares a variable that is trained.
 func (g *Graph) Param(name string, init Init, dims ...int) *Variable {
@@ -135,94 +101,6 @@ func (b *build) declared(v *Variable) bool {
 	return b.fn == nil || !b.fn.again || v.index < b.fn.visible
 }
 
-func (b *build) initFor(v *ir.Variable, init Init) ir.Init {
-	in, t := init.init, v.Type.DType
-	for _, row := range in.ZeroRows {
-		if v.Type.Rank() == 0 || row < 0 || row >= v.Type.Shape[0] {
-			b.failf("%s is %v, which has no row %d", v.Name, v.Type, row)
-		}
-	}
-	switch finite := !math.IsNaN(in.B-in.A) && !math.IsInf(in.B-in.A, 0); {
-	case in.Kind == program.Data:
-		in.Data = b.dataFor(v, init.data)
-	case in.Kind == program.Fill:
-		if !holds(t, in.A) {
-			b.failf("%s is %v, which cannot hold %v", v.Name, t, in.A)
-		}
-	case !t.IsFloat():
-		b.failf("%s is %v, but only floats can start at random", v.Name, t)
-	case in.Kind == program.Normal && (!finite || in.B < 0):
-		b.failf("%s cannot have a standard deviation of %v", v.Name, in.B)
-	case !finite || in.B < in.A:
-		b.failf("%s cannot be drawn from between %v and %v", v.Name, in.A, in.B)
-	}
-	return in
-}
-
-func (b *build) dataFor(v *ir.Variable, slice any) []byte {
-	a, t := arrayOf(slice), v.Type.DType
-	if a == nil {
-		b.failf("the data of %s must be a slice of numbers or bools, not %T", v.Name, slice)
-	}
-	if b.fit(a, v.Type.Shape); a.DType == t {
-		return a.Data
-	}
-	converted := ir.NewArray(v.Type)
-	for i := range a.Elements() {
-		if !holds(t, a.At(i)) {
-			b.failf("%s is %v, which cannot hold %v", v.Name, t, a.At(i))
-		}
-		copy(converted.Data[i*t.Size():], ir.Scalar(t, a.At(i)).Data)
-	}
-	return converted.Data
-}
-
-// arrayOf copies a number into a scalar, or a slice into a vector. It returns nil for anything else.
-func arrayOf(data any) *ir.Array {
-	if shared, ok := data.(backstage.Shared); ok {
-		a := *shared.Array
-		return &a
-	}
-	v := reflect.ValueOf(data)
-	if !v.IsValid() {
-		return nil
-	}
-	var shape []int
-	if v.Kind() == reflect.Slice || v.Kind() == reflect.Array {
-		shape = []int{v.Len()}
-	} else {
-		v = reflect.Append(reflect.Zero(reflect.SliceOf(v.Type())), v)
-	}
-	switch v.Type().Elem().Kind() {
-	case reflect.Float32:
-		return collect(v, shape, func(e reflect.Value) float32 { return float32(e.Float()) })
-	case reflect.Float64:
-		return collect(v, shape, reflect.Value.Float)
-	case reflect.Int32:
-		return collect(v, shape, func(e reflect.Value) int32 { return int32(e.Int()) })
-	case reflect.Int, reflect.Int64:
-		return collect(v, shape, reflect.Value.Int)
-	case reflect.Uint8:
-		return collect(v, shape, func(e reflect.Value) uint8 { return uint8(e.Uint()) })
-	case reflect.Bool:
-		return collect(v, shape, reflect.Value.Bool)
-	}
-	return nil
-}
-
-func collect[T dtype.Elem](list reflect.Value, shape []int, get func(reflect.Value) T) *ir.Array {
-	a := ir.NewArray(ir.Type{DType: dtype.Of[T](), Shape: shape})
-	elems := ir.Elems[T](a)
-	if same, ok := list.Interface().([]T); ok {
-		copy(elems, same)
-		return a
-	}
-	for i := range elems {
-		elems[i] = get(list.Index(i))
-	}
-	return a
-}
-
 // admitVariable ends the running op unless v is a variable of this model.
 func (b *build) admitVariable(v *Variable) {
 	if v != nil && v.decl != nil {
@@ -254,7 +132,7 @@ func (v *Variable) Assign(t Value) { v.assign("Assign", t) }
 func (v *Variable) Carry(t Value) { v.assign("Carry", t, diag.StateCarriesGraph) }
 
 func (v *Variable) assign(call string, value Value, allowed ...diag.Code) {
-	t := tensorOf(value)
+	t := TensorOf(value)
 	trainsWith(op(call, func(b *build) Tensor {
 		if b.admitVariable(v); b.fn == nil {
 			b.misusef("%s can be assigned only inside a function; give it its first value with an Init", v.Name())

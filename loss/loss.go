@@ -45,7 +45,7 @@ func (s spec) run(opts []Option, body func(c call, xs []builder.Tensor) builder.
 			xs[i] = builder.TensorOf(v)
 		}
 		c := call{s.defaults, s.name, xs[0].Graph()}
-		option.Apply(c.g, s.name, &c.config, opts, append([]string{"Reduce"}, s.accepted...)...)
+		option.Apply(c.g, s.name, &c.config, opts, Option.parts, append([]string{"Reduce"}, s.accepted...)...)
 		return body(c, xs)
 	}, operands...)
 }

@@ -3,6 +3,7 @@ package nn_test
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gradc/gradc"
@@ -218,26 +219,53 @@ func TestFirstValues(t *testing.T) {
 	}
 }
 
+func TestLengthsAreCheckedAndMayBeZero(t *testing.T) {
+	prog := compile(t, func(g *builder.Graph) {
+		gru := nn.NewGRU(g, 1, 1)
+		g.Func("F", func(f *builder.Func) {
+			n := f.Input("n", ir.I64, 1).Vary(0, "batch")
+			y, h := gru.From(g.Const(1.0, 2, n.Dim(0), 1), g.Const(0.5, 1, n.Dim(0), 1), nn.Lengths(n))
+			f.Output("y", builder.Cat(0, y, h))
+		})
+	})
+	var y []float32
+	if err := prog.Func("F").Call([]int64{0}, &y); err != nil || !slices.Equal(y, []float32{0, 0, 0.5}) {
+		t.Errorf("an empty sequence gives %v, %v", y, err)
+	}
+	for _, bad := range []int64{-1, 3, 1 << 32} {
+		if err := prog.Func("F").Call([]int64{bad}, &y); err == nil || !strings.Contains(err.Error(), "from 0 to 2") {
+			t.Errorf("a length of %d gives %v", bad, err)
+		}
+	}
+}
+
 func TestMistakesAreExplained(t *testing.T) {
 	err := diagtest.Check(func(g *builder.Graph) {
 		fc := nn.NewLinear(g.Scope("fc"), 4, 2)
 		bn := nn.NewBatchNorm(g.Scope("bn"), 3)
 		lstm := nn.NewLSTM(g.Scope("lstm"), 3, 2)
-		nn.NewLinear(g.Scope("a"), 4, 2, nn.Stride(2))       // ERROR shape "no option Stride" "NoBias"
-		nn.NewLinear(g.Scope("b"), 2, 4, nn.Tied(fc.Weight)) // ERROR shape "f32[2,4]" "[4 2]"
-		nn.NewConv2d(g.Scope("c"), 3, 4, 3, nn.Groups(2))    // ERROR shape "2 groups"
-		nn.NewMultiheadAttention(g.Scope("d"), 8, 3)         // ERROR shape "3 heads"
-		nn.NewDropout(g, 1.5)                                // ERROR shape "1.5"
+		nn.NewLinear(g.Scope("a"), 4, 2, nn.Stride(2))             // ERROR shape "no option Stride" "NoBias"
+		nn.NewLinear(g.Scope("b"), 2, 4, nn.Tied(fc.Weight))       // ERROR shape "f32[2,4]" "[4 2]"
+		nn.NewConv2d(g.Scope("c"), 3, 4, 3, nn.Groups(2))          // ERROR shape "2 groups"
+		nn.NewMultiheadAttention(g.Scope("d"), 8, 3)               // ERROR shape "3 heads"
+		nn.NewDropout(g, 1.5)                                      // ERROR shape "1.5"
+		cell := nn.NewGRUCell(g.Scope("cell"), 3, 2, nn.Layers(2)) // ERROR shape "NewGRUCell has no option Layers"
+		decoder := nn.NewTransformerDecoderLayer(g.Scope("decoder"), 3, 1, 2)
 		g.TrainFunc("F", func(f *builder.Func) {
 			x := f.Input("x", ir.F32, 1, 2, 3)
-			bn.Apply(fc.Apply(x))                 // ERROR shape "Linear" "3 features" "takes 4"
-			bn.Apply(x)                           // ERROR shape "[batch, 3, ...]"
-			bn.Apply(x.Index(1, 0))               // ERROR shape "more than one value"
-			lstm.From(x, x, x)                    // ERROR shape "[1 2 2]"
-			nn.MaxPool2d(x, 3)                    // ERROR shape "MaxPool2d" "does not fit"
-			nn.MaxPool2d(x, []int{1, 1, 1})       // ERROR shape "[1 1 1]"
-			nn.Interpolate(x, nn.Nearest)         // ERROR shape "Size or ScaleFactor"
-			nn.Attention(x, x, x, nn.Mask(x.T())) // ERROR shape "does not broadcast"
+			bn.Apply(fc.Apply(x))                                    // ERROR shape "Linear" "3 features" "takes 4"
+			bn.Apply(x)                                              // ERROR shape "[batch, 3, ...]"
+			bn.Apply(x.Index(1, 0))                                  // ERROR shape "more than one value"
+			lstm.From(x, x, x)                                       // ERROR shape "[1 2 2]"
+			lstm.From(x, nil, nil, nn.Lengths(x))                    // ERROR shape "2 integers"
+			lstm.From(x, nil, nil, nn.Lengths(g.Const([]int{1, 2}))) // ERROR label-domain "from 0 to 1" "one is 2"
+			cell.Apply(x, nil)                                       // ERROR shape "GRUCell takes [batch, 3]"
+			cell.Apply(x.Index(0, 0), x)                             // ERROR shape "[batch, hidden], here [2 2]"
+			decoder.Apply(x, x.T())                                  // ERROR shape "width 3"
+			nn.MaxPool2d(x, 3)                                       // ERROR shape "MaxPool2d" "does not fit"
+			nn.MaxPool2d(x, []int{1, 1, 1})                          // ERROR shape "[1 1 1]"
+			nn.Interpolate(x, nn.Nearest)                            // ERROR shape "Size or ScaleFactor"
+			nn.Attention(x, x, x, nn.Mask(x.T()))                    // ERROR shape "does not broadcast"
 		})
 	})
 	if err != nil {

@@ -7,36 +7,34 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-// A Gain is the learned weight and bias with which a norm ends. Either may be nil.
-type Gain struct{ Weight, Bias *builder.Variable }
-
 var normOptions = []string{"Eps", "Affine", "NoBias", "WeightInit", "BiasInit"}
 
-func (c config) gain(g *builder.Graph, dims ...int) Gain {
+// gain declares the weight and the bias with which a norm ends. Either may be nil.
+func (c config) gain(g *builder.Graph, dims ...int) (weight, bias *builder.Variable) {
 	if !(c.eps >= 0) {
 		g.Errorf("a norm's Eps cannot be %v", c.eps)
 	}
 	if !c.affine {
-		return Gain{}
+		return nil, nil
 	}
-	return Gain{c.weight(g, builder.Fill(1), dims...), c.bias(g, builder.Fill(0), dims...)}
+	return c.weight(g, builder.Fill(1), dims...), c.bias(g, builder.Fill(0), dims...)
 }
 
-// last applies the gain along the last axes of x.
-func (a Gain) last(x builder.Tensor) builder.Tensor {
-	if a.Weight != nil {
-		x = x.Mul(a.Weight)
+// gainLast applies a gain along the last axes of x.
+func gainLast(x builder.Tensor, weight, bias *builder.Variable) builder.Tensor {
+	if weight != nil {
+		x = x.Mul(weight)
 	}
-	return addBias(x, a.Bias)
+	return addBias(x, bias)
 }
 
-// channels applies the gain along axis 1 of x.
-func (a Gain) channels(x builder.Tensor) builder.Tensor {
-	if a.Weight != nil {
-		x = x.Mul(along(a.Weight, x, 1))
+// gainChannels applies a gain along axis 1 of x.
+func gainChannels(x builder.Tensor, weight, bias *builder.Variable) builder.Tensor {
+	if weight != nil {
+		x = x.Mul(along(weight, x, 1))
 	}
-	if a.Bias != nil {
-		x = x.Add(along(a.Bias, x, 1))
+	if bias != nil {
+		x = x.Add(along(bias, x, 1))
 	}
 	return x
 }
@@ -60,7 +58,8 @@ func endingIn(what string, t builder.Tensor, shape []int) (builder.Tensor, []int
 
 // A LayerNorm gives the last axes of its input a mean of 0 and a variance of 1.
 type LayerNorm struct {
-	Gain
+	Weight, Bias *builder.Variable // nil if it has none
+
 	shape []int
 	eps   float64
 	g     *builder.Graph
@@ -70,7 +69,8 @@ type LayerNorm struct {
 // [Affine], [NoBias], [WeightInit] and [BiasInit], as all norms do.
 func NewLayerNorm[S Sizes](g *builder.Graph, shape S, opts ...Option) *LayerNorm {
 	c := config{eps: 1e-5, affine: true}.with(g, "NewLayerNorm", opts, normOptions...)
-	return &LayerNorm{c.gain(g, list(shape)...), list(shape), c.eps, g}
+	weight, bias := c.gain(g, list(shape)...)
+	return &LayerNorm{weight, bias, list(shape), c.eps, g}
 }
 
 // Apply normalises x.
@@ -78,13 +78,14 @@ func (n *LayerNorm) Apply(x builder.Value) builder.Tensor {
 	return op(n.g, "LayerNorm", x, func(t builder.Tensor) builder.Tensor {
 		t, axes := endingIn("LayerNorm", t, n.shape)
 		y, _, _ := t.Standardize(n.eps, axes...)
-		return n.last(y)
+		return gainLast(y, n.Weight, n.Bias)
 	})
 }
 
 // An RMSNorm gives the last axes of its input a mean square of 1. It has no bias.
 type RMSNorm struct {
-	Gain
+	Weight *builder.Variable // nil with Affine(false)
+
 	shape []int
 	eps   float64
 	g     *builder.Graph
@@ -95,20 +96,22 @@ type RMSNorm struct {
 func NewRMSNorm[S Sizes](g *builder.Graph, shape S, opts ...Option) *RMSNorm {
 	precision := map[ir.DType]float64{ir.F32: 0x1p-23, ir.F64: 0x1p-52}[g.DType()]
 	c := config{eps: precision, affine: true, noBias: true}.with(g, "NewRMSNorm", opts, "Eps", "Affine", "WeightInit")
-	return &RMSNorm{c.gain(g, list(shape)...), list(shape), c.eps, g}
+	weight, _ := c.gain(g, list(shape)...)
+	return &RMSNorm{weight, list(shape), c.eps, g}
 }
 
 // Apply normalises x.
 func (n *RMSNorm) Apply(x builder.Value) builder.Tensor {
 	return op(n.g, "RMSNorm", x, func(t builder.Tensor) builder.Tensor {
 		t, axes := endingIn("RMSNorm", t, n.shape)
-		return n.last(t.Mul(t.Square().Mean(axes...).Add(n.eps).Rsqrt().Unsqueeze(axes...)))
+		return gainLast(t.Mul(t.Square().Mean(axes...).Add(n.eps).Rsqrt().Unsqueeze(axes...)), n.Weight, nil)
 	})
 }
 
 // A GroupNorm normalises each group of channels in each sample.
 type GroupNorm struct {
-	Gain
+	Weight, Bias *builder.Variable // nil if it has none
+
 	groups, size int
 	eps          float64
 	g            *builder.Graph
@@ -121,14 +124,16 @@ func NewGroupNorm(g *builder.Graph, groups, channels int, opts ...Option) *Group
 		g.Errorf("NewGroupNorm: %d channels do not divide into %d groups", channels, groups)
 		groups = 1
 	}
-	return &GroupNorm{c.gain(g, channels), groups, channels, c.eps, g}
+	weight, bias := c.gain(g, channels)
+	return &GroupNorm{weight, bias, groups, channels, c.eps, g}
 }
 
 // NewInstanceNorm declares a [GroupNorm] with one channel in each group. As in
 // PyTorch, it has a weight and a bias only with Affine(true).
 func NewInstanceNorm(g *builder.Graph, channels int, opts ...Option) *GroupNorm {
 	c := config{eps: 1e-5}.with(g, "NewInstanceNorm", opts, normOptions...)
-	return &GroupNorm{c.gain(g, channels), max(channels, 1), channels, c.eps, g}
+	weight, bias := c.gain(g, channels)
+	return &GroupNorm{weight, bias, max(channels, 1), channels, c.eps, g}
 }
 
 // Apply normalises x.
@@ -137,27 +142,30 @@ func (n *GroupNorm) Apply(x builder.Value) builder.Tensor {
 		t = withChannels("norm", t, n.size)
 		grouped := t.Unflatten(1, n.groups, n.size/n.groups)
 		y, _, _ := grouped.Standardize(n.eps, axesFrom(grouped, 2)...)
-		return n.channels(y.Flatten(1, 2))
+		return gainChannels(y.Flatten(1, 2), n.Weight, n.Bias)
 	})
 }
 
 // A BatchNorm normalises each channel: by the batch's statistics in training,
 // and by running averages of those in evaluation.
 type BatchNorm struct {
-	Gain
+	Weight, Bias            *builder.Variable // nil if it has none
 	RunningMean, RunningVar *builder.Variable
-	batches                 *builder.Variable
-	g                       *builder.Graph
-	size                    int
-	eps, momentum           float64
+
+	batches       *builder.Variable
+	g             *builder.Graph
+	size          int
+	eps, momentum float64
 }
 
 // NewBatchNorm declares a norm of [batch, channels, ...], which follows the mode
 // of the scope g. It also takes [Momentum], which is 0.1 by default.
 func NewBatchNorm(g *builder.Graph, channels int, opts ...Option) *BatchNorm {
 	c := config{eps: 1e-5, momentum: 0.1, affine: true}.with(g, "NewBatchNorm", opts, append([]string{"Momentum"}, normOptions...)...)
+	weight, bias := c.gain(g, channels)
 	return &BatchNorm{
-		Gain:        c.gain(g, channels),
+		Weight:      weight,
+		Bias:        bias,
 		RunningMean: g.State("running_mean", builder.Fill(0), channels),
 		RunningVar:  g.State("running_var", builder.Fill(1), channels),
 		batches:     g.WithType(ir.I64).State("num_batches_tracked", builder.Fill(0)),
@@ -182,7 +190,7 @@ func (n *BatchNorm) Apply(x builder.Value) builder.Tensor {
 		n.RunningMean.Assign(n.RunningMean.Lerp(mean, n.momentum).Detach())
 		n.RunningVar.Assign(n.RunningVar.Lerp(unbiased, n.momentum).Detach())
 		n.batches.Assign(n.batches.Add(1))
-		return n.channels(y)
+		return gainChannels(y, n.Weight, n.Bias)
 	})
 }
 

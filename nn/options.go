@@ -8,8 +8,13 @@ import (
 )
 
 // An Option changes a layer or a function from PyTorch's default. Giving one to
-// something that does not take it is an error.
-type Option func(*config) (name string)
+// something that does not take it is an error. The zero Option changes nothing.
+type Option struct {
+	name string
+	set  func(*config)
+}
+
+func (o Option) parts() (string, func(*config)) { return o.name, o.set }
 
 type config struct {
 	noBias               bool
@@ -30,10 +35,12 @@ type config struct {
 
 	layers                    int
 	bidirectional, batchFirst bool
+	lengths                   builder.Value
 	dropRate                  float64
 
 	causal, normFirst, interleaved bool
 	mask, keyPadding               builder.Value
+	memoryMask, memoryPadding      builder.Value
 	scale                          *float64
 	rotary                         float64
 	activation                     Func
@@ -41,139 +48,156 @@ type config struct {
 
 // with returns c changed by the options of the function what.
 func (c config) with(g *builder.Graph, what string, opts []Option, accepted ...string) config {
-	option.Apply(g, what, &c, opts, accepted...)
+	option.Apply(g, what, &c, opts, Option.parts, accepted...)
 	return c
 }
 
 // NoBias leaves out a layer's bias.
-func NoBias() Option { return func(c *config) string { c.noBias = true; return "NoBias" } }
+func NoBias() Option { return Option{"NoBias", func(c *config) { c.noBias = true }} }
 
 // WeightInit sets the first value of a layer's weight.
 func WeightInit(init builder.Init) Option {
-	return func(c *config) string { c.weightInit = &init; return "WeightInit" }
+	return Option{"WeightInit", func(c *config) { c.weightInit = &init }}
 }
 
 // BiasInit sets the first value of a layer's bias.
 func BiasInit(init builder.Init) Option {
-	return func(c *config) string { c.biasInit = &init; return "BiasInit" }
+	return Option{"BiasInit", func(c *config) { c.biasInit = &init }}
 }
 
 // Tied makes a layer use another's weight instead of declaring its own.
 func Tied(weight *builder.Variable) Option {
-	return func(c *config) string { c.tied = weight; return "Tied" }
+	return Option{"Tied", func(c *config) { c.tied = weight }}
 }
 
 // PaddingIndex names a row of an embedding that gets no gradient and, unless its
 // first values are given, starts as zeros. A negative index counts from the end.
 func PaddingIndex(row int) Option {
-	return func(c *config) string { c.paddingIndex = &row; return "PaddingIndex" }
+	return Option{"PaddingIndex", func(c *config) { c.paddingIndex = &row }}
 }
 
 // Stride sets how far a window moves: one size for all spatial axes, or one for each.
 func Stride(sizes ...int) Option {
-	return func(c *config) string { c.stride = slices.Clone(sizes); return "Stride" }
+	return Option{"Stride", func(c *config) { c.stride = slices.Clone(sizes) }}
 }
 
 // Padding adds elements at both ends of the spatial axes.
 func Padding(sizes ...int) Option {
-	return func(c *config) string { c.padding = slices.Clone(sizes); return "Padding" }
+	return Option{"Padding", func(c *config) { c.padding = slices.Clone(sizes) }}
 }
 
 // SamePadding pads a convolution of stride 1 so that it keeps its input's size.
-func SamePadding() Option { return func(c *config) string { c.same = true; return "SamePadding" } }
+func SamePadding() Option { return Option{"SamePadding", func(c *config) { c.same = true }} }
 
 // Dilation sets the distance between a window's elements.
 func Dilation(sizes ...int) Option {
-	return func(c *config) string { c.dilation = slices.Clone(sizes); return "Dilation" }
+	return Option{"Dilation", func(c *config) { c.dilation = slices.Clone(sizes) }}
 }
 
 // OutputPadding lengthens the result of a transposed convolution.
 func OutputPadding(sizes ...int) Option {
-	return func(c *config) string { c.outputPadding = slices.Clone(sizes); return "OutputPadding" }
+	return Option{"OutputPadding", func(c *config) { c.outputPadding = slices.Clone(sizes) }}
 }
 
 // Groups splits a convolution's channels into n groups that do not mix.
-func Groups(n int) Option { return func(c *config) string { c.groups = n; return "Groups" } }
+func Groups(n int) Option { return Option{"Groups", func(c *config) { c.groups = n }} }
 
 // CeilMode keeps a last pooling window that hangs over the edge.
-func CeilMode() Option { return func(c *config) string { c.ceil = true; return "CeilMode" } }
+func CeilMode() Option { return Option{"CeilMode", func(c *config) { c.ceil = true }} }
 
 // ExcludePadding leaves the padding out of an average pool's counts.
 func ExcludePadding() Option {
-	return func(c *config) string { c.excludePadding = true; return "ExcludePadding" }
+	return Option{"ExcludePadding", func(c *config) { c.excludePadding = true }}
 }
 
 // Size sets the spatial sizes of an interpolation's result.
 func Size(sizes ...int) Option {
-	return func(c *config) string { c.size = slices.Clone(sizes); return "Size" }
+	return Option{"Size", func(c *config) { c.size = slices.Clone(sizes) }}
 }
 
 // ScaleFactor sets by how much an interpolation multiplies the spatial sizes.
 func ScaleFactor(factors ...float64) Option {
-	return func(c *config) string { c.scaleFactor = slices.Clone(factors); return "ScaleFactor" }
+	return Option{"ScaleFactor", func(c *config) { c.scaleFactor = slices.Clone(factors) }}
 }
 
 // AlignCorners makes a linear interpolation keep the corner elements' values.
 func AlignCorners() Option {
-	return func(c *config) string { c.alignCorners = true; return "AlignCorners" }
+	return Option{"AlignCorners", func(c *config) { c.alignCorners = true }}
 }
 
 // Eps sets the small number that keeps a norm or a distance away from zero.
-func Eps(eps float64) Option { return func(c *config) string { c.eps = eps; return "Eps" } }
+func Eps(eps float64) Option { return Option{"Eps", func(c *config) { c.eps = eps }} }
 
 // P chooses the p-norm. The default is 2.
-func P(p float64) Option { return func(c *config) string { c.p = p; return "P" } }
+func P(p float64) Option { return Option{"P", func(c *config) { c.p = p }} }
 
 // Momentum sets the share that a batch has in batch norm's running statistics.
-func Momentum(m float64) Option { return func(c *config) string { c.momentum = m; return "Momentum" } }
+func Momentum(m float64) Option { return Option{"Momentum", func(c *config) { c.momentum = m }} }
 
 // Affine says whether a norm learns a weight and a bias.
-func Affine(on bool) Option { return func(c *config) string { c.affine = on; return "Affine" } }
+func Affine(on bool) Option { return Option{"Affine", func(c *config) { c.affine = on }} }
 
 // Layers stacks n recurrent layers.
-func Layers(n int) Option { return func(c *config) string { c.layers = n; return "Layers" } }
+func Layers(n int) Option { return Option{"Layers", func(c *config) { c.layers = n }} }
 
 // Bidirectional adds to each recurrent layer one that reads the sequence backwards.
 func Bidirectional() Option {
-	return func(c *config) string { c.bidirectional = true; return "Bidirectional" }
+	return Option{"Bidirectional", func(c *config) { c.bidirectional = true }}
 }
 
 // BatchFirst makes sequences [batch, time, width] instead of [time, batch, width].
-func BatchFirst() Option { return func(c *config) string { c.batchFirst = true; return "BatchFirst" } }
+func BatchFirst() Option { return Option{"BatchFirst", func(c *config) { c.batchFirst = true }} }
+
+// Lengths gives a recurrent layer the length of each sequence, as integers [batch].
+// What follows a sequence is not read, and its outputs there are zeros. The last
+// states are those at its own end, and the reverse direction starts there.
+func Lengths(lengths builder.Value) Option {
+	return Option{"Lengths", func(c *config) { c.lengths = lengths }}
+}
 
 // DropRate sets the probability of a layer's dropout.
-func DropRate(p float64) Option { return func(c *config) string { c.dropRate = p; return "DropRate" } }
+func DropRate(p float64) Option { return Option{"DropRate", func(c *config) { c.dropRate = p }} }
 
 // Causal lets query i attend only to the keys up to i.
-func Causal() Option { return func(c *config) string { c.causal = true; return "Causal" } }
+func Causal() Option { return Option{"Causal", func(c *config) { c.causal = true }} }
 
 // Mask says which keys each query attends to. It broadcasts to [batch, heads,
 // queries, keys]. A bool mask is true where attention is allowed; a float mask
 // is added to the scores.
-func Mask(mask builder.Value) Option { return func(c *config) string { c.mask = mask; return "Mask" } }
+func Mask(mask builder.Value) Option { return Option{"Mask", func(c *config) { c.mask = mask }} }
 
 // KeyPadding hides the keys where padding, a bool [batch, keys], is true.
 func KeyPadding(padding builder.Value) Option {
-	return func(c *config) string { c.keyPadding = padding; return "KeyPadding" }
+	return Option{"KeyPadding", func(c *config) { c.keyPadding = padding }}
+}
+
+// MemoryMask is [Mask] for a decoder's attention to its memory.
+func MemoryMask(mask builder.Value) Option {
+	return Option{"MemoryMask", func(c *config) { c.memoryMask = mask }}
+}
+
+// MemoryPadding is [KeyPadding] for a decoder's attention to its memory.
+func MemoryPadding(padding builder.Value) Option {
+	return Option{"MemoryPadding", func(c *config) { c.memoryPadding = padding }}
 }
 
 // Scale multiplies attention's scores by s instead of by 1/sqrt(width).
-func Scale(s float64) Option { return func(c *config) string { c.scale = &s; return "Scale" } }
+func Scale(s float64) Option { return Option{"Scale", func(c *config) { c.scale = &s }} }
 
 // RotaryBase gives attention rotary positions with this base, usually 10000.
 func RotaryBase(base float64) Option {
-	return func(c *config) string { c.rotary = base; return "RotaryBase" }
+	return Option{"RotaryBase", func(c *config) { c.rotary = base }}
 }
 
 // Interleaved makes rotary positions pair neighbours instead of the two halves.
 func Interleaved() Option {
-	return func(c *config) string { c.interleaved = true; return "Interleaved" }
+	return Option{"Interleaved", func(c *config) { c.interleaved = true }}
 }
 
 // NormFirst puts a transformer layer's norms before its two parts, not after.
-func NormFirst() Option { return func(c *config) string { c.normFirst = true; return "NormFirst" } }
+func NormFirst() Option { return Option{"NormFirst", func(c *config) { c.normFirst = true }} }
 
-// Activation replaces a transformer layer's ReLU.
+// Activation replaces a transformer layer's ReLU, or a plain RNN's Tanh.
 func Activation(f Func) Option {
-	return func(c *config) string { c.activation = f; return "Activation" }
+	return Option{"Activation", func(c *config) { c.activation = f }}
 }

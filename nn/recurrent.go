@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/ir"
 )
 
 // An LSTM is a stack of long short-term memory layers.
@@ -13,20 +14,20 @@ type LSTM struct{ stack recurrent }
 // NewLSTM declares an LSTM. It takes [Layers], [Bidirectional], [BatchFirst],
 // [NoBias], and [DropRate] for the dropout between layers.
 func NewLSTM(g *builder.Graph, in, hidden int, opts ...Option) *LSTM {
-	return &LSTM{newRecurrent(g, "LSTM", lstmCell, in, hidden, opts)}
+	return &LSTM{newRecurrent(g, lstm, in, hidden, opts)}
 }
 
 // Apply runs the sequence x [time, batch, in] from states of zeros, and returns
 // the last layer's output at each step: [time, batch, directions·hidden].
 func (l *LSTM) Apply(x builder.Value) builder.Tensor {
-	y, _ := l.stack.run(x)
+	y, _, _ := l.From(x, nil, nil)
 	return y
 }
 
-// From is like Apply, from the given states, and also returns the last ones.
-// Each state is [layers·directions, batch, hidden].
-func (l *LSTM) From(x, h0, c0 builder.Value) (y, h, c builder.Tensor) {
-	y, last := l.stack.run(x, h0, c0)
+// From is like Apply, from the given states, and also returns the last ones. Each
+// state is [layers·directions, batch, hidden], or nil for zeros. It takes [Lengths].
+func (l *LSTM) From(x, h0, c0 builder.Value, opts ...Option) (y, h, c builder.Tensor) {
+	y, last := l.stack.run(x, opts, h0, c0)
 	return y, last[0], last[1]
 }
 
@@ -35,116 +36,95 @@ type GRU struct{ stack recurrent }
 
 // NewGRU declares a GRU. It takes the options of [NewLSTM].
 func NewGRU(g *builder.Graph, in, hidden int, opts ...Option) *GRU {
-	return &GRU{newRecurrent(g, "GRU", gruCell, in, hidden, opts)}
+	return &GRU{newRecurrent(g, gru, in, hidden, opts)}
 }
 
 // Apply is like [LSTM.Apply].
 func (r *GRU) Apply(x builder.Value) builder.Tensor {
-	y, _ := r.stack.run(x)
+	y, _ := r.From(x, nil)
 	return y
 }
 
 // From is like [LSTM.From], with one state.
-func (r *GRU) From(x, h0 builder.Value) (y, h builder.Tensor) {
-	y, last := r.stack.run(x, h0)
+func (r *GRU) From(x, h0 builder.Value, opts ...Option) (y, h builder.Tensor) {
+	y, last := r.stack.run(x, opts, h0)
 	return y, last[0]
 }
 
-// A cell is one step of a recurrent layer. step is given the projections of the
-// input and of the first state, which is also the output.
-type cell struct {
-	gates, states int
-	additive      bool // whether step only adds the projections, so that one bias can serve both
-	step          func(input, hidden builder.Tensor, state []builder.Tensor) []builder.Tensor
+// An RNN is a stack of plain recurrent layers, which have no gates.
+type RNN struct{ stack recurrent }
+
+// NewRNN declares an RNN. It takes [Activation] and the options of [NewLSTM].
+func NewRNN(g *builder.Graph, in, hidden int, opts ...Option) *RNN {
+	return &RNN{newRecurrent(g, elman, in, hidden, opts)}
 }
 
-var lstmCell = cell{gates: 4, states: 2, additive: true,
-	step: func(input, hidden builder.Tensor, state []builder.Tensor) []builder.Tensor {
-		z := input.Add(hidden).Chunk(4, -1) // the input, forget, cell and output gates
-		c := z[1].Sigmoid().Mul(state[1]).Add(z[0].Sigmoid().Mul(z[2].Tanh()))
-		return []builder.Tensor{z[3].Sigmoid().Mul(c.Tanh()), c}
-	},
+// Apply is like [LSTM.Apply].
+func (r *RNN) Apply(x builder.Value) builder.Tensor {
+	y, _ := r.From(x, nil)
+	return y
 }
 
-var gruCell = cell{gates: 3, states: 1,
-	step: func(input, hidden builder.Tensor, state []builder.Tensor) []builder.Tensor {
-		x, h := input.Chunk(3, -1), hidden.Chunk(3, -1)
-		reset, update := x[0].Add(h[0]).Sigmoid(), x[1].Add(h[1]).Sigmoid()
-		return []builder.Tensor{x[2].Add(reset.Mul(h[2])).Tanh().Lerp(state[0], update)}
-	},
+// From is like [LSTM.From], with one state.
+func (r *RNN) From(x, h0 builder.Value, opts ...Option) (y, h builder.Tensor) {
+	y, last := r.stack.run(x, opts, h0)
+	return y, last[0]
 }
 
 // A recurrent is layers of cells, each in one direction or both.
 type recurrent struct {
-	cell
-	g                      *builder.Graph
-	name                   string
-	in, hidden, directions int
-	batchFirst             bool
-	dropout                *Dropout
-	sweeps                 []sweep // by layer, then by direction
+	cells      []cell // by layer, then by direction
+	directions int
+	batchFirst bool
+	dropout    *Dropout
 }
 
-// A sweep is one layer in one direction.
-type sweep struct {
-	weightIH, weightHH, biasIH, biasHH *builder.Variable
-	opts                               []builder.ScanOption
-}
-
-func newRecurrent(g *builder.Graph, name string, kind cell, in, hidden int, opts []Option) recurrent {
-	c := config{layers: 1}.with(g, "New"+name, opts, "Layers", "Bidirectional", "BatchFirst", "NoBias", "DropRate")
-	if c.layers < 1 || hidden < 1 {
-		g.Errorf("New%s needs at least one layer and one hidden unit, not %d and %d", name, c.layers, hidden)
-		c.layers, hidden = 1, 1
+func newRecurrent(g *builder.Graph, kind recurrence, in, hidden int, opts []Option) recurrent {
+	accepted := append([]string{"Layers", "Bidirectional", "BatchFirst", "DropRate"}, kind.options...)
+	c := config{layers: 1}.with(g, "New"+kind.name, opts, accepted...)
+	if c.layers < 1 {
+		g.Errorf("New%s needs at least one layer, not %d", kind.name, c.layers)
+		c.layers = 1
 	}
-	r := recurrent{
-		cell: kind, g: g, name: name, in: in, hidden: hidden, directions: 1,
-		batchFirst: c.batchFirst, dropout: NewDropout(g, c.dropRate),
-	}
+	r := recurrent{directions: 1, batchFirst: c.batchFirst, dropout: NewDropout(g, c.dropRate)}
 	if c.bidirectional {
 		r.directions = 2
 	}
 	for layer := range c.layers {
 		for _, side := range []string{"", "_reverse"}[:r.directions] {
-			param := func(name string, cols ...int) *builder.Variable {
-				dims := append([]int{kind.gates * hidden}, cols...)
-				return g.Param(fmt.Sprintf("%s_l%d%s", name, layer, side), defaultInit(hidden), dims...)
-			}
-			s := sweep{weightIH: param("weight_ih", in), weightHH: param("weight_hh", hidden)}
-			if !c.noBias {
-				s.biasIH, s.biasHH = param("bias_ih"), param("bias_hh")
-			}
-			if side != "" {
-				s.opts = append(s.opts, builder.Reverse())
-			}
-			r.sweeps = append(r.sweeps, s)
+			r.cells = append(r.cells, c.cell(g, kind, fmt.Sprintf("_l%d%s", layer, side), in, hidden))
 		}
-		in = hidden * r.directions
+		in = r.cells[0].hidden * r.directions
 	}
 	return r
 }
 
-// run returns the outputs for x and, if it is given first states, the last ones.
-func (r recurrent) run(x builder.Value, first ...builder.Value) (y builder.Tensor, last []builder.Tensor) {
-	y = op(r.g, r.name, x, func(t builder.Tensor) builder.Tensor {
-		if t.Rank() != 3 || t.Dim(2) != r.in {
-			return r.g.Errorf("this %s takes sequences of three axes and width %d, not %v", r.name, r.in, t)
+// run returns the outputs for x, and the last states.
+func (r recurrent) run(x builder.Value, opts []Option, first ...builder.Value) (y builder.Tensor, last []builder.Tensor) {
+	bottom := r.cells[0]
+	g, name := bottom.g, bottom.name
+	lengths := config{}.with(g, name, opts, "Lengths").lengths
+	y = op(g, name, x, func(t builder.Tensor) builder.Tensor {
+		if t.Rank() != 3 || t.Dim(2) != bottom.in {
+			return g.Errorf("this %s takes sequences of three axes and width %d, not %v", name, bottom.in, t)
 		}
 		t = r.timeFirst(t)
-		shape := []int{len(r.sweeps), t.Dim(1), r.hidden}
-		for _, state := range first {
-			if s := builder.TensorOf(state); !slices.Equal(s.Shape(), shape) {
-				return r.g.Errorf("this %s's states are [layers·directions, batch, hidden], here %v, not %v", r.name, shape, s)
-			}
+		if err := bottom.misfit(first, "[layers·directions, batch, hidden]", len(r.cells), t.Dim(1), bottom.hidden); err != nil {
+			return g.Errorf("%v", err)
+		}
+		var inside []builder.Tensor // none without lengths
+		if lengths != nil {
+			inside = append(inside, bottom.inside(builder.TensorOf(lengths), t))
+			t = builder.Where(inside[0], t, 0) // a NaN in the padding would reach the weights' gradients
 		}
 
 		ends := make([][]builder.Tensor, len(first))
 		var outputs []builder.Tensor
-		for i, s := range r.sweeps {
+		for i, s := range r.cells {
 			if len(outputs) == r.directions {
 				t, outputs = r.dropout.Apply(builder.Cat(-1, outputs...)), nil
 			}
-			state, output := r.scan(s, t, r.start(i, t, first))
+			state, output := s.scan(t, inside, r.start(i, t, first), i%r.directions == 1)
 			outputs = append(outputs, output)
 			for k := range ends {
 				ends[k] = append(ends[k], state[k])
@@ -154,7 +134,7 @@ func (r recurrent) run(x builder.Value, first ...builder.Value) (y builder.Tenso
 			last = append(last, builder.Stack(0, end...))
 		}
 		return r.timeFirst(builder.Cat(-1, outputs...))
-	}, first...)
+	}, given(append(first, lengths)...)...)
 	if last == nil {
 		last = slices.Repeat([]builder.Tensor{y}, len(first)) // poisoned
 	}
@@ -169,28 +149,45 @@ func (r recurrent) timeFirst(x builder.Tensor) builder.Tensor {
 	return x
 }
 
-// start returns the first state of sweep i, which runs over x.
+// start returns the first state of cell i, which runs over x.
 func (r recurrent) start(i int, x builder.Tensor, first []builder.Value) []builder.Tensor {
-	if first == nil {
-		return slices.Repeat([]builder.Tensor{r.g.Const(0.0, x.Dim(1), r.hidden)}, r.states)
-	}
 	state := make([]builder.Tensor, len(first))
 	for k, all := range first {
-		state[k] = builder.TensorOf(all).Index(0, i)
+		if s := r.cells[i]; all == nil {
+			state[k] = s.g.Const(0.0, x.Dim(1), s.hidden)
+		} else {
+			state[k] = builder.TensorOf(all).Index(0, i)
+		}
 	}
 	return state
 }
 
-// scan runs one sweep. The inputs of all steps are projected at once, before the loop.
-func (r recurrent) scan(s sweep, x builder.Tensor, first []builder.Tensor) (last []builder.Tensor, outputs builder.Tensor) {
-	inputs, inner := x.Linear(s.weightIH), s.biasHH
-	if inner != nil && r.additive {
-		inputs, inner = inputs.Add(s.biasIH.Add(inner)), nil
-	} else {
-		inputs = addBias(inputs, s.biasIH)
+// inside returns which steps of x lie within the sequences' lengths: [time, batch, 1].
+func (s cell) inside(lengths, x builder.Tensor) builder.Tensor {
+	time, batch := x.Dim(0), x.Dim(1)
+	if !lengths.DType().IsInt() || !slices.Equal(lengths.Shape(), []int{batch}) {
+		return s.g.Errorf("this %s's Lengths must be %d integers, one for each sequence, not %v", s.name, batch, lengths)
 	}
-	return builder.Scan(first, inputs, func(state []builder.Tensor, input builder.Tensor) ([]builder.Tensor, builder.Tensor) {
-		next := r.step(input, addBias(state[0].Linear(s.weightHH), inner), state)
-		return next, next[0]
-	}, s.opts...)
+	lengths = lengths.To(ir.I64).Expect(s.name, builder.Within("length", 0, float64(time))).To(ir.I32)
+	grid := builder.Broadcast(s.g.Arange(ir.I32, time).Unsqueeze(1), lengths)
+	return grid[0].Lt(grid[1]).Unsqueeze(2)
+}
+
+// scan runs the cell over x, [time, batch, in]. Steps that are not inside leave the state as it is.
+func (s cell) scan(x builder.Tensor, inside, first []builder.Tensor, reverse bool) (last []builder.Tensor, outputs builder.Tensor) {
+	var direction builder.ScanOption
+	if reverse {
+		direction = builder.Reverse()
+	}
+	rows := append([]builder.Tensor{s.project(x)}, inside...)
+	return builder.Scan(first, rows, func(state, row []builder.Tensor) ([]builder.Tensor, builder.Tensor) {
+		next := s.advance(row[0], state)
+		if inside == nil {
+			return next, next[0]
+		}
+		for k := range next {
+			next[k] = builder.Where(row[1], next[k], state[k])
+		}
+		return next, builder.Where(row[1], next[0], 0)
+	}, direction)
 }

@@ -13,7 +13,7 @@ import (
 func ClipGradNorm(grads *builder.Grads, params []*builder.Variable, maxNorm float64, opts ...Option) (*builder.Grads, builder.Tensor) {
 	g, params, ts := present(grads, params)
 	c := config{pNorm: 2}
-	option.Apply(g, "ClipGradNorm", &c, opts, "NormType")
+	option.Apply(g, "ClipGradNorm", &c, opts, Option.parts, "NormType")
 	if len(ts) == 0 {
 		return grads, g.Const(0.0)
 	}
@@ -38,7 +38,7 @@ func ClipGradNorm(grads *builder.Grads, params []*builder.Variable, maxNorm floa
 // ClipGradValue limits each element of the gradients of params to between -limit and limit.
 func ClipGradValue(grads *builder.Grads, params []*builder.Variable, limit float64, opts ...Option) *builder.Grads {
 	g, params, ts := present(grads, params)
-	option.Apply(g, "ClipGradValue", new(config), opts)
+	option.Apply(g, "ClipGradValue", new(config), opts, Option.parts)
 	if !(limit >= 0) {
 		g.Errorf("ClipGradValue needs a limit of at least 0, not %v", limit)
 	}

@@ -56,7 +56,7 @@ func (s states) counter() func() builder.Tensor {
 }
 
 func newOptimizer(g *builder.Graph, name string, params []*builder.Variable, a algorithm, c config, opts []Option, accepted ...string) *Optimizer {
-	option.Apply(g, name, &c, opts, append(accepted, "LR", "Scheduled", "WeightDecay", "Maximize")...)
+	option.Apply(g, name, &c, opts, Option.parts, append(accepted, "LR", "Scheduled", "WeightDecay", "Maximize")...)
 	if problem := c.problem(); problem != "" {
 		g.Errorf("%s: %s", name, problem)
 	}

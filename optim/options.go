@@ -7,8 +7,13 @@ import (
 
 // An Option changes an optimizer from PyTorch's default. All take [LR],
 // [Scheduled], [WeightDecay] and [Maximize]. Giving another to an optimizer that
-// does not take it is an error.
-type Option func(*config) (name string)
+// does not take it is an error. The zero Option changes nothing.
+type Option struct {
+	name string
+	set  func(*config)
+}
+
+func (o Option) parts() (string, func(*config)) { return o.name, o.set }
 
 type config struct {
 	lr, weightDecay, eps     float64
@@ -42,58 +47,58 @@ func (c config) problem() string {
 }
 
 // LR sets the learning rate.
-func LR(rate float64) Option { return func(c *config) string { c.lr = rate; return "LR" } }
+func LR(rate float64) Option { return Option{"LR", func(c *config) { c.lr = rate }} }
 
 // Scheduled makes the rate follow s, which advances with each Step.
 func Scheduled(s Schedule) Option {
-	return func(c *config) string { c.schedule = s; return "Scheduled" }
+	return Option{"Scheduled", func(c *config) { c.schedule = s }}
 }
 
 // WeightDecay adds this multiple of each parameter to its gradient. AdamW shrinks the parameter instead.
 func WeightDecay(decay float64) Option {
-	return func(c *config) string { c.weightDecay = decay; return "WeightDecay" }
+	return Option{"WeightDecay", func(c *config) { c.weightDecay = decay }}
 }
 
 // Maximize climbs the gradient.
-func Maximize() Option { return func(c *config) string { c.maximize = true; return "Maximize" } }
+func Maximize() Option { return Option{"Maximize", func(c *config) { c.maximize = true }} }
 
 // Eps sets the small number that is added to a denominator.
-func Eps(eps float64) Option { return func(c *config) string { c.eps = eps; return "Eps" } }
+func Eps(eps float64) Option { return Option{"Eps", func(c *config) { c.eps = eps }} }
 
 // Momentum sets how much of the last step's velocity remains.
-func Momentum(m float64) Option { return func(c *config) string { c.momentum = m; return "Momentum" } }
+func Momentum(m float64) Option { return Option{"Momentum", func(c *config) { c.momentum = m }} }
 
 // Dampening sets the share of each gradient, after the first, that SGD's velocity ignores.
 func Dampening(d float64) Option {
-	return func(c *config) string { c.dampening = d; return "Dampening" }
+	return Option{"Dampening", func(c *config) { c.dampening = d }}
 }
 
 // Nesterov makes SGD look ahead along its velocity.
-func Nesterov() Option { return func(c *config) string { c.nesterov = true; return "Nesterov" } }
+func Nesterov() Option { return Option{"Nesterov", func(c *config) { c.nesterov = true }} }
 
 // Betas sets how slowly Adam's averages of the gradient and of its square move.
 func Betas(first, second float64) Option {
-	return func(c *config) string { c.beta1, c.beta2 = first, second; return "Betas" }
+	return Option{"Betas", func(c *config) { c.beta1, c.beta2 = first, second }}
 }
 
 // AMSGrad makes Adam divide by the greatest average square so far.
-func AMSGrad() Option { return func(c *config) string { c.amsgrad = true; return "AMSGrad" } }
+func AMSGrad() Option { return Option{"AMSGrad", func(c *config) { c.amsgrad = true }} }
 
 // Alpha sets how slowly RMSprop's averages move.
-func Alpha(a float64) Option { return func(c *config) string { c.alpha = a; return "Alpha" } }
+func Alpha(a float64) Option { return Option{"Alpha", func(c *config) { c.alpha = a }} }
 
 // Centered makes RMSprop divide by the gradient's standard deviation.
-func Centered() Option { return func(c *config) string { c.centered = true; return "Centered" } }
+func Centered() Option { return Option{"Centered", func(c *config) { c.centered = true }} }
 
 // LRDecay divides Adagrad's rate by 1 + decay·steps.
 func LRDecay(decay float64) Option {
-	return func(c *config) string { c.lrDecay = decay; return "LRDecay" }
+	return Option{"LRDecay", func(c *config) { c.lrDecay = decay }}
 }
 
 // InitialAccumulator sets the first value of Adagrad's sums.
 func InitialAccumulator(v float64) Option {
-	return func(c *config) string { c.firstSum = v; return "InitialAccumulator" }
+	return Option{"InitialAccumulator", func(c *config) { c.firstSum = v }}
 }
 
 // NormType chooses the p-norm of [ClipGradNorm]. It may be infinite.
-func NormType(p float64) Option { return func(c *config) string { c.pNorm = p; return "NormType" } }
+func NormType(p float64) Option { return Option{"NormType", func(c *config) { c.pNorm = p }} }

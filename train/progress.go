@@ -43,10 +43,10 @@ func (p *Progress) Step(loss float64) {
 	}
 	p.shown = time.Now()
 	if p.bar == nil {
-		fmt.Fprintln(p.w, p)
+		fmt.Fprintln(p.w, p.line())
 		return
 	}
-	p.bar.Describe(p.String())
+	p.bar.Describe(p.line())
 	p.bar.Set(min(p.steps, p.total))
 }
 
@@ -55,13 +55,13 @@ func (p *Progress) Done() float64 {
 	if p.bar != nil {
 		p.bar.Clear()
 	}
-	fmt.Fprintln(p.w, p)
+	fmt.Fprintln(p.w, p.line())
 	return p.mean()
 }
 
 func (p *Progress) mean() float64 { return p.sum / float64(max(p.steps, 1)) }
 
-func (p *Progress) String() string {
+func (p *Progress) line() string {
 	rate := float64(p.steps) / max(time.Since(p.start), 1).Seconds()
 	digits := 0
 	if rate < 10 {

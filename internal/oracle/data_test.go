@@ -117,7 +117,7 @@ func (a attrs) ints(name string) []int    { return attr[[]int](a, name) }
 func (a attrs) is(name string) bool       { return attr[bool](a, name) }
 func (a attrs) text(name string) string   { return attr[string](a, name) }
 
-// when returns opt if on is true, and otherwise nil, which is no option.
+// when returns opt if on is true, and otherwise the zero option, which changes nothing.
 func when[O any](on bool, opt O) O {
 	if !on {
 		var none O

@@ -242,6 +242,8 @@ func (s *Sampler) variable(v *ir.Variable, t ir.Type, distribution int) *ir.Arra
 			x += init.B * s.rng.NormFloat64()
 		case program.Uniform:
 			x += (init.B - init.A) * s.rng.Float64()
+		case program.Orthogonal: // only its scale matters here
+			x *= s.rng.NormFloat64() / math.Sqrt(float64(max(t.Shape[0], t.Elements()/t.Shape[0])))
 		}
 		if place == Initial {
 			return x
