@@ -85,10 +85,6 @@ func requireCarries(first, next []tensor) {
 	}
 }
 
-// maxCounted is the most turns for which a loop that can end early is a Scan, through
-// which gradients pass. A Scan goes on to its last turn, though with nothing to do.
-const maxCounted = 1 << 16
-
 func loop(c *call) []tensor {
 	body, carries := required[*graph](c, "body"), c.from(2)
 	if len(body.params) != 2+len(carries) || len(body.results) < 1+len(carries) {
@@ -121,7 +117,8 @@ func loop(c *call) []tensor {
 	switch neverStops := open == nil && (n == 0 || !c.has(1) || alwaysTrue(body)); {
 	case unbounded != nil && (stacks || c.node.unroll):
 		refuse("its stacked outputs, or the shapes in its body, need a bound on its turns, but %v", unbounded)
-	case unbounded != nil || !neverStops && !stacks && !c.node.unroll && n > maxCounted:
+	case unbounded != nil || !neverStops && !stacks && !c.node.unroll && n > limits.ONNXCounted:
+		// Gradients pass through a Scan, but it goes on to its last turn, though with nothing to do.
 		return while(c, going, carries, step)
 	case neverStops:
 		last, stacked := c.turns(n, c.node.unroll, false, carries, []tensor{c.g.Arange(ir.I64, n)}, func(carries, turn []tensor) (_, _ []tensor) {

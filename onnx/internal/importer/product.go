@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -71,9 +72,8 @@ func einsum(c *call) tensor {
 // det eliminates one column at a time, with the row that is greatest in it.
 func det(c *call) tensor {
 	x := c.in(0)
-	const limit = 256 // since the steps are unrolled
-	if x.Dim(-1) != x.Dim(-2) || x.Dim(-1) > limit {
-		refuse("it takes square matrices of up to %d rows, not %v", limit, x)
+	if x.Dim(-1) != x.Dim(-2) || x.Dim(-1) > limits.ONNXDet {
+		refuse("it takes square matrices of up to %d rows, not %v", limits.ONNXDet, x)
 	}
 	batch := x.Shape()[:x.Rank()-2]
 	y := c.full(x.DType(), 1, batch...)

@@ -1,0 +1,46 @@
+package limits
+
+import (
+	"fmt"
+	"math/bits"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gradc/gradc/internal/memory"
+)
+
+func TestTheManualGivesEachLimit(t *testing.T) {
+	page, err := os.ReadFile("../../docs/formats.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := strings.Split(strings.ReplaceAll(string(page), ",", ""), "\n")
+	power := func(n uint64) string { return fmt.Sprint("2^", bits.Len64(n)-1) }
+	for start, limit := range map[string]any{
+		"Axes":                     Rank,
+		"Size of one axis":         power(Size+1) + " − 1",
+		"Elements |":               power(Elements),
+		"Regions":                  Depth,
+		"Bodies":                   Depth / 2,
+		"Graphs and functions":     ONNXDepth,
+		"A checkpoint's":           fmt.Sprint(CheckpointHeader/1e6, " MB"),
+		"An NPY file's":            memory.Bytes(NPYHeader),
+		"The file":                 memory.Bytes(ONNXFile + 1),
+		"Nodes":                    power(ONNXNodes),
+		"Tensors in a file":        ONNXOverlap,
+		"Elements in a node":       power(ONNXResult),
+		"Shape arithmetic":         memory.Bytes(ONNXComputed),
+		"Entries in a list":        power(ONNXList),
+		"Turns of a loop whose":    ONNXUnrolled,
+		"Turns of a loop that can": ONNXCounted,
+		"Rows of `Det`":            ONNXDet,
+	} {
+		if !slices.ContainsFunc(rows, func(row string) bool {
+			return strings.HasPrefix(row, "| "+start) && strings.Contains(row, fmt.Sprintf("| %v |", limit))
+		}) {
+			t.Errorf("no row gives %v for %q", limit, start)
+		}
+	}
+}
