@@ -68,11 +68,7 @@ func (t Tensor) Categorical(axis int) Tensor {
 // FullLike returns a tensor of t's type and shape with value in every element.
 func (t Tensor) FullLike(value Operand) Tensor {
 	return op("FullLike", func(b *build) Tensor {
-		fill := b.tensors(t, value)[1]
-		if fill.DType() != t.DType() {
-			b.failf("the element types of %v and %v differ", t, fill)
-		}
-		return b.boundLike(b.expand(fill, t.val.Shape), t)
+		return b.boundLike(b.expand(b.tensors(t, value)[1], t.val.Shape), t)
 	}, t, value)
 }
 

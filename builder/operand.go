@@ -1,10 +1,12 @@
 package builder
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
@@ -20,17 +22,21 @@ func elementwise(name string, code ir.Op, operands ...Operand) Tensor {
 	}, operands...)
 }
 
-// tensors returns the operands as tensors. Go numbers take the element type of
-// the first Value; with none, they are Bool, I64 or F32, as in PyTorch.
+// tensors returns the operands as tensors of one element type. Go numbers take
+// that of the Values; with none, they are Bool, I64 or F32, as in PyTorch.
 func (b *build) tensors(operands ...Operand) []Tensor {
 	ts := make([]Tensor, len(operands))
-	var given, implied ir.DType
+	var first Tensor
+	var implied ir.DType
 	for i, x := range operands {
 		if v, ok := x.(Value); ok {
-			if ts[i] = TensorOf(v); given == 0 {
-				given = ts[i].DType()
+			ts[i] = TensorOf(v)
+			if b.admit(ts[i]); !first.Valid() {
+				first = ts[i]
 			}
-			b.admit(ts[i])
+			if first.DType() != ts[i].DType() {
+				b.fail(b.mixedTypes(first, ts[i]))
+			}
 			continue
 		}
 		switch v := reflect.ValueOf(x); {
@@ -42,15 +48,27 @@ func (b *build) tensors(operands ...Operand) []Tensor {
 			implied = ir.I64
 		}
 	}
-	if given == 0 {
-		given = implied
-	}
 	for i, x := range operands {
 		if ts[i].in == nil {
-			ts[i] = b.scalar(given, x)
+			ts[i] = b.scalar(cmp.Or(first.DType(), implied), x)
 		}
 	}
 	return ts
+}
+
+// mixedTypes advises the conversion that PyTorch would make: to a float, or else to the wider type.
+func (b *build) mixedTypes(x, y Tensor) diag.Diagnostic {
+	order := []ir.DType{ir.Bool, ir.U8, ir.I32, ir.I64, ir.F32, ir.F64}
+	from, to := y, x.DType()
+	if slices.Index(order, x.DType()) < slices.Index(order, y.DType()) {
+		from, to = x, y.DType()
+	}
+	return diag.Diagnostic{
+		Code:    diag.Shape,
+		Message: fmt.Sprintf("%s: the element types of %v and %v differ", b.call, x, y),
+		Related: b.origins(x, y),
+		Fixes:   []string{fmt.Sprintf("call To(ir.%s) on the %v; nothing converts silently", strings.ToUpper(to.String()), from)},
+	}
 }
 
 // scalar returns a Go number as a constant of the type t, which must be able to hold it.

@@ -38,6 +38,7 @@ func TestOpsExplainBadOperands(t *testing.T) {
 			x.IndexSelect(0, x)                          // ERROR shape "must be an integer"
 			x.IndexSelect(0, g.Const([]int{0, 4}))       // ERROR index-range "from 0 to 3" "one is 4"
 			x.DynamicSlice(n, 2, 2)                      // ERROR shape "needs 2 offsets"
+			n.Gt(0).Unsqueeze(1).Mul(x)                  // ERROR shape "bool[4,1] and f32[4,3]" "To(ir.F32) on the bool[4,1]"
 			n.Div(2)                                     // ERROR shape "FloorDiv"
 			n.Remainder(0)                               // ERROR check-failed "must not be 0"
 			builder.Stack(0, x, x.T())                   // ERROR shape "one type and shape"

@@ -1,6 +1,11 @@
 package nn
 
-import "github.com/gradc/gradc/builder"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gradc/gradc/builder"
+)
 
 // MultiheadAttention projects queries, keys and values, attends in several heads
 // at once, and projects the result.
@@ -56,10 +61,8 @@ func (m *MultiheadAttention) Attend(query, key, value builder.Value, opts ...Opt
 func (m *MultiheadAttention) attend(c config, query, key, value builder.Value) builder.Tensor {
 	return op(m.g, "MultiheadAttention", query, func(q builder.Tensor) builder.Tensor {
 		parts := []builder.Tensor{q, builder.TensorOf(key), builder.TensorOf(value)}
-		for _, x := range parts {
-			if x.Rank() != 3 || x.Dim(2) != m.width {
-				return x.Graph().Errorf("this attention takes sequences of three axes and width %d, not %v", m.width, x)
-			}
+		if err := m.misfit(c, parts); err != nil {
+			return m.g.Errorf("%v", err)
 		}
 
 		split, join := []int{1, 2, 0, 3}, []int{2, 0, 1, 3} // to and from [batch, heads, time, width]
@@ -80,6 +83,27 @@ func (m *MultiheadAttention) attend(c config, query, key, value builder.Value) b
 		}
 		return m.OutProj.Apply(c.attend(parts[0], parts[1], parts[2], m.dropout).Permute(join...).Flatten(2))
 	}, key, value)
+}
+
+// misfit says what is wrong with the shapes of the query, key and value, and of their padding.
+func (m *MultiheadAttention) misfit(c config, parts []builder.Tensor) error {
+	batch, layout := 1, "[time, batch, width], since it has no BatchFirst"
+	if c.batchFirst {
+		batch, layout = 0, "[batch, time, width]"
+	}
+	for _, x := range parts {
+		if x.Rank() != 3 || x.Dim(2) != m.width {
+			return fmt.Errorf("this attention takes sequences of three axes and width %d, not %v", m.width, x)
+		}
+		if x.Dim(batch) != parts[0].Dim(batch) {
+			return fmt.Errorf("the batches of %v and %v differ; this attention takes %s", parts[0], x, layout)
+		}
+	}
+	key, padding := parts[1], builder.TensorOf(c.keyPadding)
+	if want := []int{key.Dim(batch), key.Dim(1 - batch)}; padding.Valid() && !slices.Equal(padding.Shape(), want) {
+		return fmt.Errorf("the padding of the keys %v must be [batch, keys], here %v, not %v; this attention takes %s", key, want, padding, layout)
+	}
+	return nil
 }
 
 // project multiplies the query, key and value by their weights: in one product, if they are one tensor.

@@ -262,6 +262,8 @@ func TestMistakesAreExplained(t *testing.T) {
 			cell.Apply(x, nil)                                       // ERROR shape "GRUCell takes [batch, 3]"
 			cell.Apply(x.Index(0, 0), x)                             // ERROR shape "[batch, hidden], here [2 2]"
 			decoder.Apply(x, x.T())                                  // ERROR shape "width 3"
+			decoder.Apply(x, x.Transpose(0, 1))                      // ERROR shape "batches" "no BatchFirst"
+			decoder.Apply(x, x, nn.KeyPadding(x.Any(2)))             // ERROR shape "here [2 1]" "no BatchFirst"
 			nn.MaxPool2d(x, 3)                                       // ERROR shape "MaxPool2d" "does not fit"
 			nn.MaxPool2d(x, []int{1, 1, 1})                          // ERROR shape "[1 1 1]"
 			nn.Interpolate(x, nn.Nearest)                            // ERROR shape "Size or ScaleFactor"
