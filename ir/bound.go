@@ -8,7 +8,8 @@ import (
 
 // The ops that begin and end a bounded axis. None is left after the pad pass.
 const (
-	// Limit (x, length) returns x with its Axis bounded by the i32 scalar length.
+	// Limit (x, length) returns x with its Axis bounded by the i32 scalar length, which must
+	// be from 0 to the axis's size.
 	Limit Op = "limit"
 	// Padded (x, fill) returns x at its full size, with the scalar fill in its padding.
 	Padded Op = "padded"

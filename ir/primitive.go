@@ -196,6 +196,6 @@ var primitives = map[Op]row{
 	ConvWeight: {2, inferConvWeight, Saves},
 
 	Barrier:   {atLeast(1), operandTypes, 0},
-	HostStart: {atLeast(1), inferHost, Effect},
-	HostWait:  {atLeast(1), inferHost, Effect},
+	HostStart: {atLeast(2), inferHost, Effect},
+	HostWait:  {atLeast(2), inferHost, Effect},
 }

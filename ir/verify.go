@@ -143,12 +143,20 @@ func verifyPorts(ports []Port, values []*Value, variables map[string]*Variable, 
 
 // verifyAxes checks the axes whose sizes a call chooses or reports.
 func verifyAxes(f *Func) error {
+	sizes := map[string]int{}
 	for i, p := range f.Params {
 		t := f.Body.Params[i].Type
-		for _, axis := range p.Varying {
+		for k, axis := range p.Varying {
 			if p.Role != RoleArgument || requireAxes(t, axis.Index) != nil || axis.Max < 0 {
 				return fmt.Errorf("axis %d of %q, %v, cannot vary", axis.Index, p.Name, t)
 			}
+			if axis.Name == "" || slices.ContainsFunc(p.Varying[:k], func(a Axis) bool { return a.Index == axis.Index }) {
+				return fmt.Errorf("axis %d of %q must vary under one name", axis.Index, p.Name)
+			}
+			if size, ok := sizes[axis.Name]; ok && size != t.Shape[axis.Index] {
+				return fmt.Errorf("the axes named %q have the sizes %d and %d", axis.Name, size, t.Shape[axis.Index])
+			}
+			sizes[axis.Name] = t.Shape[axis.Index]
 		}
 	}
 	for _, p := range f.Results {
@@ -158,6 +166,9 @@ func verifyAxes(f *Func) error {
 		i := slices.IndexFunc(f.Results, func(out Port) bool { return out.Role == RoleArgument && out.Name == p.Name })
 		if i < 0 || requireAxes(f.Body.Results[i].Type, p.Axis) != nil {
 			return fmt.Errorf("a length is given for axis %d of the output %q, which does not exist", p.Axis, p.Name)
+		}
+		if isBounded(f.Body.Results[i]) {
+			return fmt.Errorf("the output %q is a selection, which has a length of its own", p.Name)
 		}
 	}
 	return nil

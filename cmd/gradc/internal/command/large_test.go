@@ -17,7 +17,7 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-var large = flag.Bool("large", false, "read and write tensors above 2 GiB, which takes 12 GiB of memory")
+var large = flag.Bool("large", false, "read and write tensors above 2 GiB, which takes 10 GiB of memory")
 
 // largeSize is that of a vector of f32 whose last elements lie beyond 2 GiB.
 const largeSize = 1<<29 + 1000
