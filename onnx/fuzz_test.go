@@ -35,6 +35,8 @@ func FuzzModel(f *testing.F) {
 		file(graph("last all", row, data("three", []int64{3}),
 			node("last all = Loop three _ x", "body", graph("going next next", "i going v", node("next = Mul v x"))))),
 		onnxpb.EncodeTensor(sizes),
+		[]byte("\x08\x02\x10\x0a\x2a\x03\x00\x80\x78"),                     // two float16, as varints
+		[]byte("\x08\x02\x10\x01\x25\x00\x00\x80\x3f\x25\x00\x00\x00\x40"), // two float32, one by one
 	}
 	if flag.Lookup("test.fuzz").Value.String() != "" {
 		seeds = append(seeds, nodeCases(f)...)

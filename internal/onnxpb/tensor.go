@@ -50,15 +50,15 @@ func (d *decoder) tensor(data []byte) *Tensor {
 		case 2:
 			s.elem = ElemType(f.int())
 		case 4:
-			s.raw, s.inFile = append(s.raw, f.packed(protowire.Fixed32Type)...), false
+			s.raw, s.inFile = extend(s.raw, f.packed(protowire.Fixed32Type)), false
 		case 5, 7:
-			s.integers = append(s.integers, f.packed(protowire.VarintType)...)
+			s.integers = extend(s.integers, f.packed(protowire.VarintType))
 		case 8:
 			t.Name = f.string()
 		case 9:
 			s.raw, s.inFile = slices.Clip(f.bytes()), true
 		case 10:
-			s.raw, s.inFile = append(s.raw, f.packed(protowire.Fixed64Type)...), false
+			s.raw, s.inFile = extend(s.raw, f.packed(protowire.Fixed64Type)), false
 		case 13:
 			key, _ := member(f.bytes(), 1)
 			value, _ := member(f.bytes(), 2)
@@ -80,6 +80,14 @@ func (d *decoder) tensor(data []byte) *Tensor {
 	return t
 }
 
+// extend is append, but it does not copy the first piece, which is usually the only one.
+func extend(list, piece []byte) []byte {
+	if len(list) == 0 {
+		return slices.Clip(piece)
+	}
+	return append(list, piece...)
+}
+
 func (d *decoder) array(s *stored, t ir.Type) (*ir.Array, error) {
 	if err := t.Validate(); err != nil {
 		return nil, err
@@ -89,12 +97,6 @@ func (d *decoder) array(s *stored, t ir.Type) (*ir.Array, error) {
 		width = 2
 	}
 	size := t.Elements() * width
-	for v := range varints(s.integers) {
-		if len(s.raw) >= size {
-			return nil, fmt.Errorf("it has more elements than %v holds", t)
-		}
-		s.raw = binary.LittleEndian.AppendUint64(s.raw, uint64(v))[:len(s.raw)+width]
-	}
 
 	switch {
 	case s.outside:
@@ -103,9 +105,11 @@ func (d *decoder) array(s *stored, t ir.Type) (*ir.Array, error) {
 			return nil, fmt.Errorf("its external data: %w", err)
 		}
 		return a, nil
+	case len(s.integers) > 0:
+		return s.fromIntegers(t, width)
 	case len(s.raw) != size:
 		return nil, fmt.Errorf("%v takes %d bytes, but the file has %d", t, size, len(s.raw))
-	case s.inFile && len(s.integers) == 0 && size == t.Bytes() && size >= largeTensor:
+	case s.inFile && size == t.Bytes() && size >= largeTensor:
 		a := &ir.Array{Type: t, Data: s.raw}
 		d.inFile = append(d.inFile, a)
 		return s.widen(a), nil
@@ -115,6 +119,27 @@ func (d *decoder) array(s *stored, t ir.Type) (*ir.Array, error) {
 		return nil, err
 	}
 	copy(a.Data, s.raw)
+	return s.widen(a), nil
+}
+
+// fromIntegers reads a tensor that has a varint for each element of width bytes.
+func (s *stored) fromIntegers(t ir.Type, width int) (*ir.Array, error) {
+	count := 0
+	for range varints(s.integers) {
+		count++
+	}
+	if count != t.Elements() || len(s.raw) > 0 {
+		return nil, fmt.Errorf("%v has %d elements, but the file has %d integers and %d other bytes", t, t.Elements(), count, len(s.raw))
+	}
+	a, err := newArray(t)
+	if err != nil {
+		return nil, err
+	}
+	rest, word := a.Data, make([]byte, 8)
+	for v := range varints(s.integers) {
+		binary.LittleEndian.PutUint64(word, uint64(v))
+		rest = rest[copy(rest, word[:width]):]
+	}
 	return s.widen(a), nil
 }
 

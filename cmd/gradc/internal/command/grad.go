@@ -86,18 +86,25 @@ func (m *model) gradient(f *ir.Func, cotangents named, wrt []string) (*ir.Func, 
 
 // weightedSum emits the sum of f's outputs, each times its cotangent.
 func weightedSum(b *rewrite.Builder, f *ir.Func, results []*ir.Value, cotangents named) (sum *ir.Value, err error) {
-	outputs := arguments(f.Results)
+	outputs, values := arguments(f.Results), map[string]*ir.Value{}
+	for i, port := range f.Results {
+		if port.Role == ir.RoleArgument {
+			values[port.Name] = results[i]
+		}
+	}
 	if err := cotangents.within("cotangent", "outputs", outputs); err != nil {
 		return nil, err
 	}
 	if len(cotangents) == 0 {
-		if len(outputs) != 1 || results[0].Elements() != 1 || !results[0].DType.IsFloat() || results[0].Bound != nil {
-			return nil, errors.New("give -cotangent OUTPUT=FILE for at least one of: " + list(outputs))
+		for _, y := range values {
+			if len(values) == 1 && y.Elements() == 1 && y.DType.IsFloat() && y.Bound == nil {
+				return y, nil
+			}
 		}
-		return results[0], nil
+		return nil, errors.New("give -cotangent OUTPUT=FILE for at least one of: " + list(outputs))
 	}
 	for _, name := range cotangents.names() {
-		y := results[slices.Index(outputs, name)]
+		y := values[name]
 		if !y.DType.IsFloat() || y.Bound != nil {
 			return nil, fmt.Errorf("-cotangent: %s is %v, but only floats of a fixed shape have gradients", name, y.Type)
 		}

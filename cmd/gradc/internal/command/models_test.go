@@ -141,6 +141,18 @@ func TestExportedModelRunsAlike(t *testing.T) {
 	writes(t, tensorsIn(t, dir, "outputs"), asPyTorch, append([]string{"run", path}, tensorsIn(t, dir, "inputs").flags("-in")...)...)
 }
 
+func TestGradOfAnOutputThatFollowsAStore(t *testing.T) {
+	model := filepath.Join(t.TempDir(), "m.ir")
+	text := "gradc ir 1\nstate s: f32[] = fill(0)\nfunc F {\n%x: f32[] = input x\n%y: f32[] = mul %x, %x\nstore s = %x\noutput y = %y\n}"
+	if err := os.WriteFile(model, []byte(text), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	scalar := func(v float64) string { return save(t, ir.Scalar(ir.F32, v)) }
+	args := []string{"grad", model, "-in", "x=" + scalar(3), "-wrt", "x"}
+	writes(t, named{"x": scalar(6)}, asPyTorch, args...)
+	writes(t, named{"x": scalar(12)}, asPyTorch, append(args, "-cotangent", "y="+scalar(2))...)
+}
+
 func TestFileNames(t *testing.T) {
 	got := strings.Join(fileNames([]string{"a/b", "a_b", "../up", "53", "a\nb"}), " ")
 	if want := "a_b_2.npy a_b.npy .._up.npy 53.npy a_b_3.npy"; got != want {
