@@ -1,7 +1,8 @@
 // Package stress tests whole programs under hard conditions: killed, cancelled, short
 // of memory or of disk, forbidden to run their code, very large, or running for long.
 //
-// Each test has a short form. With -full they take minutes and 12 GB of memory:
+// Each test has a short form. With -full they take minutes, and hold several
+// copies of a tensor of 2 GiB:
 //
 //	go test ./internal/stress -full -v -timeout 1h
 package stress
