@@ -160,7 +160,11 @@ func (f *Func) readInputs(ctx context.Context, fr *frame, args []any) (*instance
 func (f *Func) checkOutputs(fr *frame, args []any, bounded bool) error {
 	for i := range fr.instance.Outputs {
 		if p := &fr.instance.Outputs[i]; (p.Bound != nil) == bounded {
-			growth, err := checkDestination(f.destinationOf(args, i), p.DType, fr.shapeOf(p))
+			shape := fr.shapeOf(p)
+			if b := p.Bound; b != nil && (shape[b.Axis] < 0 || shape[b.Axis] > p.Shape[b.Axis]) {
+				return f.fn.portError(f.fn.inputs+i, fmt.Errorf("its length, %d, is outside 0 to %d", shape[b.Axis], p.Shape[b.Axis]))
+			}
+			growth, err := checkDestination(f.destinationOf(args, i), p.DType, shape)
 			if err != nil {
 				return f.fn.portError(f.fn.inputs+i, err)
 			}

@@ -163,6 +163,9 @@ func TestBoundedOutput(t *testing.T) {
 		}
 	}
 	wantError(t, f.Call([]int32{1, 1, 2, 3, 4, 5, 6}, make([]int32, 6)), "want 2 for i32[2,1]; a *[]int32 is resized")
+	for _, n := range []int32{-1, 4} {
+		wantError(t, f.Call([]int32{n, 1, 2, 3, 4, 5, 6}, &y), fmt.Sprintf("output y: its length, %d, is outside 0 to 3", n))
+	}
 }
 
 func TestBindAndSized(t *testing.T) {
