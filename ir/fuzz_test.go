@@ -1,15 +1,22 @@
 package ir_test
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/internal/arrays"
+	"github.com/gradc/gradc/internal/backstage"
 	"github.com/gradc/gradc/internal/fuzztest"
 	"github.com/gradc/gradc/internal/irtest"
 	"github.com/gradc/gradc/internal/randgraph"
+	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
 )
@@ -20,7 +27,7 @@ func FuzzParse(f *testing.F) {
 	for _, function := range strings.Split(text, "\nfunc ")[2:] {
 		seeds = append(seeds, []byte("gradc ir 1\nfunc "+function))
 	}
-	for seed := range uint64(20) {
+	for seed := range uint64(15) {
 		rng := rand.New(rand.NewPCG(seed, 3))
 		forward := irtest.Module(irtest.Random(rng, irtest.Draw(rng, 2)...))
 		backward := randgraph.New(seed, ir.F32).Module
@@ -46,13 +53,14 @@ func FuzzParse(f *testing.F) {
 			fuzztest.Swap(` \w+=\S+`, "", " reverse", ` name="first"`),
 			fuzztest.Swap(`.*\n`, ""),
 		},
-		Variants: 300,
+		Variants: 200,
 		Check:    compilesOrIsRefused,
 	}.Run(f)
 }
 
 // Whatever parses is well formed, prints as a text that parses to the same, and
-// is well formed after each pass, unless one refuses it.
+// is well formed after each pass, unless one refuses it. Compiling it and, if it is
+// small, calling it may fail, but may not crash.
 func compilesOrIsRefused(t *testing.T, text []byte) {
 	var m *ir.Module
 	var err error
@@ -68,12 +76,57 @@ func compilesOrIsRefused(t *testing.T, text []byte) {
 	if again := parse(t, m.String()).String(); again != m.String() {
 		t.Fatalf("%s\nbecame\n%s", m, again)
 	}
-	m, err = passes.Run(m, passes.Options{Dump: func(pass string, m *ir.Module) {
+	lowered, err := passes.Run(m, passes.Options{Dump: func(pass string, m *ir.Module) {
 		if err := ir.Verify(m); err != nil {
 			t.Fatalf("after %s: %v", pass, err)
 		}
 	}})
-	if targets := codegen.Targets(); err == nil && len(targets) > 0 {
-		codegen.Load(m, targets[0], 2) // it may refuse, but not panic
+	switch targets := codegen.Targets(); {
+	case err != nil:
+	case isSmall(m):
+		call(t, m)
+	case len(targets) > 0:
+		codegen.Load(lowered, targets[0], 2)
+	}
+}
+
+func isSmall(m *ir.Module) bool {
+	isLarge := func(t ir.Type) bool { return t.Elements() > 1<<12 }
+	for _, f := range m.Funcs {
+		types := rewrite.Types(f.Body.Params)
+		for n := range f.Body.All() {
+			types = append(types, rewrite.Types(n.Results)...)
+		}
+		if slices.ContainsFunc(types, isLarge) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(m.Variables, func(v *ir.Variable) bool { return isLarge(v.Type) })
+}
+
+var compile = backstage.Compile.(func(*ir.Module, ...gradc.Option) (*gradc.Module, error))
+
+// call calls each function, with inputs that are out of range as indices and as lengths.
+func call(t *testing.T, m *ir.Module) {
+	module, err := compile(m, gradc.Threads(1))
+	if err != nil {
+		return
+	}
+	for _, f := range m.Funcs {
+		var args []any
+		in, out := module.Func(f.Name).Signature()
+		for _, spec := range in {
+			a := ir.NewArray(ir.Type{DType: spec.DType, Shape: spec.Shape})
+			for i := range a.Elements() {
+				arrays.Set(a, i, float64(99-i%3*99))
+			}
+			args = append(args, arrays.Tensor(a))
+		}
+		for range out {
+			args = append(args, new(gradc.Tensor))
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond) // a loop may never end
+		module.Func(f.Name).CallContext(ctx, args...)
+		cancel()
 	}
 }
