@@ -2,6 +2,8 @@
 
 package digits
 
+//lint:file-ignore SA4000,SA4006 Kernels keep comparisons of constants and counts that nothing reads, which Go folds away.
+
 import (
 	"math"
 	"unsafe"
