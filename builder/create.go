@@ -56,6 +56,8 @@ func (t Tensor) Categorical(axis int) Tensor {
 		if !t.DType().IsFloat() {
 			b.failf("the scores must be floats, not %v", t)
 		}
+		// In F32 the noise would have too short a tail to lift rare classes.
+		t := t.Expect("Categorical", Logits()).To(ir.F64)
 		greatest := t.Amax(axis)
 		greatest = b.check(greatest, greatest.IsFinite(), diag.CheckFailed, "%s: the greatest score must be finite", b.call)
 		// The greatest score after Gumbel noise is the draw. The noise stays finite, and the

@@ -46,6 +46,30 @@ func TestCategorical(t *testing.T) {
 	}
 }
 
+// 24 random bits cap Gumbel noise near 17, which starves the tail of a large vocabulary.
+func TestCategoricalDrawsFineNoise(t *testing.T) {
+	built, _ := builder.Build(func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) { f.Output("y", f.Input("scores", ir.F32, 3).Categorical(0)) })
+	})
+	nodes := built.Module.Funcs[0].Body.Nodes
+	if i := slices.IndexFunc(nodes, func(n *ir.Node) bool { return n.Op == ir.Random }); i < 0 || nodes[i].Results[0].DType != ir.F64 {
+		t.Errorf("want a draw in F64:\n%v", built.Module)
+	}
+}
+
+func TestCategoricalOfProbabilities(t *testing.T) {
+	err := diagtest.Check(func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			p := f.Input("scores", ir.F32, 3).Softmax(0)
+			f.Output("wrong", p.Categorical(0)) // ERROR double-squash "Categorical takes logits"
+			f.Output("right", p.Log().Categorical(0))
+		})
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
+
 // firstValue returns the variable w, with the given shape and Init, after a round trip of the IR's text.
 func firstValue(t *testing.T, seed int64, init builder.Init, dims ...int) (w []float64) {
 	t.Helper()
