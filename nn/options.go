@@ -163,7 +163,8 @@ func Causal() Option { return Option{"Causal", func(c *config) { c.causal = true
 
 // Mask says which keys each query attends to. It broadcasts to [batch, heads,
 // queries, keys]. A bool mask is true where attention is allowed; a float mask
-// is added to the scores.
+// is added to the scores. So it is in PyTorch's scaled_dot_product_attention, but its
+// MultiheadAttention and Transformer layers hide what is true: pass mask.Not() for those.
 func Mask(mask builder.Value) Option { return Option{"Mask", func(c *config) { c.mask = mask }} }
 
 // KeyPadding hides the keys where padding, a bool [batch, keys], is true.

@@ -49,7 +49,7 @@ var pipeline = []pass{
 // left, which is what the interpreter runs.
 const Primitive = "decompose"
 
-// Optimizing names the pass after that, the first of those that prepare for generated code.
+// Optimizing names the pass after [Primitive], the first of those that prepare for generated code.
 const Optimizing = "simplify"
 
 // each makes a pass of what rewrites one function.

@@ -18,9 +18,7 @@ const draftPrefix, draftSuffix = ".gradc-", ".tmp"
 
 // writeAtomically writes a draft beside path, and renames it when it is on disk.
 func writeAtomically(path string, write func(io.Writer) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
+	path = followLinks(path)
 	dir, mode := filepath.Dir(path), os.FileMode(0o666)
 	old, err := os.Stat(path)
 	if err == nil {
@@ -28,6 +26,8 @@ func writeAtomically(path string, write func(io.Writer) error) error {
 			return errors.New("it exists, and is not a regular file")
 		}
 		mode = old.Mode().Perm() | 0o600
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return errors.Unwrap(err)
 	}
 	sweepDrafts(dir) // first, since they may be what fills the disk
 	f, release, err := createDraft(dir, mode)
@@ -58,6 +58,26 @@ func writeAtomically(path string, write func(io.Writer) error) error {
 		d.Close()
 	}
 	return nil
+}
+
+// followLinks returns the file that path leads to, even if that does not exist yet.
+func followLinks(path string) string {
+	for range 255 { // links may form a ring
+		dir, name := filepath.Split(path)
+		dir, err := filepath.EvalSymlinks(cmp.Or(dir, "."))
+		if err != nil {
+			break
+		}
+		path = filepath.Join(dir, name)
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if path = target; !filepath.IsAbs(target) {
+			path = dir + string(filepath.Separator) + target // Join would misread a ".." after a link
+		}
+	}
+	return path
 }
 
 // createDraft returns a new file that no sweep removes before release is called.

@@ -1,10 +1,12 @@
 package runtime
 
 import (
+	"fmt"
 	"hash/fnv"
 	"math"
 	"math/rand/v2"
 
+	"github.com/gradc/gradc/internal/memory"
 	"github.com/gradc/gradc/internal/program"
 )
 
@@ -13,10 +15,10 @@ import (
 
 // initialize gives a variable its first value, which depends only on the seed and
 // on the variable itself: adding a layer leaves the others as they were.
-func initialize(data []byte, v *program.Variable, seed int64) {
+func initialize(data []byte, v *program.Variable, seed int64) error {
 	if v.Init.Kind == program.Data {
 		copy(data, v.Init.Data)
-		return
+		return nil
 	}
 	name := fnv.New64a()
 	name.Write([]byte(v.Name))
@@ -29,7 +31,10 @@ func initialize(data []byte, v *program.Variable, seed int64) {
 	case program.Uniform:
 		next = func() float64 { return a + float64((b-a)*r.uniform()) }
 	case program.Orthogonal:
-		next = r.orthogonal(v.Shape[0], len(data)/v.DType.Size(), a)
+		elements := len(data) / v.DType.Size()
+		if err := memory.Claim(elements*F64.Size(), func() { next = r.orthogonal(v.Shape[0], elements, a) }); err != nil {
+			return fmt.Errorf("no room to draw the first value of %s: %w", v.Name, err)
+		}
 	}
 	whole := func() float64 { return math.Floor(next()) }
 	switch v.DType {
@@ -52,6 +57,7 @@ func initialize(data []byte, v *program.Variable, seed int64) {
 		size := len(data) / v.Shape[0]
 		clear(data[row*size:][:size])
 	}
+	return nil
 }
 
 func generate[T float32 | float64 | int32 | int64 | uint8](data []byte, next func() float64) {

@@ -130,7 +130,9 @@ func (m *Module) initializeVariables(seed int64) error {
 	for i, v := range m.vars {
 		if v.data = v.Init.Data; !v.borrowed {
 			v.data = blocks[i]
-			initialize(v.data, v.Variable, seed)
+			if err := initialize(v.data, v.Variable, seed); err != nil {
+				return err
+			}
 		}
 		v.Init = program.Init{} // its data may be as large as the variable
 	}

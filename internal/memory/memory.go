@@ -38,11 +38,23 @@ func Claim(n int, allocate func()) error {
 		unasked.Store(0)
 		claiming.Lock()
 		defer claiming.Unlock()
-		if err := probe(n+spare, n+spareAddresses); err != nil && !fitsInHeap(n) {
+		if err := findRoom(n); err != nil {
 			return fmt.Errorf("the system will not give this process another %v: %w", Bytes(n), err)
 		}
 	}
 	allocate()
+	return nil
+}
+
+func findRoom(n int) error {
+	if ample := n + 3*min(n, Limit/4); probe(ample+spare, ample+spareAddresses) == nil {
+		return nil
+	}
+	// Near the limit the heap must not grow past garbage: Go would never give that room back.
+	runtime.GC()
+	if err := probe(n+spare, n+spareAddresses); err != nil && !fitsInHeap(n) {
+		return err
+	}
 	return nil
 }
 
@@ -52,7 +64,6 @@ func Check(n int) error { return Claim(n, func() {}) }
 // fitsInHeap reports whether Go can find n bytes among those that it has already.
 // It does not say what pieces they are in, so there must be far more than n.
 func fitsInHeap(n int) bool {
-	runtime.GC()
 	var heap runtime.MemStats
 	runtime.ReadMemStats(&heap)
 	return heap.HeapIdle >= 4*uint64(n)+spare

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"testing"
@@ -66,6 +67,9 @@ func TestMemoryThatCannotBeHad(t *testing.T) {
 			}
 		})
 		wantNoRoom(t, err, "no room for the variables: the system will not give this process another 512 MiB")
+
+		_, err = gradc.Compile(func(g *builder.Graph) { g.State("w", builder.Orthogonal(1), 6_000_000, 4) })
+		wantNoRoom(t, err, "no room to draw the first value of w")
 
 		x := make([]float32, 1<<14)
 		for _, backend := range backends() {
@@ -127,6 +131,18 @@ func TestGeneratedModelsUseUpTheMemory(t *testing.T) {
 		if len(kept) > 0 { // what they held can be used again, though Go never gives it back
 			_, err = digits.New().Predict(make([]uint8, 16*784), nil)
 			succeed(t, err)
+		}
+	})
+}
+
+func TestGarbageDoesNotUseUpTheRoom(t *testing.T) {
+	underLimits(t, func(t *testing.T, limit func(uint64)) {
+		p, x := compile(t, table, nativeBackend(t)), make([]float32, 4096)
+		succeed(t, p.Func("Table").Call(x, nil))
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		limit(320 << 20)
+		for range 8 {
+			succeed(t, p.Func("Table").Call(x, new([]float32))) // 64 MiB each
 		}
 	})
 }

@@ -174,3 +174,15 @@ func TestSavingToAFullDisk(t *testing.T) {
 		failsToSave(t, p, path, syscall.ENOSPC)
 	}
 }
+
+func TestSaveThroughALinkToNothingYet(t *testing.T) {
+	t.Chdir(t.TempDir())
+	succeed(t, errors.Join(os.Mkdir("disk", 0o777), os.Symlink("disk/latest", "link"), os.Symlink("model", "disk/latest"), os.Symlink("ring", "ring")))
+	p := compile(t, func(g *builder.Graph) { g.State("w", builder.Fill(1)) })
+	succeed(t, p.Save("link"))
+	succeed(t, p.Load("disk/model"))
+	if target, err := os.Readlink("link"); target != "disk/latest" {
+		t.Errorf("the link leads to %q, %v", target, err)
+	}
+	wantError(t, p.Save("ring"), "too many levels")
+}
