@@ -42,8 +42,12 @@ func (m matrix[T]) layout() (t blas.Transpose, stride int) {
 	return blas.NoTrans, m.cols
 }
 
-// slabTerms is about how many terms a product adds between two looks at its context.
-const slabTerms = 1 << 28
+const (
+	// slabElements is about how much of a result is computed between two looks at the context.
+	slabElements = 1 << 20
+	// partTerms is how many terms are summed apart. One running sum of like terms drifts.
+	partTerms = 256
+)
 
 // addProduct adds the product of a and b to c, which is not transposed.
 func (c matrix[T]) addProduct(ctx context.Context, a, b matrix[T]) {
@@ -56,8 +60,16 @@ func (c matrix[T]) addProduct(ctx context.Context, a, b matrix[T]) {
 	}
 	ta, lda := a.layout()
 	tb, ldb := b.layout()
-	for row, slab := 0, max(1, slabTerms/len(b.elems)); row < c.rows && ctx.Err() == nil; row += slab {
-		gemm(ta, tb, min(slab, c.rows-row), c.cols, a.cols, 1, a.elems[a.index(row, 0):], lda, b.elems, ldb, 1, c.elems[row*c.cols:], c.cols)
+	slab := min(max(1, slabElements/c.cols), c.rows)
+	part := make([]T, slab*c.cols)
+	for row := 0; row < c.rows; row += slab {
+		rows, sums := min(slab, c.rows-row), c.elems[row*c.cols:]
+		for k := 0; k < a.cols && ctx.Err() == nil; k += partTerms {
+			gemm(ta, tb, rows, c.cols, min(partTerms, a.cols-k), 1, a.elems[a.index(row, k):], lda, b.elems[b.index(k, 0):], ldb, 0, part, c.cols)
+			for i, v := range part[:rows*c.cols] {
+				sums[i] += v
+			}
+		}
 	}
 
 	// gonum skips the zeros in a, but zero times a NaN or an infinity is NaN.

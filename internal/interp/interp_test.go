@@ -265,8 +265,9 @@ func TestLongKernelsStopHalfway(t *testing.T) {
 }
 
 func TestProductInSlabs(t *testing.T) {
-	const rows, inner = slabTerms/(1<<20) + 3, 1 << 10
-	b := nth(make([]float32, inner*inner), 0, inner, inner)
+	const cols, inner = slabElements / partTerms, partTerms + 9
+	const rows = slabElements/cols + 3
+	b := nth(make([]float32, inner*cols), 0, inner, cols)
 	for i := range b.elems {
 		b.elems[i] = float32(i)
 	}
@@ -276,9 +277,18 @@ func TestProductInSlabs(t *testing.T) {
 		for i := range rows {
 			a.elems[a.index(i, i+1)] = 1
 		}
-		c := nth(make([]float32, rows*inner), 0, rows, inner)
-		if c.addProduct(t.Context(), a, b); !slices.Equal(c.elems, b.elems[inner:][:rows*inner]) {
+		c := nth(make([]float32, rows*cols), 0, rows, cols)
+		if c.addProduct(t.Context(), a, b); !slices.Equal(c.elems, b.elems[cols:][:rows*cols]) {
 			t.Errorf("with transposed = %v, the rows of b are not moved up by one", a.transposed)
 		}
+	}
+}
+
+func TestALongProductDoesNotDrift(t *testing.T) {
+	const n = 100_000
+	x := vector(slices.Repeat([]float32{0.3}, n)...)
+	got := eval(t, ir.Dot, ir.Attrs{Formula: ir.Formula{X: "k", Y: "k"}}, x, x).At(0)
+	if want := n * 0.09; math.Abs(got/want-1) > 1e-5 {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

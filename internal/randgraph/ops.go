@@ -31,6 +31,11 @@ func (g *generator) scaled(x *ir.Value, n int) *ir.Value {
 // positive returns a smooth function of x that lies between 0.5 and 2.5.
 func (g *generator) positive(x *ir.Value) *ir.Value { return g.Add(g.Op(ir.Tanh, x), g.Like(x, 1.5)) }
 
+// angle keeps x within one turn of zero. The sine of a large sum would magnify its rounding without bound.
+func (g *generator) angle(x *ir.Value) *ir.Value {
+	return g.Scale(g.Op(ir.Tanh, g.Scale(x, 1/(2*math.Pi))), 2*math.Pi)
+}
+
 func (g *generator) arithmetic() *ir.Value {
 	x := g.some(g.number(), 0)
 	if g.chance(4) {
@@ -43,7 +48,11 @@ func (g *generator) function() *ir.Value {
 	x := g.some(g.floats, 0)
 	switch g.IntN(3) {
 	case 0:
-		return g.Op(pick(g, []ir.Op{ir.Tanh, ir.Erf, ir.Sin, ir.Cos, ir.Sigmoid}), x)
+		op := pick(g, []ir.Op{ir.Tanh, ir.Erf, ir.Sin, ir.Cos, ir.Sigmoid})
+		if op == ir.Sin || op == ir.Cos {
+			x = g.angle(x)
+		}
+		return g.Op(op, x)
 	case 1:
 		return g.Op(pick(g, []ir.Op{ir.Sqrt, ir.Exp, ir.Expm1, ir.Log, ir.Log1p}), g.positive(x))
 	}
@@ -78,7 +87,7 @@ func (g *generator) conversion() *ir.Value {
 	x, to := g.some(g.anyType(), 0), g.anyType()
 	switch {
 	case x.DType == ir.F32 && to == ir.F32:
-		return g.Convert(g.Op(ir.Sin, g.Convert(x, ir.F64)), ir.F32)
+		return g.Convert(g.Op(ir.Sin, g.Convert(g.angle(x), ir.F64)), ir.F32)
 	case x.DType.IsFloat():
 		x = g.exactly(x.DType, x.Shape...)
 		return g.Convert(g.Mul(g.Op(ir.Abs, x), g.Like(x, 4)), to)
