@@ -8,7 +8,7 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-// Average makes a step data-parallel: it returns the gradients of params, averaged
+// MeanOverRanks makes a step data-parallel: it returns the gradients of params, averaged
 // over the ranks of a job (see package mpi). weight is what this rank's loss is
 // the mean of: its number of examples, as a Go number or a scalar tensor. A rank
 // whose input has a varying size of 0 counts for nothing.
@@ -16,12 +16,12 @@ import (
 // The float states that the function has assigned so far, such as a batch norm's
 // running statistics, are averaged too, unless [Variable.Carry] assigned them.
 // Outside a job there is one rank, and nothing changes.
-func (g *Grads) Average(params []*Variable, weight Operand) *Grads {
+func (g *Grads) MeanOverRanks(params []*Variable, weight Operand) *Grads {
 	if g == nil || g.given != nil && len(g.given) == 0 {
 		return g
 	}
 	averaged := new(Grads)
-	pass := op("Average", func(b *build) Tensor {
+	pass := op("MeanOverRanks", func(b *build) Tensor {
 		share := b.share(weight)
 		var states, reached []*Variable
 		var ts []Tensor
@@ -53,7 +53,7 @@ func (g *Grads) Average(params []*Variable, weight Operand) *Grads {
 }
 
 // MeanOverRanks returns the mean of t over the ranks of a job, weighted as in
-// [Grads.Average]. It is for losses and metrics to report: no gradient passes.
+// [Grads.MeanOverRanks]. It is for losses and metrics to report: no gradient passes.
 func (t Tensor) MeanOverRanks(weight Operand) Tensor {
 	return op("MeanOverRanks", func(b *build) Tensor {
 		if !t.DType().IsFloat() || t.val.Bound != nil {

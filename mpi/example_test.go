@@ -24,7 +24,7 @@ func Example() {
 		opt := optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(0.05))
 		g.TrainFunc("Step", func(f *builder.Func) {
 			x, y := f.Input("x", ir.F32, 4).Vary(0, "batch"), f.Input("y", ir.F32, 4).Vary(0, "batch")
-			opt.Step(loss.MSE(x.Mul(slope), y).Backward().Average(g.Params(), x.Dim(0)))
+			opt.Step(loss.MSE(x.Mul(slope), y).Backward().MeanOverRanks(g.Params(), x.Dim(0)))
 		})
 	})
 	if err != nil {

@@ -4,7 +4,7 @@
 //
 // In the model, average the gradients:
 //
-//	opt.Step(l.Backward().Average(g.Params(), x.Dim(0)))
+//	opt.Step(l.Backward().MeanOverRanks(g.Params(), x.Dim(0)))
 //
 // In the program, join the job and shard the batches:
 //

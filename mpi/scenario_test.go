@@ -44,7 +44,7 @@ func (c config) model(g *builder.Graph) {
 		l := loss.CrossEntropy(net.Apply(x), f.Input("y", ir.I64, c.batch).Vary(0, "batch"))
 		grads := l.Backward()
 		if !c.alone {
-			grads, l = grads.Average(g.Params(), x.Dim(0)), l.MeanOverRanks(x.Dim(0))
+			grads, l = grads.MeanOverRanks(g.Params(), x.Dim(0)), l.MeanOverRanks(x.Dim(0))
 		}
 		opt.Step(grads)
 		f.Output("loss", l)
@@ -214,7 +214,7 @@ func (r rank) statistics() {
 		g.TrainFunc("Step", func(f *builder.Func) {
 			x := f.Input("x", ir.F32, 2, 1, 1).Vary(0, "batch")
 			own.Carry(x.Sum().Reshape(1))
-			opt.Step(norm.Apply(x).Flatten(1).Sub(1).Square().Mean().Backward().Average(g.Params(), x.Dim(0)))
+			opt.Step(norm.Apply(x).Flatten(1).Sub(1).Square().Mean().Backward().MeanOverRanks(g.Params(), x.Dim(0)))
 		})
 		g.Func("Draw", func(f *builder.Func) {
 			draw := g.Const(0.0, 64).RandLike().Lt(0.5).To(ir.F32)

@@ -32,7 +32,7 @@ const (
 	seed  = 1
 )
 
-// Model differs from that of examples/mnist in Average and MeanOverRanks, and in
+// Model differs from that of examples/mnist in MeanOverRanks, and in
 // keeping its count of epochs where a checkpoint covers it.
 func Model(g *builder.Graph) {
 	g.WithType(ir.I64).State("epochs", builder.Fill(0))
@@ -47,7 +47,7 @@ func Model(g *builder.Graph) {
 		images := f.Input("images", ir.U8, batch, digits.Pixels).Vary(0, "shard")
 		labels := f.Input("labels", ir.I64, batch).Vary(0, "shard")
 		l := loss.CrossEntropy(logits(images), labels)
-		opt.Step(l.Backward().Average(g.Params(), labels.Dim(0)))
+		opt.Step(l.Backward().MeanOverRanks(g.Params(), labels.Dim(0)))
 		f.Output("loss", l.MeanOverRanks(labels.Dim(0)))
 	})
 	g.Func("Score", func(f *builder.Func) {

@@ -31,7 +31,7 @@ func (t *tensors) train(g *builder.Graph, opt *optim.Optimizer, body func(f *bui
 		l := body(f)
 		grads := l.Backward()
 		if t.parallel {
-			grads = grads.Average(g.Params(), 1) // every rank has a whole batch
+			grads = grads.MeanOverRanks(g.Params(), 1) // every rank has a whole batch
 		}
 		opt.Step(grads)
 		f.Output("loss", l)
