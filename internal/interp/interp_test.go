@@ -164,7 +164,7 @@ func TestControl(t *testing.T) {
 func TestCancelStopsAnEndlessLoop(t *testing.T) {
 	flag := ir.Type{DType: ir.Bool}
 	b, body := rewrite.New(), rewrite.New(flag)
-	body.Return(body.EmitNode(ir.HostStart, ir.Attrs{}, nil, body.Region.Params...)...)
+	body.Return(body.Emit(ir.HostStart, ir.Attrs{}, body.Region.Params[0], body.Region.Params[0]))
 	b.EmitNode(ir.While, ir.Attrs{Carries: 1}, []*ir.Region{body.Region}, b.Full(flag, 1))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
