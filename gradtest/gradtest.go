@@ -23,7 +23,7 @@ import (
 )
 
 // An Option adjusts a check.
-type Option func(*config)
+type Option struct{ apply func(*config) }
 
 type config struct {
 	funcs []string
@@ -34,19 +34,23 @@ type config struct {
 func configure(opts []Option) config {
 	c := config{order: 2}
 	for _, opt := range opts {
-		opt(&c)
+		if opt.apply != nil {
+			opt.apply(&c)
+		}
 	}
 	return c
 }
 
 // Funcs limits a check to the model's functions of these names.
-func Funcs(names ...string) Option { return func(c *config) { c.funcs = append(c.funcs, names...) } }
+func Funcs(names ...string) Option {
+	return Option{func(c *config) { c.funcs = append(c.funcs, names...) }}
+}
 
 // Order sets the highest derivative that [Gradients] checks. The default is 2.
-func Order(n int) Option { return func(c *config) { c.order = n } }
+func Order(n int) Option { return Option{func(c *config) { c.order = n }} }
 
 // Seed chooses the random point at which [Gradients] checks. The default is 0.
-func Seed(seed int64) Option { return func(c *config) { c.seed = seed } }
+func Seed(seed int64) Option { return Option{func(c *config) { c.seed = seed }} }
 
 // build ends the test if the model has errors.
 func build(t testing.TB, model func(*builder.Graph)) *builder.Model {

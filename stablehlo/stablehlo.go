@@ -23,16 +23,16 @@ import (
 var funcOf = backstage.FuncOf.(func(*gradc.Program, string, map[string]int) (*ir.Func, error))
 
 // An Option adjusts an export.
-type Option func(*config)
+type Option struct{ apply func(*config) }
 
 type config struct{ constantWeights, unchecked bool }
 
 // ConstantWeights writes the variables that the function does not assign as
 // constants, with the values that they have now. They are then no arguments.
-func ConstantWeights() Option { return func(c *config) { c.constantWeights = true } }
+func ConstantWeights() Option { return Option{func(c *config) { c.constantWeights = true }} }
 
 // Unchecked leaves out the run-time checks and the status. An index out of range is then clamped.
-func Unchecked() Option { return func(c *config) { c.unchecked = true } }
+func Unchecked() Option { return Option{func(c *config) { c.unchecked = true }} }
 
 // Export returns the text of a program's function called name. Its sizes are fixed:
 // sizes may give varying axes others than the declared ones.
@@ -48,7 +48,9 @@ func Export(prog *gradc.Program, name string, sizes map[string]int, opts ...Opti
 	}
 	var c config
 	for _, opt := range opts {
-		opt(&c)
+		if opt.apply != nil {
+			opt.apply(&c)
+		}
 	}
 	o := hlo.Options{Unchecked: c.unchecked}
 	if c.constantWeights {
