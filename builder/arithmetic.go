@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -167,7 +168,7 @@ func (t Tensor) ClampMax(hi Operand) Tensor { return favouring("ClampMax", ir.Mi
 // favouring is a Max or a Min that gives x the whole gradient at a tie.
 func favouring(name string, code ir.Op, x, y Operand) Tensor {
 	return op(name, func(b *build) Tensor {
-		return b.emit(code, ir.Attrs{Name: ir.FirstOfTies}, b.broadcast(b.tensors(x, y)...)...)
+		return b.emit(code, ir.Attrs{Name: attr.FirstOfTies}, b.broadcast(b.tensors(x, y)...)...)
 	}, x, y)
 }
 

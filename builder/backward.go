@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/ir"
 )
@@ -61,7 +62,7 @@ func (t Tensor) Backward(opts ...BackwardOption) *Grads {
 		b.fn.backwards++
 		var attrs ir.Attrs
 		if o.retain {
-			attrs.Name = ir.Retained
+			attrs.Name = attr.Retained
 		}
 		pass := b.emit(ir.Backward, attrs, t, b.seed(t, o.cotangent))
 		g.reaches = new(flow.Graph).Reaches(pass.val.Def.Args[0])
@@ -141,19 +142,19 @@ func (g *Grads) With(vs []*Variable, ts []Tensor) *Grads {
 // Of returns the gradient of x; for a variable, of the version that the loss
 // read. It is an error if no gradient arrives.
 func (g *Grads) Of(x Value) Tensor {
-	t, _ := g.ask("Of", ir.AskOf, x)
+	t, _ := g.ask("Of", attr.AskOf, x)
 	return t
 }
 
 // OrZero is like [Grads.Of], but gives zeros if no gradient arrives.
 func (g *Grads) OrZero(x Value) Tensor {
-	t, _ := g.ask("OrZero", ir.AskOrZero, x)
+	t, _ := g.ask("OrZero", attr.AskOrZero, x)
 	return t
 }
 
 // Lookup is for optimizers. It returns v's gradient, and whether v is to be
 // updated: it is not if it is frozen, or if no gradient arrives.
-func (g *Grads) Lookup(v *Variable) (Tensor, bool) { return g.ask("Lookup", ir.AskLookup, v) }
+func (g *Grads) Lookup(v *Variable) (Tensor, bool) { return g.ask("Lookup", attr.AskLookup, v) }
 
 func (g *Grads) ask(call, how string, x Value) (grad Tensor, arrives bool) {
 	if g == nil {
@@ -171,13 +172,13 @@ func (g *Grads) ask(call, how string, x Value) (grad Tensor, arrives bool) {
 		if v != nil {
 			b.admitVariable(v)
 		}
-		frozen := how == ir.AskLookup && (v.decl.Kind == ir.FrozenParam || b.fn != nil && b.fn.freezes(v.Name()))
+		frozen := how == attr.AskLookup && (v.decl.Kind == ir.FrozenParam || b.fn != nil && b.fn.freezes(v.Name()))
 		if g.given != nil {
 			t, ok := g.given[v]
 			if arrives = ok && !frozen; ok {
 				return t
 			}
-			if how == ir.AskOf {
+			if how == attr.AskOf {
 				b.fail(diag.Diagnostic{Code: diag.NoGradient, Message: "no gradient: NewGrads was given none for this value"})
 			}
 			return b.expand(b.scalar(TensorOf(x).DType(), 0), TensorOf(x).val.Shape)
@@ -190,7 +191,7 @@ func (g *Grads) ask(call, how string, x Value) (grad Tensor, arrives bool) {
 		if v != nil {
 			t = g.version(b, v)
 		}
-		if !t.DType().IsFloat() && how == ir.AskLookup {
+		if !t.DType().IsFloat() && how == attr.AskLookup {
 			return b.expand(b.scalar(t.DType(), 0), t.val.Shape)
 		}
 		grad := b.emit(ir.Grad, ir.Attrs{Name: v.Name(), Message: how}, g.pass, t)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/internal/attr"
 )
 
 // Einsum sums products as an equation such as "bij,bjk->bik" says. Each operand
@@ -39,12 +39,12 @@ func (b *build) parseEquation(equation string, ts []Tensor) (terms []term, out s
 	if len(specs) != len(ts) {
 		b.failf("%q has %d operands, but %d are given", equation, len(specs), len(ts))
 	}
-	spare := string(slices.DeleteFunc([]rune(ir.Letters), func(r rune) bool { return strings.ContainsRune(equation, r) }))
+	spare := string(slices.DeleteFunc([]rune(attr.Letters), func(r rune) bool { return strings.ContainsRune(equation, r) }))
 	var dots, all string // the letters for the longest "...", and for every axis
 	for i, spec := range specs {
 		named := strings.Replace(spec, "...", "", 1)
 		unnamed := ts[i].Rank() - len(named)
-		if strings.Trim(named, ir.Letters) != "" || unnamed < 0 || unnamed > len(spare) || unnamed > 0 && named == spec {
+		if strings.Trim(named, attr.Letters) != "" || unnamed < 0 || unnamed > len(spare) || unnamed > 0 && named == spec {
 			b.failf("in %q, %q does not give a letter to each axis of %v", equation, spec, ts[i])
 		}
 		dots = spare[len(spare)-max(unnamed, len(dots)):]
@@ -53,7 +53,7 @@ func (b *build) parseEquation(equation string, ts []Tensor) (terms []term, out s
 	}
 	if !explicit {
 		out = "..."
-		for _, letter := range slices.Sorted(slices.Values([]rune(ir.Letters))) {
+		for _, letter := range slices.Sorted(slices.Values([]rune(attr.Letters))) {
 			if strings.Count(left, string(letter)) == 1 {
 				out += string(letter)
 			}

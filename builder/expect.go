@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -29,10 +30,10 @@ func (t Tensor) Expect(loss string, expectations ...Expectation) Tensor {
 }
 
 // Logits expects scores to which the loss itself applies a softmax or a sigmoid.
-func Logits() Expectation { return meaning(ir.Logits) }
+func Logits() Expectation { return meaning(attr.Logits) }
 
 // Target expects what the prediction should become, which is not itself to be trained.
-func Target() Expectation { return meaning(ir.Target) }
+func Target() Expectation { return meaning(attr.Target) }
 
 func meaning(name string) Expectation {
 	return Expectation{func(b *build, t Tensor, loss string) Tensor {
@@ -43,14 +44,14 @@ func meaning(name string) Expectation {
 // LogProbs expects the log-probabilities of classes that lie along axis.
 func LogProbs(axis int) Expectation {
 	return Expectation{func(b *build, t Tensor, loss string) Tensor {
-		return b.emit(ir.Expect, ir.Attrs{Name: ir.LogProbs, Message: loss, Axis: b.axis(t, axis)}, t)
+		return b.emit(ir.Expect, ir.Attrs{Name: attr.LogProbs, Message: loss, Axis: b.axis(t, axis)}, t)
 	}}
 }
 
 // Signs expects labels that are -1 or +1. A call with any other fails.
 func Signs() Expectation {
 	return Expectation{func(b *build, t Tensor, loss string) Tensor {
-		t = meaning(ir.Signs).mark(b, t, loss)
+		t = meaning(attr.Signs).mark(b, t, loss)
 		ok := elementwise(loss, ir.Eq, elementwise(loss, ir.Abs, t), 1)
 		return b.check(t, ok, diag.LabelDomain, "%s: %s must be -1 or +1", loss, labelName(t))
 	}}
@@ -62,7 +63,7 @@ func Classes(n int, ignored ...int) Expectation {
 		if !t.DType().IsInt() {
 			b.failf("class labels must be integers, not %v", t)
 		}
-		t = b.emit(ir.Expect, ir.Attrs{Name: ir.Classes, Message: loss, Count: n, Start: slices.Clone(ignored)}, t)
+		t = b.emit(ir.Expect, ir.Attrs{Name: attr.Classes, Message: loss, Count: n, Start: slices.Clone(ignored)}, t)
 		wide := t
 		if t.DType() != ir.I64 {
 			wide = b.emit(ir.Convert, ir.Attrs{To: ir.Type{DType: ir.I64, Shape: t.val.Shape}}, t)

@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 )
@@ -42,7 +43,7 @@ func (t Tensor) padEach(name string, counts []int, pad func(b *build, x Tensor, 
 		x := t
 		for i := 0; i < len(counts); i += 2 {
 			axis, before, after := t.Rank()-1-i/2, counts[i], counts[i+1]
-			if max(before, after) > ir.MaxSize/2 {
+			if max(before, after) > limits.Size/2 {
 				b.failf("the counts %v are too large", counts)
 			}
 			x = x.Narrow(axis, max(-before, 0), t.Dim(axis)+min(before, 0)+min(after, 0))

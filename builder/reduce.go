@@ -3,6 +3,7 @@ package builder
 import (
 	"math"
 
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -54,7 +55,7 @@ func (t Tensor) Amin(axes ...int) Tensor { return t.reduce("Amin", ir.Amin, "", 
 
 // FirstMax is [Tensor.Amax], except that the first of any ties gets the whole gradient, as in pooling.
 func (t Tensor) FirstMax(axes ...int) Tensor {
-	return t.reduce("FirstMax", ir.Amax, ir.FirstOfTies, axes)
+	return t.reduce("FirstMax", ir.Amax, attr.FirstOfTies, axes)
 }
 
 // Max returns the first greatest element along axis, and its index.
@@ -69,7 +70,7 @@ func (t Tensor) Min(axis int) (values, indices Tensor) {
 
 func (t Tensor) extreme(name string, value, index ir.Op, axis int) (values, indices Tensor) {
 	both := several(name, 2, func(*build) []Tensor {
-		return []Tensor{t.reduce(name, value, ir.FirstOfTies, []int{axis}), t.along(name, index, axis).To(ir.I64)}
+		return []Tensor{t.reduce(name, value, attr.FirstOfTies, []int{axis}), t.along(name, index, axis).To(ir.I64)}
 	}, t)
 	return both[0], both[1]
 }

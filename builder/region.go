@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/internal/flow"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -116,8 +117,8 @@ func (b *build) region(params []ir.Type, body func(params []Tensor) []Tensor) ne
 	for fr := b.frame; fr.parent != nil; fr = fr.parent {
 		depth++
 	}
-	if depth > ir.MaxDepth/2 {
-		b.misusef("bodies nest more than %d deep; a function that calls itself never ends while the graph is built", ir.MaxDepth/2)
+	if depth > limits.Depth/2 {
+		b.misusef("bodies nest more than %d deep; a function that calls itself never ends while the graph is built", limits.Depth/2)
 	}
 	return b.nest(params, func(params []Tensor) []Tensor {
 		results := body(params)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/internal/probe"
 	"github.com/gradc/gradc/internal/rewrite"
@@ -84,7 +85,7 @@ func derive(f *ir.Func, c config) *derivation {
 		for order := 1; order <= c.order; order++ {
 			s := scalar{name: name, order: order}
 			s.value, s.size = d.mix(terms, size)
-			backward := d.b.Emit(ir.Backward, ir.Attrs{Name: ir.Retained}, s.value, d.b.Like(s.value, 1))
+			backward := d.b.Emit(ir.Backward, ir.Attrs{Name: attr.Retained}, s.value, d.b.Like(s.value, 1))
 			for _, x := range xs {
 				s.grads = append(s.grads, d.b.Op(ir.Grad, backward, x))
 			}

@@ -3,6 +3,7 @@ package irtest
 import (
 	"slices"
 
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 )
@@ -49,7 +50,7 @@ func (g *generator) node(op ir.Op, a ir.Attrs, args ...*ir.Value) []*ir.Value {
 // ties chooses how an op treats ties, if it has a choice.
 func (g *generator) ties(op ir.Op) (a ir.Attrs) {
 	if slices.Contains([]ir.Op{ir.Max, ir.Min, ir.Amax, ir.Amin}, op) && g.rng.IntN(2) == 0 {
-		a.Name = ir.FirstOfTies
+		a.Name = attr.FirstOfTies
 	}
 	return a
 }
@@ -182,7 +183,7 @@ func dot(g *generator, _ ir.Op) []*ir.Value {
 	for term := range terms {
 		for _, letter := range g.rng.Perm(4) {
 			if absent[letter] != term {
-				terms[term], shapes[term] = terms[term]+ir.Letters[letter:letter+1], append(shapes[term], sizes[letter])
+				terms[term], shapes[term] = terms[term]+attr.Letters[letter:letter+1], append(shapes[term], sizes[letter])
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/internal/interp"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/program"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
@@ -55,7 +56,7 @@ func (s *Sampler) findBounds() {
 		s.graph.Walk(func(e flow.Edge) bool {
 			if e.Node.Op == ir.Lt && e.From == e.Node.Args[0] {
 				if limit, ok := rewrite.Uniform(e.Node.Args[1]); ok && limit >= 1 {
-					s.bound(e.From, int(min(limit, ir.MaxSize)))
+					s.bound(e.From, int(min(limit, limits.Size)))
 				}
 			}
 			return e.From.DType == ir.Bool

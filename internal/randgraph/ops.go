@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 )
@@ -265,9 +266,9 @@ func (g *generator) dot() *ir.Value {
 		if g.chance(2) {
 			g.Shuffle(len(letters), func(i, j int) { letters[i], letters[j] = letters[j], letters[i] })
 		}
-		return string(rewrite.Pick([]byte(ir.Letters), letters))
+		return string(rewrite.Pick([]byte(attr.Letters), letters))
 	}
-	f := ir.Formula{X: ir.Letters[:x.Rank()], Y: spell(inY), Out: spell(inOut)}
+	f := ir.Formula{X: attr.Letters[:x.Rank()], Y: spell(inY), Out: spell(inOut)}
 	if (ir.Type{Shape: rewrite.Pick(sizes, inY)}).Elements() > maxElements {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -167,4 +168,4 @@ func Uniform(v *ir.Value) (float64, bool) {
 }
 
 // SpareLetter returns a letter for a formula that is not among the used ones.
-func SpareLetter(used string) string { return strings.TrimLeft(ir.Letters, used)[:1] }
+func SpareLetter(used string) string { return strings.TrimLeft(attr.Letters, used)[:1] }

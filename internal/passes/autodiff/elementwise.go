@@ -3,6 +3,7 @@ package autodiff
 import (
 	"math"
 
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
@@ -61,7 +62,7 @@ func extremeGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value 
 	if n.Op == ir.Min {
 		x, other = other, x
 	}
-	if n.Attrs.Name == ir.FirstOfTies {
+	if n.Attrs.Name == attr.FirstOfTies {
 		wins := [...]ir.Op{ir.Le, ir.Lt}[i]
 		return b.Select(b.Op(wins, other, x), dy, b.Like(dy, 0))
 	}

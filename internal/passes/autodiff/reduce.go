@@ -3,6 +3,8 @@ package autodiff
 import (
 	"slices"
 
+	"github.com/gradc/gradc/internal/attr"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
@@ -25,7 +27,7 @@ func meanGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
 
 // amaxGrad shares the gradient evenly among ties, unless it goes to the first.
 func amaxGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
-	if n.Attrs.Name == ir.FirstOfTies {
+	if n.Attrs.Name == attr.FirstOfTies {
 		return b.Select(firstHit(b, n), unreduce(b, n, dy), b.Like(n.Args[0], 0))
 	}
 	hit := b.Convert(b.Op(ir.Eq, n.Args[0], unreduce(b, n, n.Results[0])), dy.DType)
@@ -40,7 +42,7 @@ func firstHit(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	for _, axis := range n.Attrs.Axes {
 		place = b.Add(b.Scale(place, float64(x.Shape[axis])), b.Iota(x.Shape, axis))
 	}
-	first := b.Reduce(ir.Amin, b.Select(hit, place, b.Like(place, ir.MaxSize)), n.Attrs.Axes...)
+	first := b.Reduce(ir.Amin, b.Select(hit, place, b.Like(place, limits.Size)), n.Attrs.Axes...)
 	return b.Op(ir.Eq, place, unreduce(b, n, first))
 }
 

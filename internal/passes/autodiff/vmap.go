@@ -3,6 +3,7 @@ package autodiff
 import (
 	"slices"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/passes/decompose"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
@@ -207,7 +208,7 @@ func toFront(b *rewrite.Builder, x *ir.Value, axis int) *ir.Value {
 func (v batcher) conv(n *ir.Node, args []batch) []*ir.Value {
 	x, y, a := n.Args[0], n.Results[0], n.Attrs
 	images := v.size * x.Shape[0]
-	if args[1].varies || images > ir.MaxSize {
+	if args[1].varies || images > limits.Size {
 		return nil
 	}
 	if n.Op == ir.ConvInput {

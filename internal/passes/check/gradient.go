@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/internal/prose"
 	"github.com/gradc/gradc/ir"
@@ -36,7 +37,7 @@ func (p *pass) cutGradients() {
 	var misses []miss
 	for _, ask := range p.asks {
 		x, v := ask.Args[1], p.variable(ask)
-		if p.reach.Set[x] || ask.Attrs.Message == ir.AskOrZero {
+		if p.reach.Set[x] || ask.Attrs.Message == attr.AskOrZero {
 			continue
 		}
 		m := miss{pos: ask.Pos, value: x, name: f.name(x), cut: cuts.after(x)}

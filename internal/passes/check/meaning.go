@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/ir"
 )
@@ -106,13 +107,13 @@ func (f *function) expectations() {
 			continue
 		}
 		switch n.Attrs.Name {
-		case ir.Logits:
+		case attr.Logits:
 			f.expectLogits(n, n.Attrs.Message)
-		case ir.LogProbs:
+		case attr.LogProbs:
 			f.expectLogProbs(n)
-		case ir.Signs:
+		case attr.Signs:
 			f.expectLabels(n, "-1 or +1", func(y float64) bool { return math.Abs(y) == 1 })
-		case ir.Classes:
+		case attr.Classes:
 			f.expectLabels(n, fmt.Sprintf("0 to %d", n.Attrs.Count-1), func(y float64) bool {
 				return y >= 0 && y < float64(n.Attrs.Count) || slices.Contains(n.Attrs.Start, int(y))
 			})
@@ -173,11 +174,11 @@ func (f *function) expectLabels(n *ir.Node, domain string, valid func(float64) b
 	}
 	fix := "make the labels " + domain
 	switch lo, hi := slices.Min(set.values), slices.Max(set.values); {
-	case n.Attrs.Name == ir.Signs && lo == 0 && hi <= 1:
+	case n.Attrs.Name == attr.Signs && lo == 0 && hi <= 1:
 		fix = "turn 0 and 1 into -1 and +1 with y.Mul(2).Sub(1)"
-	case n.Attrs.Name == ir.Classes && lo >= 1 && hi == float64(n.Attrs.Count):
+	case n.Attrs.Name == attr.Classes && lo >= 1 && hi == float64(n.Attrs.Count):
 		fix = "count the classes from 0, with y.Sub(1)"
-	case n.Attrs.Name == ir.Classes && lo < 0:
+	case n.Attrs.Name == attr.Classes && lo < 0:
 		fix += ", or declare the other value as the index to ignore"
 	}
 	f.c.report(diag.Diagnostic{
@@ -194,7 +195,7 @@ func (p *pass) leakedTargets() {
 	training := p.training()
 	moves := p.reach.From(targets(training)...)
 	for _, n := range p.f.nodes {
-		if n.Op != ir.Expect || n.Attrs.Name != ir.Target || !moves[n.Results[0]] || p.swapped(n.Results[0], moves) {
+		if n.Op != ir.Expect || n.Attrs.Name != attr.Target || !moves[n.Results[0]] || p.swapped(n.Results[0], moves) {
 			continue
 		}
 		d := diag.Diagnostic{

@@ -3,6 +3,7 @@ package check
 import (
 	"slices"
 
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/ir"
 )
@@ -52,7 +53,7 @@ func (f *function) newPass(n *ir.Node, asks []*ir.Node) *pass {
 	return p
 }
 
-func isLookup(ask *ir.Node) bool { return ask.Attrs.Message == ir.AskLookup }
+func isLookup(ask *ir.Node) bool { return ask.Attrs.Message == attr.AskLookup }
 
 // variable returns the variable whose gradient ask is for, or nil.
 func (p *pass) variable(ask *ir.Node) *ir.Variable { return p.f.version[ask.Args[1]] }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/ir"
 )
@@ -83,7 +84,7 @@ func (f *function) classAxis(n *ir.Node) int {
 		}
 	}
 	for _, user := range f.downstream(n) {
-		if user.Op != ir.Gather && (user.Op != ir.Expect || user.Attrs.Name != ir.LogProbs) {
+		if user.Op != ir.Gather && (user.Op != ir.Expect || user.Attrs.Name != attr.LogProbs) {
 			continue
 		}
 		switch picked := f.axisOrigin(axisOf{user.Args[0], user.Attrs.Axis}); {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/attr"
 	"github.com/gradc/gradc/internal/flow"
 	"github.com/gradc/gradc/ir"
 )
@@ -21,7 +22,7 @@ func (f *function) sharedForwards() {
 			p.reportTwice(first, filter(gone, func(n *ir.Node) bool { return freedBy[n] == first }))
 		}
 		for _, n := range saving {
-			if p.node.Attrs.Name != ir.Retained && freedBy[n] == nil {
+			if p.node.Attrs.Name != attr.Retained && freedBy[n] == nil {
 				freedBy[n] = p
 			}
 		}

@@ -1,6 +1,7 @@
 package decompose
 
 import (
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 )
@@ -23,7 +24,7 @@ func random(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 	// An i32 counts the places of the last axes. The indices along any axes
 	// before those go into the key.
 	counted := to.Rank()
-	for places := 1; counted > 0 && places*to.Shape[counted-1] <= ir.MaxSize; counted-- {
+	for places := 1; counted > 0 && places*to.Shape[counted-1] <= limits.Size; counted-- {
 		places *= max(1, to.Shape[counted-1])
 	}
 	outer := to.Shape[:counted]

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/internal/kernel"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/internal/view"
 	"github.com/gradc/gradc/ir"
@@ -30,7 +31,7 @@ func blocksOf(dot *ir.Node) int {
 	const manyRows = 512
 	y, out := dot.Args[1], dot.Results[0]
 	columns := y.Shape[columnAxis(dot)]
-	if out.Elements()/columns >= manyRows || max(y.Rank(), out.Rank()) == ir.MaxRank {
+	if out.Elements()/columns >= manyRows || max(y.Rank(), out.Rank()) == limits.Rank {
 		return 1
 	}
 	for _, width := range []int{64, 48, 32} {

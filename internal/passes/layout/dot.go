@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/internal/view"
 	"github.com/gradc/gradc/ir"
@@ -111,7 +112,7 @@ func splitDot(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	}
 	p := productOf(n)
 	length := p.size(p.summed())
-	if length <= longSum || max(p.x.Rank(), p.y.Rank(), p.out.Rank()) == ir.MaxRank {
+	if length <= longSum || max(p.x.Rank(), p.y.Rank(), p.out.Rank()) == limits.Rank {
 		return nil
 	}
 	spacing := view.Spacing(p.y.Value)

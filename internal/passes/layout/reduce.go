@@ -3,6 +3,7 @@ package layout
 import (
 	"slices"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/rewrite"
 	"github.com/gradc/gradc/ir"
 )
@@ -27,7 +28,7 @@ func splitReduction(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	if !slices.Contains(axes, x.Rank()-1) {
 		shares /= min(x.Shape[x.Rank()-1], columnBlock)
 	}
-	if x.Elements() <= largeReduction || shares >= minShares || x.Rank() == ir.MaxRank {
+	if x.Elements() <= largeReduction || shares >= minShares || x.Rank() == limits.Rank {
 		return nil
 	}
 	for i, axis := range axes {
