@@ -29,9 +29,10 @@ func (l *lexer) init(text string) {
 	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
 		l.failf("the text is UTF-16; save it as UTF-8")
 	}
-	s := l.scanner.Init(strings.NewReader(strings.TrimPrefix(text, "\ufeff") + "\n"))
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	s := l.scanner.Init(strings.NewReader(text + "\n"))
 	s.Mode = scanner.GoTokens &^ (scanner.ScanChars | scanner.ScanRawStrings)
-	s.Whitespace = 1<<' ' | 1<<'\t' | 1<<'\r'
+	s.Whitespace = 1<<' ' | 1<<'\t'
 	s.IsIdentRune = isWordRune
 	s.Error = func(s *scanner.Scanner, message string) { failAt(s.Pos(), "%s", message) }
 	l.next()

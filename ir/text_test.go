@@ -38,6 +38,7 @@ func TestTextAsEditorsSaveIt(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":            clean,
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"byte-order mark":  "\ufeff" + clean,
 		"tabs":             strings.ReplaceAll(clean, "  ", "\t"),
 		"trailing blanks":  strings.ReplaceAll(clean, "\n", " \t\n"),
