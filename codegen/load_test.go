@@ -21,11 +21,7 @@ func loadModel(t *testing.T, model func(*builder.Graph)) []*program.Func {
 	if err := findings.Err(); err != nil {
 		t.Fatal(err)
 	}
-	m, err := passes.Run(built.Module, passes.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	code, err := Load(m, Targets()[0], 1)
+	code, err := Load(runPasses(t, built.Module, passes.Options{}), Targets()[0], 1)
 	if err != nil {
 		t.Fatal(err)
 	}
