@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -115,35 +114,6 @@ func TestRandomGraphsAgreeWithTheInterpreter(t *testing.T) {
 			targets = append(slices.Clip(targets), all[seed/4%4]) // only now and then, as evaluating loops is slow
 		}
 		agree(t, m, args, targets, optional[seed%uint64(len(optional))]...)
-	})
-}
-
-func TestRandomGradientsAgreeWithFiniteDifferences(t *testing.T) {
-	const step = 1e-8 // short, so that it is unlikely to cross a kink
-	eachSeed(t, func(t *testing.T, seed uint64) {
-		c := randgraph.New(seed, ir.F64)
-		m, args := primitives(t, c)
-		grads := interpret(t, m, args)[1:]
-		random := rand.New(rand.NewPCG(seed, 1))
-		for i, param := range c.Wrt {
-			x, name := c.Args[param], c.Module.Funcs[0].Params[param].Name
-			direction, want := make([]float64, x.Elements()), 0.0
-			for j := range direction {
-				direction[j] = 2*random.Float64() - 1
-				want += direction[j] * grads[i].At(j)
-			}
-			lossAt := func(distance float64) float64 {
-				args[name] = ir.ArrayOf(ir.Elems[float64](x), x.Shape...)
-				for j, d := range direction {
-					ir.Elems[float64](args[name])[j] += distance * d
-				}
-				return interpret(t, m, args)[0].At(0)
-			}
-			if got := (lossAt(step) - lossAt(-step)) / (2 * step); !(math.Abs(got-want) <= 1e-5*(1+math.Abs(want))) {
-				t.Fatalf("along a direction of %s, differences give %v and the gradient %v\n%v", name, got, want, c.Module)
-			}
-			args[name] = x
-		}
 	})
 }
 

@@ -1,0 +1,61 @@
+package codegen
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/gradc/gradc/internal/randgraph"
+	"github.com/gradc/gradc/ir"
+)
+
+// slopeAtZero measures the slope of f by central differences. A long step may cross a jump,
+// and a short one loses digits, so it takes the step that agrees best with the next shorter one.
+func slopeAtZero(f func(float64) float64) float64 {
+	over := func(step float64) float64 { return (f(step) - f(-step)) / (2 * step) }
+	longer := over(1e-6)
+	best, leastGap := longer, math.Inf(1)
+	for _, step := range []float64{1e-7, 1e-8, 1e-9, 1e-10, 1e-11} {
+		shorter := over(step)
+		if gap := math.Abs(shorter-longer) / (1 + math.Abs(longer)); gap < leastGap {
+			best, leastGap = longer, gap
+		}
+		if leastGap < 1e-6 {
+			break
+		}
+		longer = shorter
+	}
+	return best
+}
+
+func agreeWithDifferences(t *testing.T, seed uint64) {
+	c := randgraph.New(seed, ir.F64)
+	m, args := primitives(t, c)
+	grads := interpret(t, m, args)[1:]
+	random := rand.New(rand.NewPCG(seed, 1))
+	for i, param := range c.Wrt {
+		x, name := c.Args[param], c.Module.Funcs[0].Params[param].Name
+		direction, want := make([]float64, x.Elements()), 0.0
+		for j := range direction {
+			direction[j] = 2*random.Float64() - 1
+			want += direction[j] * grads[i].At(j)
+		}
+		got := slopeAtZero(func(distance float64) float64 {
+			args[name] = ir.ArrayOf(ir.Elems[float64](x), x.Shape...)
+			for j, d := range direction {
+				ir.Elems[float64](args[name])[j] += distance * d
+			}
+			return interpret(t, m, args)[0].At(0)
+		})
+		if !(math.Abs(got-want) <= 1e-5*(1+math.Abs(want))) {
+			t.Fatalf("along a direction of %s, differences give %v and the gradient %v\n%v", name, got, want, c.Module)
+		}
+		args[name] = x
+	}
+}
+
+func TestRandomGradientsAgreeWithFiniteDifferences(t *testing.T) {
+	eachSeed(t, agreeWithDifferences)
+	t.Run("a loss that dwarfs its slope", func(t *testing.T) { agreeWithDifferences(t, 7035368) })
+	t.Run("a jump within 1e-8", func(t *testing.T) { agreeWithDifferences(t, 7049037) })
+}
