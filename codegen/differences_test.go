@@ -13,11 +13,12 @@ import (
 // and a short one loses digits, so it takes the step that agrees best with the next shorter one.
 func slopeAtZero(f func(float64) float64) float64 {
 	over := func(step float64) float64 { return (f(step) - f(-step)) / (2 * step) }
-	longer := over(1e-6)
+	rounding := 0x1p-52 * math.Abs(f(0)) // counted, since two differences of a few last bits can agree by chance
+	longer := over(1e-5)
 	best, leastGap := longer, math.Inf(1)
-	for _, step := range []float64{1e-7, 1e-8, 1e-9, 1e-10, 1e-11} {
+	for _, step := range []float64{1e-6, 1e-7, 1e-8, 1e-9, 1e-10} {
 		shorter := over(step)
-		if gap := math.Abs(shorter-longer) / (1 + math.Abs(longer)); gap < leastGap {
+		if gap := (math.Abs(shorter-longer) + rounding/step) / (1 + math.Abs(longer)); gap < leastGap {
 			best, leastGap = longer, gap
 		}
 		if leastGap < 1e-6 {
@@ -57,5 +58,6 @@ func agreeWithDifferences(t *testing.T, seed uint64) {
 func TestRandomGradientsAgreeWithFiniteDifferences(t *testing.T) {
 	eachSeed(t, agreeWithDifferences)
 	t.Run("a loss that dwarfs its slope", func(t *testing.T) { agreeWithDifferences(t, 7035368) })
+	t.Run("short steps that agree by chance", func(t *testing.T) { agreeWithDifferences(t, 7113730) })
 	t.Run("a jump within 1e-8", func(t *testing.T) { agreeWithDifferences(t, 7049037) })
 }
