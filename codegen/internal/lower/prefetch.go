@@ -49,10 +49,11 @@ type runs struct {
 }
 
 // blockAfter returns the part of y that follows the current slab of the current
-// block, or nothing if y is small or not laid out in plain runs.
+// block, or nothing if y is small, much used, or not laid out in plain runs.
 func (m *multiplier) blockAfter() runs {
+	const manyRows = 512 // for which packing takes so little of the time that asking early costs more than it saves
 	size := m.dtype.Size()
-	if m.bytesOfY() <= m.Target.L2 {
+	if m.bytesOfY() <= m.Target.L2 || m.packsY && m.rowCount >= manyRows {
 		return runs{}
 	}
 	for i, inner := range m.summed[1:] {
