@@ -196,15 +196,20 @@ func (s setting) call(t *testing.T, prog *gradc.Module, inputs []*tensor) []*gra
 	return outputs
 }
 
+// scaled returns the setting's tolerance, given the one for F32.
+func (s setting) scaled(tol tolerance) tolerance {
+	if s.float == ir.F64 {
+		// No tighter will do: PyTorch rounds a few constants to F32.
+		return tolerance{tol.Rtol * 1e-3, tol.Atol * 1e-3}
+	}
+	return tol
+}
+
 func (s setting) compare(t *testing.T, what string, got *gradc.Tensor, want *tensor, tol tolerance) {
 	t.Helper()
 	if got.DType() != want.dtype(s.float) || !slices.Equal(got.Shape(), want.Shape) {
 		t.Errorf("%v: %s is %v%v, want %v%v", s, what, got.DType(), got.Shape(), want.dtype(s.float), want.Shape)
 		return
-	}
-	if s.float == ir.F64 {
-		// The tolerances are for F32. No tighter will do: PyTorch rounds a few constants to F32.
-		tol = tolerance{tol.Rtol * 1e-3, tol.Atol * 1e-3}
 	}
 	for i, g := range elements(got) {
 		w := float64(want.Data[i])

@@ -80,7 +80,7 @@ func (c *optimCase) train(t *testing.T, s setting) {
 	})
 	for i, step := range c.Steps {
 		for k, got := range s.call(t, prog, step.Grads) {
-			s.compare(t, fmt.Sprintf("parameter %d after step %d", k, i), got, step.Params[k], c.tolerance)
+			s.compare(t, fmt.Sprintf("parameter %d after step %d", k, i), got, step.Params[k], s.scaled(c.tolerance))
 		}
 	}
 }
@@ -137,7 +137,7 @@ func (c *optimCase) rates(t *testing.T, s setting) {
 		})
 	})
 	for i, want := range c.LRs {
-		s.compare(t, fmt.Sprint("rate ", i), s.call(t, prog, nil)[0], scalar(want), c.tolerance)
+		s.compare(t, fmt.Sprint("rate ", i), s.call(t, prog, nil)[0], scalar(want), s.scaled(c.tolerance))
 	}
 }
 
@@ -163,6 +163,6 @@ func (c *optimCase) clip(t *testing.T, s setting) {
 		wants = append([]*tensor{scalar(*c.TotalNorm)}, wants...)
 	}
 	for i, got := range s.call(t, prog, c.Grads) {
-		s.compare(t, fmt.Sprint("output ", i), got, wants[i], c.tolerance)
+		s.compare(t, fmt.Sprint("output ", i), got, wants[i], s.scaled(c.tolerance))
 	}
 }

@@ -7,14 +7,17 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/ir"
 )
 
 func TestOracleOps(t *testing.T)    { runAll(t, "ops", ops, 689) }
 func TestOracleLosses(t *testing.T) { runAll(t, "losses", losses, 287) }
 
-// An opCase is a line of ops.jsonl or losses.jsonl.
+// An opCase is a line of a file of cases, such as ops.jsonl.
 type opCase struct {
 	tolerance
+	F64                         *tolerance // if the case has its own for F64
+	OnlyF64                     bool       `json:"only_f64"`
 	Name, Op                    string
 	Raises                      string // PyTorch's error, if it gives no outputs
 	Attrs                       attrs
@@ -66,6 +69,9 @@ func runAll(t *testing.T, file string, definitions map[string]definition, count 
 			if slices.ContainsFunc(skip, func(skips func(setting) bool) bool { return skips(s) }) {
 				return
 			}
+			if c.OnlyF64 && s.float != ir.F64 {
+				return
+			}
 			if definitions[c.Op] == nil {
 				t.Fatalf("%s has no definition", c.Op)
 			}
@@ -92,8 +98,12 @@ func (oc *opCase) run(t *testing.T, s setting, define definition) {
 	r := &trial{call: call{attrs: oc.Attrs, opCase: oc}, setting: s}
 	prog := s.compile(t, r.model(define, func(results list) { r.check(t, results) }))
 	must(t, prog.Set(r.loaded))
+	tol := s.scaled(oc.tolerance)
+	if s.float == ir.F64 && oc.F64 != nil {
+		tol = *oc.F64
+	}
 	for i, got := range s.call(t, prog, r.inputs) {
-		s.compare(t, r.names[i], got, r.wants[i], oc.tolerance)
+		s.compare(t, r.names[i], got, r.wants[i], tol)
 	}
 }
 
