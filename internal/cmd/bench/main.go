@@ -1,5 +1,5 @@
-// Bench times one workload of bench/WORKLOADS.md, and prints the line of JSON
-// that bench/compare.py reads.
+// Bench times one workload of bench/WORKLOADS.md or of bench/real, and prints the
+// line of JSON that bench/compare.py reads.
 //
 //	go run ./internal/cmd/bench -workload mlp -threads 2 -seconds 3
 //
@@ -8,12 +8,13 @@
 package main
 
 import (
-	"bytes"
+	"bufio"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/testing/workload"
+	"github.com/gradc/gradc/internal/testing/workload/realistic"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
 	"github.com/gradc/gradc/passes/plan"
@@ -28,8 +30,12 @@ import (
 	"github.com/gradc/gradc/runtime/program"
 )
 
+var names = strings.Join(append(workload.Names(), realistic.Names()...), ", ")
+
 var (
-	name        = flag.String("workload", "mlp", "one of "+strings.Join(workload.Names(), ", "))
+	name        = flag.String("workload", "mlp", "one of "+names)
+	dir         = flag.String("dir", defaultDir(), "the `folder` of the real workloads' weights and batches")
+	turns       = flag.Bool("turns", false, "time again, and print again, for each line of standard input")
 	threads     = flag.Int("threads", 1, "threads for a step")
 	seconds     = flag.Float64("seconds", 3, "how long to time for")
 	scale       = flag.Int("scale", 1, "multiply the batch and the widths of mlp, cnn and gpt by this")
@@ -46,6 +52,7 @@ type result struct {
 	NsPerStep int64   `json:"ns_per_step"`
 	CompileMs float64 `json:"compile_ms"`
 	Loss1     float64 `json:"loss1"`
+	Loss3     float64 `json:"loss3"`
 	Loss5     float64 `json:"loss5"`
 	TempBytes int     `json:"temp_bytes"`
 }
@@ -63,84 +70,74 @@ func run() error {
 	if *problem != "" {
 		return place(*problem, os.Stdout)
 	}
-	w, ok := workload.New(*name, func(size int) int { return size**scale + *add })
-	if !ok {
-		return fmt.Errorf("there is no workload %q; there are %s", *name, strings.Join(workload.Names(), ", "))
-	}
-	res := result{Peer: "gradc", Workload: *name, Threads: *threads}
-	if !*showPlan {
-		if err := res.measure(w); err != nil {
-			return err
-		}
-	}
-	p, err := planOf(w)
+	w, err := chosen()
 	if err != nil {
 		return err
 	}
 	if *showPlan {
-		_, err := fmt.Print(p)
+		p, err := planOf(w)
+		if err == nil {
+			_, err = fmt.Print(p)
+		}
 		return err
 	}
-	res.TempBytes = p.Arena
-	for _, output := range p.Results {
-		if output.Space == program.InArena {
-			res.TempBytes -= output.Bytes
-		}
-	}
-	return json.NewEncoder(os.Stdout).Encode(res)
-}
 
-func (res *result) measure(w workload.Workload) error {
 	opts := []gradc.Option{gradc.Threads(*threads)}
+	profile := new(gradc.Profile)
 	if *showProfile {
-		profile := new(gradc.Profile)
 		opts = append(opts, gradc.Profiling(profile))
 		defer func() { fmt.Fprint(os.Stderr, profile) }()
 	}
-	start := time.Now()
-	r, err := w.Compile(opts...)
+	res := result{Peer: "gradc", Workload: *name, Threads: *threads}
+	t, err := start(w, opts, &res)
 	if err != nil {
 		return err
 	}
-	compiling := time.Since(start)
-	var initial bytes.Buffer
-	if err := r.SaveTo(&initial); err != nil {
+	if res.TempBytes, err = tempBytes(w); err != nil {
 		return err
 	}
-	first, err := steps(r, 1)
-	if err != nil {
-		return err
-	}
-	res.CompileMs, res.Loss1 = (compiling+first).Seconds()*1000, r.Loss()
-	if _, err := steps(r, 4); err != nil {
-		return err
-	}
-	res.Loss5 = r.Loss()
-
-	var rounds []time.Duration // the first is a warm-up
-	for start := time.Now(); len(rounds) < 4 || time.Since(start).Seconds() < *seconds; {
-		if err := r.LoadFrom(bytes.NewReader(initial.Bytes())); err != nil {
-			return err
-		}
-		round, err := steps(r, w.Round)
+	profile.Reset()
+	for lines := bufio.NewScanner(os.Stdin); ; {
+		step, err := t.median(time.Duration(*seconds * float64(time.Second)))
 		if err != nil {
 			return err
 		}
-		rounds = append(rounds, round)
-	}
-	rounds = slices.Sorted(slices.Values(rounds[1:]))
-	res.NsPerStep = rounds[len(rounds)/2].Nanoseconds() / int64(w.Round)
-	return nil
-}
-
-func steps(r *workload.Run, n int) (time.Duration, error) {
-	start := time.Now()
-	for range n {
-		if err := r.Step(); err != nil {
-			return 0, err
+		res.NsPerStep = step.Nanoseconds()
+		if err := json.NewEncoder(os.Stdout).Encode(res); err != nil || !*turns || !lines.Scan() {
+			return err
 		}
 	}
-	return time.Since(start), nil
+}
+
+func defaultDir() string {
+	cache, _ := os.UserCacheDir()
+	return filepath.Join(cache, "gradc-bench")
+}
+
+func chosen() (workload.Workload, error) {
+	if slices.Contains(realistic.Names(), *name) {
+		return realistic.New(*name, *dir)
+	}
+	w, ok := workload.New(*name, func(size int) int { return size**scale + *add })
+	if !ok {
+		return w, fmt.Errorf("there is no workload %q; there are %s", *name, names)
+	}
+	return w, nil
+}
+
+// tempBytes returns the size of a step's arena, without its outputs.
+func tempBytes(w workload.Workload) (int, error) {
+	p, err := planOf(w)
+	if err != nil {
+		return 0, err
+	}
+	bytes := p.Arena
+	for _, output := range p.Results {
+		if output.Space == program.InArena {
+			bytes -= output.Bytes
+		}
+	}
+	return bytes, nil
 }
 
 func planOf(w workload.Workload) (*plan.Plan, error) {

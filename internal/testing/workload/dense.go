@@ -71,7 +71,7 @@ func infer1(t *tensors, _ Resize) Workload {
 			net := declare(g)
 			g.Func("Step", func(f *builder.Func) { f.Output("p", net.Apply(f.Input("x", ir.F32, 1, 784)).Softmax(-1)) })
 		},
-		Score: func(p []float32) (sum float64) {
+		Score: func(_ int, p []float32) (sum float64) {
 			for k, v := range p {
 				sum += float64(k+1) * float64(v)
 			}
@@ -87,7 +87,7 @@ func gemm(t *tensors, _ Resize) Workload {
 		Model: func(g *builder.Graph) {
 			g.Func("Step", func(f *builder.Func) { f.Output("c", f.Input("a", ir.F32, n, n).MatMul(f.Input("b", ir.F32, n, n))) })
 		},
-		Score: func(c []float32) (sum float64) {
+		Score: func(_ int, c []float32) (sum float64) {
 			for i, v := range c {
 				sum += float64(i/n+1) * float64(v) * float64(v)
 			}

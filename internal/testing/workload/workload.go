@@ -15,15 +15,20 @@ import (
 type Workload struct {
 	Model func(*builder.Graph)
 	Batch []any
-	Round int // steps in a timed round
+	Turns [][]any // in place of a Batch, those that the steps take in turn
 
-	// Weights, if any, are set before the first step.
-	Weights map[string]any
+	// Round is the number of steps in a timed round, which starts from the first weights.
+	// With none, each step is timed by itself, and training goes on.
+	Round int
+
+	// Weights, if any, are set before the first step, and those of a Checkpoint are loaded.
+	Weights    map[string]any
+	Checkpoint string
 
 	// Setup, if not nil, may add to the batch once the model is compiled.
 	Setup func(call func(name string, args ...any) error) ([]any, error)
 	// Score, if not nil, makes the number to report of Step's output, which is otherwise the loss.
-	Score func(output []float32) float64
+	Score func(turn int, output []float32) float64
 }
 
 // A Resize changes the batch size and the widths of mlp, cnn and gpt, to look for cliffs in speed.
