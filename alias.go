@@ -25,9 +25,19 @@ type (
 	Profile = runtime.Profile
 	// A KernelTime is one row of a [Profile]: see [runtime.KernelTime].
 	KernelTime = runtime.KernelTime
-	// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8 and bool.
+	// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8, int8, bool, BFloat16 and Float16.
 	Elem = runtime.Elem
+	// A BFloat16 is an element of the type BF16: see [runtime.BFloat16].
+	BFloat16 = runtime.BFloat16
+	// A Float16 is an element of the type F16: see [runtime.Float16].
+	Float16 = runtime.Float16
 )
+
+// NewBFloat16 rounds x to the nearest BFloat16, and a tie to the even one.
+func NewBFloat16(x float32) BFloat16 { return runtime.NewBFloat16(x) }
+
+// NewFloat16 rounds x to the nearest Float16, and a tie to the even one. From 65520 up that is an infinity.
+func NewFloat16(x float32) Float16 { return runtime.NewFloat16(x) }
 
 // NewTensor returns a tensor that shares data's memory. With no shape it is a scalar.
 func NewTensor[T Elem](data []T, shape ...int) *Tensor {

@@ -26,7 +26,7 @@ func ArrayOf[T Elem](elems []T, shape ...int) *Array {
 }
 
 // Scalar returns an array of rank 0 that holds v, converted as Go converts it.
-// As a Bool, it is whether v is not 0.
+// As a Bool, it is whether v is not 0. As a BF16 or F16, it is v's float32, rounded.
 func Scalar(t DType, v float64) *Array {
 	switch t {
 	case F32:
@@ -39,8 +39,16 @@ func Scalar(t DType, v float64) *Array {
 		return ArrayOf([]int64{int64(v)})
 	case U8:
 		return ArrayOf([]uint8{uint8(v)})
+	case Bool:
+		return ArrayOf([]bool{v != 0})
+	case BF16:
+		return ArrayOf([]dtype.BFloat16{dtype.NewBFloat16(float32(v))})
+	case F16:
+		return ArrayOf([]dtype.Float16{dtype.NewFloat16(float32(v))})
+	case I8:
+		return ArrayOf([]int8{int8(v)})
 	}
-	return ArrayOf([]bool{v != 0})
+	panic("ir: no scalar has the type " + t.String())
 }
 
 // Elems returns a's memory as a slice of T, which must be its element type.
@@ -60,6 +68,14 @@ func (a *Array) At(i int) float64 {
 		return float64(Elems[int32](a)[i])
 	case I64:
 		return float64(Elems[int64](a)[i])
+	case U8, Bool:
+		return float64(a.Data[i])
+	case BF16:
+		return float64(Elems[dtype.BFloat16](a)[i].Float32())
+	case F16:
+		return float64(Elems[dtype.Float16](a)[i].Float32())
+	case I8:
+		return float64(int8(a.Data[i]))
 	}
-	return float64(a.Data[i])
+	panic("ir: no element has the type " + a.DType.String())
 }

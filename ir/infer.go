@@ -19,6 +19,7 @@ var (
 	numbers  = class{"numbers", func(t DType) bool { return t != Bool }}
 	bits     = class{"bools or integers", func(t DType) bool { return !t.IsFloat() }}
 	words    = class{"i32 or i64", func(t DType) bool { return t == I32 || t == I64 }}
+	factors  = class{"floats or i32", func(t DType) bool { return t.IsFloat() || t == I32 }}
 	anything = class{"any type", DType.IsValid}
 )
 

@@ -19,7 +19,7 @@ func (f Formula) String() string { return f.X + "," + f.Y + "->" + f.Out }
 
 func inferDot(n *Node) ([]Type, error) {
 	x, y, f := n.Args[0], n.Args[1], n.Attrs.Formula
-	if err := floats.require(x, y); err != nil {
+	if err := factors.require(x, y); err != nil {
 		return nil, err
 	}
 	if len(f.X) != x.Rank() || len(f.Y) != y.Rank() {
@@ -82,7 +82,7 @@ func convolved(x, w Type, a *Attrs) (Type, error) {
 
 func inferConv(n *Node) ([]Type, error) {
 	y, err := convolved(n.Args[0].Type, n.Args[1].Type, n.Attrs)
-	return []Type{y}, first(floats.require(n.Args...), err)
+	return []Type{y}, first(factors.require(n.Args...), err)
 }
 
 func inferConvInput(n *Node) ([]Type, error) {
@@ -103,5 +103,5 @@ func requireConv(n *Node, x, w, y Type) error {
 	if err == nil && !want.Equal(y) {
 		err = fmt.Errorf("the convolution of %v with %v is %v, not %v", x, w, want, y)
 	}
-	return first(floats.require(n.Args...), err)
+	return first(factors.require(n.Args...), err)
 }

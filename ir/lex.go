@@ -138,6 +138,6 @@ func number[T any](l *lexer, what string, parse func(string) (T, error)) T {
 
 func (l *lexer) int() int { return number(l, "an integer", strconv.Atoi) }
 
-func (l *lexer) float(bits int) float64 {
-	return number(l, "a number that fits f"+strconv.Itoa(bits), func(s string) (float64, error) { return strconv.ParseFloat(s, bits) })
+func (l *lexer) float() float64 {
+	return number(l, "a number that fits f64", func(s string) (float64, error) { return strconv.ParseFloat(s, 64) })
 }

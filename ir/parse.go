@@ -2,6 +2,7 @@ package ir
 
 import (
 	"encoding/base64"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,12 +96,12 @@ func (p *parser) variable() *Variable {
 	case InitData:
 		v.Init.Data = p.array(v.Type).Data
 	case InitFill:
-		v.Init.A = p.float(64)
+		v.Init.A = p.float()
 	default:
-		v.Init.A = p.float(64)
+		v.Init.A = p.float()
 		if v.Init.Kind != InitOrthogonal {
 			p.expect(",")
-			v.Init.B = p.float(64)
+			v.Init.B = p.float()
 		}
 		for p.accept(",") {
 			p.expect("zero")
@@ -315,7 +316,7 @@ func (p *parser) attr(value any) {
 	case *int:
 		*v = p.int()
 	case *float64:
-		*v = p.float(64)
+		*v = p.float()
 	case *string:
 		*v = p.name()
 	case *[]int:
@@ -380,9 +381,6 @@ func (p *parser) array(t Type) *Array {
 }
 
 func (p *parser) element(t DType) *Array {
-	if t.IsFloat() {
-		return Scalar(t, p.float(8*t.Size()))
-	}
 	return number(&p.lexer, "an element that fits "+t.String(), func(s string) (*Array, error) {
 		switch t {
 		case Bool:
@@ -391,11 +389,20 @@ func (p *parser) element(t DType) *Array {
 		case U8:
 			v, err := strconv.ParseUint(s, 10, 8)
 			return ArrayOf([]uint8{uint8(v)}), err
-		case I32:
-			v, err := strconv.ParseInt(s, 10, 32)
-			return ArrayOf([]int32{int32(v)}), err
+		case I8, I32:
+			v, err := strconv.ParseInt(s, 10, 8*t.Size())
+			return Scalar(t, float64(v)), err
+		case I64:
+			v, err := strconv.ParseInt(s, 10, 64)
+			return ArrayOf([]int64{v}), err
+		case F32, F64, BF16, F16:
+			v, err := strconv.ParseFloat(s, 8*t.Widened().Size())
+			a := Scalar(t, v)
+			if math.IsInf(a.At(0), 0) && !math.IsInf(v, 0) {
+				err = strconv.ErrRange
+			}
+			return a, err
 		}
-		v, err := strconv.ParseInt(s, 10, 64)
-		return ArrayOf([]int64{v}), err
+		panic("ir: no element has the type " + t.String())
 	})
 }

@@ -52,7 +52,8 @@ const (
 	Select Op = "select" // (cond, x, y): x where cond is true, else y
 	// Convert changes x to To's element type. To a bool it is x != 0; between
 	// integers it keeps the low bits; from a float it truncates, and is
-	// unspecified if the result does not fit.
+	// unspecified if the result does not fit. To BF16 or F16 it converts to F32, and
+	// rounds that to nearest even.
 	Convert Op = "convert"
 
 	// Check (x, ok) returns x, and fails the call with Code and Message unless
@@ -107,12 +108,12 @@ const (
 	CumSum  Op = "cumsum"  // along Axis, from its end if Reverse
 	ArgSort Op = "argsort" // the i32 indices that sort Axis stably, NaN being the greatest; descending if Reverse
 
-	Dot Op = "dot" // a matmul of floats, over the axes that Formula names
+	Dot Op = "dot" // a matmul over the axes that Formula names, of floats or of i32, which wraps
 
 	// Conv (x, w) is PyTorch's convolution of x [N, C, spatial...] with
 	// w [O, C/Groups, kernel...], with Step, Dilate, and Low and High zeros
 	// around each spatial axis. ConvInput (dy, w) and ConvWeight (x, dy) are its
-	// two adjoints, with the same attributes and the result's type in To.
+	// two adjoints, with the same attributes and the result's type in To. They take the types that Dot does.
 	Conv       Op = "conv"
 	ConvInput  Op = "conv_input"
 	ConvWeight Op = "conv_weight"

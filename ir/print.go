@@ -226,13 +226,13 @@ func formatArray(a *Array) string {
 	elems := make([]string, a.Elements())
 	for i := range elems {
 		switch a.DType {
-		case F32, F64:
-			elems[i] = formatFloat(a.At(i), 8*a.DType.Size())
+		case F32, F64, BF16, F16:
+			elems[i] = formatFloat(a.At(i), 8*a.DType.Widened().Size())
 		case I64:
 			elems[i] = strconv.FormatInt(Elems[int64](a)[i], 10)
 		case Bool:
 			elems[i] = strconv.FormatBool(a.At(i) != 0)
-		default:
+		case I32, U8, I8:
 			elems[i] = strconv.Itoa(int(a.At(i)))
 		}
 	}

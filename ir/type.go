@@ -23,9 +23,12 @@ const (
 	I64  = dtype.I64
 	U8   = dtype.U8
 	Bool = dtype.Bool
+	BF16 = dtype.BF16
+	F16  = dtype.F16
+	I8   = dtype.I8
 )
 
-// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8 and bool.
+// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8, int8, bool, BFloat16 and Float16.
 type Elem = dtype.Elem
 
 // A Type is an element type and a shape. Elements lie in row-major order.

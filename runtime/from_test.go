@@ -134,7 +134,7 @@ func TestFromReadsEveryHalfInManyBlocks(t *testing.T) {
 		var half, brain []float32
 		succeed(t, errors.Join(m.Get("half", &half), m.Get("brain", &brain)))
 		for i := range n {
-			if math.Float32bits(half[i]) != math.Float32bits(dtype.FromHalf(uint16(i))) || math.Float32bits(brain[i]) != uint32(i)<<16 {
+			if math.Float32bits(half[i]) != math.Float32bits(dtype.Float16{Bits: uint16(i)}.Float32()) || math.Float32bits(brain[i]) != uint32(i)<<16 {
 				t.Fatalf("the elements %d are %v and %v", i, half[i], brain[i])
 			}
 		}

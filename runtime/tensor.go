@@ -20,10 +20,27 @@ const (
 	I64  = dtype.I64
 	U8   = dtype.U8
 	Bool = dtype.Bool
+	BF16 = dtype.BF16
+	F16  = dtype.F16
+	I8   = dtype.I8
 )
 
-// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8 and bool.
+// Elem is the set of Go types that hold elements: float32, float64, int32, int64, uint8, int8, bool, BFloat16 and Float16.
 type Elem = dtype.Elem
+
+// A BFloat16 is an element of the type BF16. Its field Bits is the upper half of a float32,
+// and its method Float32 returns the number.
+type BFloat16 = dtype.BFloat16
+
+// A Float16 is an element of the type F16. Its field Bits is an IEEE 754 binary16, and its
+// method Float32 returns the number.
+type Float16 = dtype.Float16
+
+// NewBFloat16 rounds x to the nearest BFloat16, and a tie to the even one.
+func NewBFloat16(x float32) BFloat16 { return dtype.NewBFloat16(x) }
+
+// NewFloat16 rounds x to the nearest Float16, and a tie to the even one. From 65520 up that is an infinity.
+func NewFloat16(x float32) Float16 { return dtype.NewFloat16(x) }
 
 // A Spec describes a variable, an input or an output.
 type Spec struct {

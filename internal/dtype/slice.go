@@ -15,8 +15,16 @@ func Slice(t DType, data []byte) any {
 		return View[int64](data)
 	case U8:
 		return data
+	case Bool:
+		return View[bool](data)
+	case BF16:
+		return View[BFloat16](data)
+	case F16:
+		return View[Float16](data)
+	case I8:
+		return View[int8](data)
 	}
-	return View[bool](data)
+	panic("no slice holds " + t.String())
 }
 
 // View returns data, which is aligned for T, as a slice of T.

@@ -78,6 +78,12 @@ func firstNotFinite(x *ir.Array) int {
 		return slices.IndexFunc(ir.Elems[float32](x), notFinite)
 	case ir.F64:
 		return slices.IndexFunc(ir.Elems[float64](x), notFinite)
+	case ir.BF16, ir.F16:
+		for i := range x.Elements() {
+			if notFinite(x.At(i)) {
+				return i
+			}
+		}
 	}
 	return -1
 }
@@ -85,7 +91,7 @@ func firstNotFinite(x *ir.Array) int {
 // Element returns the element at the flat index i, as text that loses no digit.
 func Element(x *ir.Array, i int) string {
 	switch x.DType {
-	case ir.F32:
+	case ir.F32, ir.BF16, ir.F16:
 		return fmt.Sprint(float32(x.At(i)))
 	case ir.F64:
 		return fmt.Sprint(x.At(i))

@@ -9,7 +9,7 @@ import (
 // A convolution turns the three convolution ops into matmuls (im2col), one group
 // of one image at a time. That part of the input is padded and then unfolded
 // into columns: a row for each weight of a filter, and a column for each place.
-type convolution[T float] struct {
+type convolution[T number] struct {
 	parts, groups int // images times groups; groups
 	filters       int // in a group
 
@@ -20,7 +20,7 @@ type convolution[T float] struct {
 }
 
 // newConvolution prepares for an input, weight and output of the given shapes.
-func newConvolution[T float](x, w, y []int, a task) *convolution[T] {
+func newConvolution[T number](x, w, y []int, a task) *convolution[T] {
 	part := slices.Concat(w[1:2], x[2:])
 	shape := slices.Clone(part)
 	for i := range a.Low {
@@ -60,7 +60,7 @@ func (c *convolution[T]) unfold(x *ir.Array, part int) matrix[T] {
 	return c.columns
 }
 
-func conv[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
+func conv[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	x, w, y := args[0], args[1], ir.NewArray(t)
 	c := newConvolution[T](x.Shape, w.Shape, y.Shape, a)
 	for part := range until(a.ctx, c.parts) {
@@ -69,7 +69,7 @@ func conv[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	return y
 }
 
-func convInput[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
+func convInput[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	dy, w, dx := args[0], args[1], ir.NewArray(t)
 	c := newConvolution[T](dx.Shape, w.Shape, dy.Shape, a)
 	for part := range until(a.ctx, c.parts) {
@@ -82,7 +82,7 @@ func convInput[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	return dx
 }
 
-func convWeight[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
+func convWeight[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	x, dy, dw := args[0], args[1], ir.NewArray(t)
 	c := newConvolution[T](x.Shape, dw.Shape, dy.Shape, a)
 	sums := make([]kahan[T], dw.Elements()) // over the images

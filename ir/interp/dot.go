@@ -13,14 +13,14 @@ import (
 )
 
 // A matrix is row-major elements, to be used as they are or transposed.
-type matrix[T float] struct {
+type matrix[T number] struct {
 	elems      []T
 	rows, cols int // after any transposition
 	transposed bool
 }
 
 // nth returns the i-th matrix of a size in a stack of them.
-func nth[T float](stack []T, i, rows, cols int) matrix[T] {
+func nth[T number](stack []T, i, rows, cols int) matrix[T] {
 	return matrix[T]{elems: stack[i*rows*cols:][:rows*cols], rows: rows, cols: cols}
 }
 
@@ -55,9 +55,15 @@ func (c matrix[T]) addMatmul(ctx context.Context, a, b matrix[T]) {
 	if len(a.elems) == 0 || len(b.elems) == 0 {
 		return
 	}
-	gemm, ok := any(gonum.Implementation{}.Sgemm).(gemmFunc[T])
-	if !ok {
-		gemm = any(gonum.Implementation{}.Dgemm).(gemmFunc[T])
+	var gemm gemmFunc[T]
+	switch f := any(&gemm).(type) {
+	case *gemmFunc[float32]:
+		*f = gonum.Implementation{}.Sgemm
+	case *gemmFunc[float64]:
+		*f = gonum.Implementation{}.Dgemm
+	default:
+		c.addIntegerMatmul(ctx, a, b)
+		return
 	}
 	ta, lda := a.layout()
 	tb, ldb := b.layout()
@@ -93,12 +99,25 @@ func (c matrix[T]) addMatmul(ctx context.Context, a, b matrix[T]) {
 	}
 }
 
-type gemmFunc[T float] = func(ta, tb blas.Transpose, m, n, k int, alpha T, a []T, lda int, b []T, ldb int, beta T, c []T, ldc int)
+// addIntegerMatmul is addMatmul for integers, whose sums are the same in any order.
+func (c matrix[T]) addIntegerMatmul(ctx context.Context, a, b matrix[T]) {
+	for i := range until(ctx, c.rows) {
+		row := c.elems[i*c.cols:][:c.cols]
+		for k := range a.cols {
+			x := a.at(i, k)
+			for j := range row {
+				row[j] += x * b.at(k, j)
+			}
+		}
+	}
+}
 
-func notFinite[T float](x T) bool { return x*0 != 0 }
+type gemmFunc[T number] = func(ta, tb blas.Transpose, m, n, k int, alpha T, a []T, lda int, b []T, ldb int, beta T, c []T, ldc int)
+
+func notFinite[T number](x T) bool { return x*0 != 0 }
 
 // dot arranges its operands as stacks of matrices, and multiplies these.
-func dot[T float](t ir.Type, a task, args []*ir.Array) *ir.Array {
+func dot[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	f, x, y := a.Formula, args[0], args[1]
 	// Each letter of the formula belongs to the batch, to M, to N or to K.
 	var batch, rows, cols, inner string

@@ -3,6 +3,7 @@ package interp
 import (
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/ir"
@@ -23,11 +24,30 @@ func floatKernels[T float]() map[ir.Op]kernel {
 		all[op] = binary(func(x, y T) T { return T(f(float64(x), float64(y))) })
 	}
 	all[ir.Div] = binary(func(x, y T) T { return x / y })
-	all[ir.Dot] = dot[T]
-	all[ir.Conv] = conv[T]
-	all[ir.ConvInput] = convInput[T]
-	all[ir.ConvWeight] = convWeight[T]
 	maps.Copy(all, reductions[T](math.Inf(-1), math.Inf(1)))
+	return all
+}
+
+// halfKernels returns the kernels of the 16-bit float H. Each widens its operands,
+// runs float32's kernel, and rounds the result once.
+func halfKernels[H dtype.Elem](widen func(H) float32) map[ir.Op]kernel {
+	half := dtype.Of[H]()
+	all := floatKernels[float32]()
+	for op, k := range all {
+		all[op] = func(t ir.Type, a task, args []*ir.Array) *ir.Array {
+			wide := slices.Clone(args)
+			for i, x := range args {
+				if x.DType == half {
+					wide[i] = unary(widen)(ir.Type{DType: ir.F32, Shape: x.Shape}, a, args[i:])
+				}
+			}
+			if t.DType != half {
+				return k(t, a, wide)
+			}
+			result := k(ir.Type{DType: ir.F32, Shape: t.Shape}, a, wide)
+			return convert[float32](t, a, []*ir.Array{result})
+		}
+	}
 	return all
 }
 
@@ -119,8 +139,16 @@ func choose[T number](_ ir.Type, _ task, args []*ir.Array) *ir.Array {
 }
 
 func convert[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
-	k := unary(func(x T) bool { return x != 0 })
+	var k kernel
 	switch t.DType {
+	case ir.Bool:
+		k = unary(func(x T) bool { return x != 0 })
+	case ir.BF16:
+		k = unary(func(x T) dtype.BFloat16 { return dtype.NewBFloat16(float32(x)) })
+	case ir.F16:
+		k = unary(func(x T) dtype.Float16 { return dtype.NewFloat16(float32(x)) })
+	case ir.I8:
+		k = unary(func(x T) int8 { return int8(x) })
 	case ir.F32:
 		k = unary(func(x T) float32 { return float32(x) })
 	case ir.F64:

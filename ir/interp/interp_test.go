@@ -16,7 +16,7 @@ import (
 
 var inf, nan = math.Inf(1), math.NaN()
 
-func vector[T float32 | float64 | int32 | int64 | uint8 | bool](elems ...T) *ir.Array {
+func vector[T ir.Elem](elems ...T) *ir.Array {
 	return ir.ArrayOf(elems, len(elems))
 }
 
@@ -47,6 +47,9 @@ func eval(t *testing.T, op ir.Op, a ir.Attrs, args ...*ir.Array) *ir.Array {
 func TestEdges(t *testing.T) {
 	type args = []*ir.Array
 	grid := ir.ArrayOf([]int32{1, 2, 3, 4, 5, 6}, 2, 3)
+	as := func(to ir.DType, elems ...float32) *ir.Array {
+		return eval(t, ir.Convert, ir.Attrs{To: ir.Type{DType: to}}, vector(elems...))
+	}
 	tests := []struct {
 		op   ir.Op
 		a    ir.Attrs
@@ -55,6 +58,19 @@ func TestEdges(t *testing.T) {
 	}{
 		{ir.Div, ir.Attrs{}, args{vector[int32](-7, 1, math.MinInt32), vector[int32](2, 0, -1)}, "i32[3] -3 0 -2147483648"},
 		{ir.Rem, ir.Attrs{}, args{vector[int64](-7, 1), vector[int64](2, 0)}, "i64[2] -1 0"},
+		{ir.Add, ir.Attrs{}, args{as(ir.BF16, 256, 258), as(ir.BF16, 1, 1)}, "bf16[2] 256 260"},
+		{ir.Mul, ir.Attrs{}, args{as(ir.F16, 256, 0.1), as(ir.F16, 256, 1)}, "f16[2] +Inf 0.099975586"},
+		{ir.Sum, ir.Attrs{Axes: []int{0}}, args{as(ir.BF16, 256, 1, 1)}, "bf16[] 258"},
+		{ir.Lt, ir.Attrs{}, args{as(ir.F16, -2, 1), as(ir.F16, -1, 1)}, "bool[2] true false"},
+		{ir.Convert, ir.Attrs{To: ir.Type{DType: ir.BF16}}, args{as(ir.F16, 257)}, "bf16[1] 256"},
+		{ir.Convert, ir.Attrs{To: ir.Type{DType: ir.I8}}, args{vector[int32](200, -3)}, "i8[2] -56 -3"},
+		{ir.Amax, ir.Attrs{Axes: []int{0}}, args{vector[int8]()}, "i8[] -128"},
+		{ir.Dot, ir.Attrs{Formula: ir.Formula{X: "mk", Y: "nk", Out: "mn"}}, args{grid, grid}, "i32[2,2] 14 32 32 77"},
+		{ir.Dot, ir.Attrs{Formula: ir.Formula{X: "k", Y: "k"}}, args{vector[int32](1<<30, 1), vector[int32](2, 1)}, "i32[] -2147483647"},
+		{
+			ir.Conv, ir.Attrs{Step: []int{1}, Dilate: []int{1}, Low: []int{1}, High: []int{0}, Groups: 1},
+			args{ir.ArrayOf([]int32{1<<24 + 1, 2}, 1, 1, 2), ir.ArrayOf([]int32{-1, 3}, 1, 1, 2)}, "i32[1,1,2] 50331651 -16777211",
+		},
 		{ir.Shr, ir.Attrs{Count: 28}, args{vector[int32](-1)}, "i32[1] 15"},
 		{ir.Shr, ir.Attrs{Count: 60}, args{vector[int64](-1)}, "i64[1] 15"},
 		{ir.Not, ir.Attrs{}, args{vector(true, false)}, "bool[2] false true"},

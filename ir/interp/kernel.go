@@ -49,6 +49,9 @@ var kernels = byOp(map[ir.DType]map[ir.Op]kernel{
 	ir.I64:  integerKernels[int64](),
 	ir.U8:   integerKernels[uint8](),
 	ir.Bool: boolKernels(),
+	ir.BF16: halfKernels(dtype.BFloat16.Float32),
+	ir.F16:  halfKernels(dtype.Float16.Float32),
+	ir.I8:   integerKernels[int8](),
 })
 
 // byOp returns kernels that choose among the typed ones by their operands.
@@ -100,6 +103,11 @@ func numberKernels[T number]() map[ir.Op]kernel {
 		ir.ScatterSet:  scatter(func(dst, src []T) { copy(dst, src) }),
 
 		ir.ArgSort: argSort[T],
+
+		ir.Dot:        dot[T],
+		ir.Conv:       conv[T],
+		ir.ConvInput:  convInput[T],
+		ir.ConvWeight: convWeight[T],
 	}
 }
 

@@ -203,7 +203,7 @@ func (s *stored) widen(a *ir.Array) *ir.Array {
 		case boolElem:
 			a.Data[i] = min(a.Data[i], 1)
 		case float16Elem:
-			ir.Elems[float32](a)[i] = dtype.FromHalf(binary.LittleEndian.Uint16(a.Data[2*i:]))
+			ir.Elems[float32](a)[i] = dtype.Float16{Bits: binary.LittleEndian.Uint16(a.Data[2*i:])}.Float32()
 		case bfloat16Elem:
 			ir.Elems[float32](a)[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(a.Data[2*i:])) << 16)
 		}

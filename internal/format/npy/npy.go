@@ -40,7 +40,7 @@ var elements = map[string]element{
 	"b1": {1, ir.Bool, func(bits uint64) uint64 { return min(bits, 1) }},
 	"i1": {1, ir.I32, func(bits uint64) uint64 { return uint64(int8(bits)) }},
 	"i2": {2, ir.I32, func(bits uint64) uint64 { return uint64(int16(bits)) }},
-	"f2": {2, ir.F32, func(bits uint64) uint64 { return uint64(math.Float32bits(dtype.FromHalf(uint16(bits)))) }},
+	"f2": {2, ir.F32, func(bits uint64) uint64 { return uint64(math.Float32bits(dtype.Float16{Bits: uint16(bits)}.Float32())) }},
 }
 
 // The entries of the header, which is a Python dict.

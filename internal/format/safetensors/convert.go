@@ -53,7 +53,7 @@ func widen[T float32 | float64](out []T, from string, in []byte) {
 		}
 	case "F16":
 		for i, h := range halves {
-			out[i] = T(dtype.FromHalf(h))
+			out[i] = T(dtype.Float16{Bits: h}.Float32())
 		}
 	case "F32":
 		for i, v := range dtype.View[float32](in) {
