@@ -165,7 +165,7 @@ func TestParseErrors(t *testing.T) {
 		body("  %y: u8[] = const 256"):                                 "4:20: expected an element that fits u8",
 		body("  %y: f32[] = const 1e39"):                               "4:21: expected an element that fits f32",
 		body("  %y: f16[] = const 65520"):                              "4:21: expected an element that fits f16",
-		body("  %y: i8[] = const -129"):                                "4:20: expected an element that fits i8",
+		body("  %y: i8[] = const -129"):                                "4:21: expected an element that fits i8",
 		body("  %y: f32[2000000000] = const [1]"):                      "4:31: f32[2000000000] has 2000000000 elements, not 1",
 		body(`  %y: bool[] = const "Ag=="`):                            "a bool is neither 0 nor 1",
 		body("  store w = %x"):                                         `4:9: no variable "w"`,
