@@ -110,7 +110,7 @@ func run() error {
 }
 
 func defaultDir() string {
-	cache, _ := os.UserCacheDir()
+	cache, _ := os.UserCacheDir() // without one, the files are not found, and that is reported
 	return filepath.Join(cache, "gradc-bench")
 }
 

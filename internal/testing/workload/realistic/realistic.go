@@ -45,7 +45,7 @@ func New(name, dir string) (workload.Workload, error) {
 	w := workload.Workload{Model: m.declare, Checkpoint: filepath.Join(dir, name+".safetensors")}
 	batch, err := readArrays(filepath.Join(dir, name+".batch.safetensors"), m.inputs)
 	if err != nil {
-		return w, fmt.Errorf("%w; bench/real/make.py writes the workloads' files", err)
+		return w, fmt.Errorf("%w; bench/setup.sh writes the workloads' files", err)
 	}
 	if name == "decode" {
 		takeTurns(&w, ir.Elems[int64](batch[0]), ir.Elems[int64](batch[1]))

@@ -1,0 +1,1 @@
+"""The seven real workloads, in PyTorch and in JAX. README.md describes them."""
