@@ -1,4 +1,4 @@
-// Package amd64 turns kernels into AVX-512 (F, DQ, BW, VL) or AVX2 and FMA code.
+// Package amd64 turns kernels into AVX-512 (F, DQ, BW, VL) or AVX2, FMA and F16C code.
 //
 // The code is a position-independent leaf, fastest at a multiple of 64 bytes.
 // It takes the operand table in DI, the first tile in SI and the last in DX,
@@ -110,7 +110,11 @@ func (e *emitter) instr(in *machine.Instr) {
 	case loop.Gather:
 		e.gather(in)
 	case loop.Broadcast:
-		e.broadcast(in.Kind, in.Dst.Reg, e.address(in.Addr))
+		if in.Elem.IsHalf() {
+			e.broadcastHalf(in)
+		} else {
+			e.broadcast(in.Kind, in.Dst.Reg, e.address(in.Addr))
+		}
 	case loop.Prefetch:
 		e.scalar(prefetch, 1, e.address(in.Addr))
 	case loop.Flush:

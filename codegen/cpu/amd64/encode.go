@@ -158,10 +158,11 @@ func (a *assembler) modRM(r uint8, m rm, scale int32, imm []byte) {
 
 // The first byte of each prefix, and some single bytes.
 const (
-	rex  = 0x40
-	vex2 = 0xC5
-	vex3 = 0xC4
-	evex = 0x62
+	size16 = 0x66 // the operands have 16 bits
+	rex    = 0x40
+	vex2   = 0xC5
+	vex3   = 0xC4
+	evex   = 0x62
 
 	rexW = 1 << 3 // the operands have 64 bits
 	int3 = 0xCC   // a trap, which fills the gap before the pool
@@ -169,6 +170,9 @@ const (
 
 // scalar encodes an instruction on general registers.
 func (a *assembler) scalar(op scalarOp, r uint8, m rm, imm ...byte) {
+	if op&short != 0 {
+		a.bytes(size16)
+	}
 	prefix := rex | (r>>3)<<2 | m.reg>>3
 	if op&narrow == 0 {
 		prefix |= rexW

@@ -71,7 +71,7 @@ func (e *emitter) withImmediate(op scalarOp, m rm, v int64) {
 // divide borrows rcx and rdx, and steers the divisors that can trap around IDIV.
 func (e *emitter) divide(in *machine.Instr) {
 	e.vector(vmovIn[loop.I64], xmm, temp, 0, reg(rcx))
-	e.vector(vpinsrq, xmm, temp, temp, reg(rdx), 1)
+	e.vector(vpinsr[8], xmm, temp, temp, reg(rdx), 1)
 	e.copyInteger(rax, in.Args[0].Reg)
 	b := in.Args[1]
 	e.move(loop.Int, machine.InRegister(rcx), b)

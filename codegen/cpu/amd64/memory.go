@@ -96,8 +96,10 @@ func (e *emitter) move(k loop.Kind, dst, src machine.Operand) {
 }
 
 var (
-	integerLoads  = [...]scalarOp{1: movzx8, 4: movsxd, 8: movLoad}
-	integerStores = [...]scalarOp{1: movStore8, 4: movStore32, 8: movStore}
+	integerLoads = [...]scalarOp{
+		dtype.U8: movzx8, dtype.I8: movsx8, dtype.BF16: movzx16, dtype.F16: movzx16, dtype.I32: movsxd, dtype.I64: movLoad,
+	}
+	integerStores = [...]scalarOp{1: movStore8, 2: movStore16, 4: movStore32, 8: movStore}
 	wordKinds     = [...]loop.Kind{4: loop.I32, 8: loop.I64}
 )
 
@@ -106,9 +108,9 @@ func (e *emitter) load(in *machine.Instr) {
 	m := e.address(in.Addr)
 	switch n := in.Lanes * in.Elem.Size(); {
 	case k == loop.Int:
-		e.scalar(integerLoads[in.Elem.Size()], dst, m)
-	case in.Elem == dtype.U8:
-		e.loadBytes(k, dst, m, n)
+		e.scalar(integerLoads[in.Elem], dst, m)
+	case in.Elem.Size() < k.Size():
+		e.loadNarrow(in, m)
 	case n == 4 || n == 8:
 		e.vector(vmovIn[wordKinds[n]], xmm, dst, 0, m.part(0, n))
 	case n == 16 || n == 32 || n == 64:
@@ -121,33 +123,14 @@ func (e *emitter) load(in *machine.Instr) {
 	}
 }
 
-// loadBytes widens n bytes into the lanes of dst.
-func (e *emitter) loadBytes(k loop.Kind, dst uint8, m rm, n int) {
-	switch lanes := e.full.bytes / k.Size(); {
-	case n == lanes:
-		e.vector(vpmovzxb[k], e.full, dst, 0, m.part(0, lanes))
-	case e.avx512:
-		first := e.tail(n, true)
-		first.bytes = 16
-		e.vector(vmovdqu8, first, dst, 0, m)
-		e.vector(vpmovzxb[k], e.full, dst, 0, reg(dst))
-	default:
-		e.zero(dst)
-		for i := range n {
-			e.vector(vpinsrb, xmm, dst, dst, m.part(i, 1), byte(i))
-		}
-		e.vector(vpmovzxb[k], ymm, dst, 0, reg(dst))
-	}
-}
-
 func (e *emitter) store(in *machine.Instr) {
 	k, src := in.ArgKind, in.Args[0].Reg
 	m := e.address(in.Addr)
 	switch n := in.Lanes * in.Elem.Size(); {
 	case k == loop.Int:
 		e.scalar(integerStores[in.Elem.Size()], src, m)
-	case in.Elem == dtype.U8:
-		e.storeBytes(k, src, m, n)
+	case in.Elem.Size() < k.Size():
+		e.storeNarrow(in, m)
 	case n == 16 || n == 32 || n == 64:
 		e.vector(vmovupsStore, form{bytes: n}, src, 0, m)
 	case e.avx512 && n > 8:
@@ -174,26 +157,6 @@ func (e *emitter) storePieces(src uint8, m rm, n int) {
 		}
 		at += size
 	}
-}
-
-// storeBytes stores the low byte of each of the first n lanes of src.
-func (e *emitter) storeBytes(k loop.Kind, src uint8, m rm, n int) {
-	lanes := e.full.bytes / k.Size()
-	if e.avx512 {
-		e.vector(vpmovToByte[k], e.tail(n, false), src, 0, m.part(0, lanes))
-		return
-	}
-	// VPSHUFB stays within a half, so pack each, bring them together, and pack again.
-	var pack, join [32]byte
-	for i := range lanes {
-		half, j := i/(lanes/2), i%(lanes/2)
-		pack[16*half+j] = byte(j * k.Size())
-		join[i] = byte(8*half + j)
-	}
-	e.vector(vpshufb, ymm, temp, src, e.constant(pack[:]))
-	e.vector(vpermpd, ymm, temp, 0, reg(temp), 0b10_00)
-	e.vector(vpshufb, xmm, temp, temp, e.constant(join[:16]))
-	e.storePieces(temp, m, n)
 }
 
 func (e *emitter) gather(in *machine.Instr) {

@@ -8,16 +8,20 @@ type scalarOp uint16
 const (
 	escaped scalarOp = 1 << (8 + iota) // the opcode follows 0F
 	narrow                             // it does not work on 64 bits
+	short                              // it works on 16
 )
 
 const (
 	movLoad    scalarOp = 0x8B
 	movStore   scalarOp = 0x89
 	movStore32          = 0x89 | narrow
+	movStore16          = 0x89 | narrow | short
 	movStore8           = 0x88 | narrow
 	movImm     scalarOp = 0xC7
 	movsxd     scalarOp = 0x63
 	movzx8              = 0xB6 | escaped
+	movzx16             = 0xB7 | escaped
+	movsx8              = 0xBE | escaped
 	lea        scalarOp = 0x8D
 	add        scalarOp = 0x03
 	or         scalarOp = 0x0B
@@ -118,6 +122,9 @@ var maskOps = [...]vectorOp{
 	loop.Xor:    {np, x0F, 0x47, w0},
 }
 
+// toNearestEven is the immediate with which vcvtps2ph ignores MXCSR's rounding.
+const toNearestEven = 0
+
 // Immediates, and opcode extensions.
 var (
 	roundings       = [...]byte{loop.Round: 8, loop.Floor: 9, loop.Trunc: 11}
@@ -152,9 +159,21 @@ var (
 	// vpextr stores one element, and is indexed by its size.
 	vpextr = [...]vectorOp{1: {p66, x0F3A, 0x14, w0}, 2: {p66, x0F3A, 0x15, w0}, 4: {p66, x0F3A, 0x16, w0}, 8: {p66, x0F3A, 0x16, w1}}
 
+	// vpinsr loads one element, and is indexed by its size.
+	vpinsr = [...]vectorOp{1: {p66, x0F3A, 0x20, w0}, 2: {p66, x0F, 0xC4, w0}, 4: {p66, x0F3A, 0x22, w0}, 8: {p66, x0F3A, 0x22, w1}}
+
+	// vmovdqu takes a mask with a bit for each element, and is indexed by their size.
+	vmovdqu = [...]vectorOp{1: {pF2, x0F, 0x6F, w0}, 2: {pF2, x0F, 0x6F, w1}}
+
+	vpmovsxbd    = vectorOp{p66, x0F38, 0x21, w0}
+	vpmovzxwd    = vectorOp{p66, x0F38, 0x33, w0}
+	vpmovdw      = vectorOp{pF3, x0F38, 0x33, w0}
+	vpbroadcastw = vectorOp{p66, x0F38, 0x79, w0}
+	vcvtph2ps    = vectorOp{p66, x0F38, 0x13, w0}
+	vcvtps2ph    = vectorOp{p66, x0F3A, 0x1D, w0}
+
 	vmovups      = vectorOp{np, x0F, 0x10, w0}
 	vmovupsStore = vectorOp{np, x0F, 0x11, w0}
-	vmovdqu8     = vectorOp{pF2, x0F, 0x6F, w0}
 	vmaskmovps   = vectorOp{p66, x0F38, 0x2C, w0}
 	vgatherdps   = vectorOp{p66, x0F38, 0x92, w0}
 	vcvtdq2ps    = vectorOp{np, x0F, 0x5B, w0}
@@ -167,8 +186,6 @@ var (
 	vperm2f128   = vectorOp{p66, x0F3A, 0x06, w0}
 	vshuff32x4   = vectorOp{p66, x0F3A, 0x23, w0}
 	vextractf128 = vectorOp{p66, x0F3A, 0x19, w0}
-	vpinsrb      = vectorOp{p66, x0F3A, 0x20, w0}
-	vpinsrq      = vectorOp{p66, x0F3A, 0x22, w1}
 	kmovw        = vectorOp{np, x0F, 0x90, w0}
 	kmovwStore   = vectorOp{np, x0F, 0x91, w0}
 	vldmxcsr     = vectorOp{np, x0F, 0xAE, w0} // ModRM holds 2

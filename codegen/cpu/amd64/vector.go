@@ -17,8 +17,11 @@ func (e *emitter) lanewise(in *machine.Instr) {
 		e.vector(vsqrt[k], e.full, dst, 0, e.operand(k, a))
 	case loop.Floor, loop.Trunc, loop.Round:
 		e.vector(vround[k], e.full, dst, 0, e.operand(k, a), roundings[in.Op])
+	case loop.RoundF16:
+		e.vector(vcvtps2ph, e.full, a.Reg, 0, reg(dst), toNearestEven)
+		e.vector(vcvtph2ps, e.full, dst, 0, reg(dst))
 	case loop.Shl, loop.Shr, loop.Sar:
-		e.vector(vpshift[k], e.full, vectorShifts[in.Op], dst, reg(a.Reg), byte(in.Imm))
+		e.shift(in.Op, k, dst, a.Reg, int(in.Imm))
 	case loop.Eq, loop.Ne, loop.Lt, loop.Le:
 		e.compare(in)
 	case loop.Select:
@@ -46,6 +49,10 @@ func (e *emitter) lanewise(in *machine.Instr) {
 			e.vector(lanewise[in.Op][k], e.full, dst, a.Reg, e.operand(k, b))
 		}
 	}
+}
+
+func (e *emitter) shift(op loop.Op, k loop.Kind, dst, src uint8, by int) {
+	e.vector(vpshift[k], e.full, vectorShifts[op], dst, reg(src), byte(by))
 }
 
 // fma picks the form that overwrites the argument which is in Dst.

@@ -49,9 +49,15 @@ const (
 	fcvtWiden  opcode = 0x1E22C000
 	fcvtNarrow opcode = 0x1E624000
 	uxtl       opcode = 0x2F00A400
+	sxtl       opcode = 0x0F00A400
 	xtn        opcode = 0x0E212800
-	ld1r       opcode = 0x4D40C800
+	shll16     opcode = 0x2E613800 // from 16 bits to the high half of 32
+	shrn16     opcode = 0x0F108400 // and back
+	fcvtl      opcode = 0x0E217800 // from F16
+	fcvtn      opcode = 0x0E216800 // to F16
+	ld1r       opcode = 0x4D40C000 // of bytes: bits 10 and 11 hold the logarithm of the size
 	ld1Byte    opcode = 0x0D400000
+	ld1Half    opcode = 0x0D404000
 	ld1Word    opcode = 0x0D408000
 
 	// These take a [lane] for their third register.
@@ -65,6 +71,8 @@ const (
 // Loads with an unscaled offset. Without the loads bit, each is a store.
 const (
 	ldrb  opcode = 0x38400000
+	ldrsb opcode = 0x38800000
+	ldrh  opcode = 0x78400000
 	ldrw  opcode = 0xB8400000
 	ldrx  opcode = 0xF8400000
 	ldrsw opcode = 0xB8800000

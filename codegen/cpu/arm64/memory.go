@@ -54,8 +54,8 @@ func (e *emitter) pointer(at machine.Operand, offset int) uint8 {
 }
 
 var (
-	integerLoads  = [...]opcode{1: ldrb, 4: ldrsw, 8: ldrx}
-	integerStores = [...]opcode{1: ldrb &^ loads, 4: ldrw &^ loads, 8: ldrx &^ loads}
+	integerLoads  = [...]opcode{dtype.U8: ldrb, dtype.I8: ldrsb, dtype.BF16: ldrh, dtype.F16: ldrh, dtype.I32: ldrsw, dtype.I64: ldrx}
+	integerStores = [...]opcode{1: ldrb &^ loads, 2: ldrh &^ loads, 4: ldrw &^ loads, 8: ldrx &^ loads}
 )
 
 func (e *emitter) memory(in *machine.Instr) {
@@ -64,7 +64,8 @@ func (e *emitter) memory(in *machine.Instr) {
 	case in.Op == loop.Prefetch:
 		e.access(prfm, 8, 0, in.Addr)
 	case in.Op == loop.Broadcast:
-		e.put(ld1r|opcode(size/8)<<10, dst, e.pointer(in.Addr, 0), 0)
+		e.put(ld1r|log2(size)<<10, dst, e.pointer(in.Addr, 0), 0)
+		e.widen(in.Kind, in.Elem, dst)
 	case in.Op == loop.Gather:
 		base := e.pointer(in.Addr, 0)
 		e.put(moviZero, dst, 0, 0)
@@ -74,22 +75,50 @@ func (e *emitter) memory(in *machine.Instr) {
 			e.put(ld1Word|laneAt(4*i), dst, integerTemp, 0)
 		}
 	case in.Kind == loop.Int:
-		e.access(integerLoads[size], size, dst, in.Addr)
+		e.access(integerLoads[in.Elem], size, dst, in.Addr)
 	case in.ArgKind == loop.Int:
 		e.access(integerStores[size], size, src, in.Addr)
 	case in.Op == loop.Load:
 		e.transfer(0, dst, in.Addr, in.Lanes*size)
-		for from := 1; in.Elem == dtype.U8 && from < in.Kind.Size(); from *= 2 {
-			e.put(uxtl, dst, dst, uint8(8*from))
-		}
+		e.widen(in.Kind, in.Elem, dst)
 	default:
-		for to := in.ArgKind.Size() / 2; in.Elem == dtype.U8 && to > 0; to /= 2 {
-			e.put(xtn|opcode(bits.Len(uint(to))-1)<<22, temp, src, 0)
-			src = temp
-		}
-		e.transfer(loads, src, in.Addr, in.Lanes*size)
+		e.transfer(loads, e.narrow(in.ArgKind, in.Elem, src), in.Addr, in.Lanes*size)
 	}
 }
+
+// widen spreads the elements at the start of r over lanes of kind k.
+func (e *emitter) widen(k loop.Kind, elem dtype.DType, r uint8) {
+	for size := elem.Size(); size < k.Size(); size *= 2 {
+		switch {
+		case k == loop.F32 && elem == dtype.BF16:
+			e.put(shll16, r, r, 0)
+		case k == loop.F32:
+			e.put(fcvtl, r, r, 0)
+		case elem == dtype.I8:
+			e.put(sxtl, r, r, uint8(8*size))
+		default:
+			e.put(uxtl, r, r, uint8(8*size))
+		}
+	}
+}
+
+// narrow returns a register that starts with the lanes of r, side by side as elements.
+func (e *emitter) narrow(k loop.Kind, elem dtype.DType, r uint8) uint8 {
+	for size := k.Size() / 2; size >= elem.Size(); size /= 2 {
+		switch {
+		case k == loop.F32 && elem == dtype.BF16:
+			e.put(shrn16, temp, r, 0)
+		case k == loop.F32:
+			e.put(fcvtn, temp, r, 0)
+		default:
+			e.put(xtn|log2(size)<<22, temp, r, 0)
+		}
+		r = temp
+	}
+	return r
+}
+
+func log2(size int) opcode { return opcode(bits.TrailingZeros(uint(size))) }
 
 // transfer loads the first n bytes of r and clears the rest. If without is the
 // loads bit, it stores them.
@@ -99,8 +128,11 @@ func (e *emitter) transfer(without opcode, r uint8, at machine.Operand, n int) {
 		return
 	}
 	two, third := n/3*2, ld1Word
-	if n == 3 {
+	switch n {
+	case 3:
 		third = ld1Byte
+	case 6:
+		third = ld1Half
 	}
 	e.access(vectorLoads[two]&^without, two, r, at)
 	e.put(third&^without|laneAt(two), r, e.pointer(at, two), 0)

@@ -23,6 +23,9 @@ func (e *emitter) lanewise(in *machine.Instr) {
 		e.copyVector(sum, c)
 		e.put(fmla.of(k), sum, a, b)
 		e.copyVector(dst, sum)
+	case op == loop.RoundF16:
+		e.put(fcvtn, dst, a, 0)
+		e.put(fcvtl, dst, dst, 0)
 	case op == loop.Select:
 		e.choose(dst, a, b, c)
 	case op == loop.Max && k.IsFloat(): // FMAX treats NaNs and zeros differently

@@ -40,6 +40,7 @@ func Emit(name string, k *loop.Kernel) (source []byte, imports []string, err err
 			fmt.Fprintf(&text, "p%d := table[%[1]d]\n", i)
 		}
 	}
+	text.WriteString(halfFunctions(tiles))
 	fmt.Fprintf(&text, "%sfor tile := int64(first); tile < int64(last); tile++ {\n%s}\nreturn 0\n}\n", &w.open[0].text, tiles)
 
 	imports = []string{"unsafe"}
@@ -148,7 +149,7 @@ func (w *writer) statement(b *block, in *loop.Instr) {
 	case loop.Fail:
 		b.printf("if %s {\nreturn %d\n}", isTrue(in.Args[0].Kind, a), in.Imm)
 	case loop.Store:
-		b.printf("%s = %s", w.element(in), convert(elemTypes[in.Elem], kindTypes[in.Args[0].Kind], a))
+		b.printf("%s = %s", w.element(in), narrow(in.Args[0].Kind, in.Elem, a))
 	case loop.Const, loop.Iota:
 		if dst.needed && len(dst.writes) == 1 {
 			dst.name = w.open[0].share(fmt.Sprint("c", in.Dst.ID), literal(in.Dst.Kind, in.Imm))

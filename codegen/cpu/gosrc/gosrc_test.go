@@ -75,7 +75,7 @@ func main() {
 	for i, r := range runs {
 		var table []unsafe.Pointer
 		for _, data := range r.Operands {
-			table = append(table, unsafe.Pointer(&data[0]))
+			table = append(table, unsafe.Pointer(unsafe.SliceData(data)))
 		}
 		runs[i].Status = kernels[i](&table[0], r.First, r.Last)
 	}
@@ -87,16 +87,16 @@ func TestRandomKernels(t *testing.T) {
 	if _, err := exec.LookPath("go"); err != nil {
 		t.Skip("there is no go command to compile the kernels")
 	}
-	var cases []*looptest.Case
+	cases := looptest.Cases(loop.Go, 40)
 	var runs []run
 	source, list := []byte(driver), ""
-	for seed := range 40 {
-		c, name := looptest.NewCase(loop.Go, seed), fmt.Sprint("seed", seed)
+	for seed, c := range cases {
+		name := fmt.Sprint("seed", seed)
 		function, _, err := Emit(name, c.Kernel)
 		if err != nil {
 			t.Fatal(err)
 		}
-		cases, runs = append(cases, c), append(runs, run{c.Operands, c.First, c.Last, 0})
+		runs = append(runs, run{c.Operands, c.First, c.Last, 0})
 		source, list = append(source, function...), list+name+","
 	}
 	source = fmt.Appendf(source, "var kernels = []func(*unsafe.Pointer, int, int) int{%s}\n", list)

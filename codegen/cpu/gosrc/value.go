@@ -11,7 +11,10 @@ import (
 
 var (
 	kindTypes = [...]string{loop.Int: "int64", loop.F32: "float32", loop.F64: "float64", loop.I32: "int32", loop.I64: "int64", loop.Mask32: "bool", loop.Mask64: "bool"}
-	elemTypes = [...]string{dtype.F32: "float32", dtype.F64: "float64", dtype.I32: "int32", dtype.I64: "int64", dtype.U8: "uint8"}
+	elemTypes = [...]string{
+		dtype.F32: "float32", dtype.F64: "float64", dtype.BF16: "uint16", dtype.F16: "uint16",
+		dtype.I32: "int32", dtype.I64: "int64", dtype.U8: "uint8", dtype.I8: "int8",
+	}
 	operators = [...]string{
 		loop.Add: " + ", loop.Sub: " - ", loop.Mul: " * ", loop.Div: " / ", loop.Rem: " % ", loop.Max: " > ", loop.Min: " < ",
 		loop.And: " & ", loop.Or: " | ", loop.Xor: " ^ ", loop.AndNot: " &^ ", loop.Shl: " << ", loop.Sar: " >> ",
@@ -37,7 +40,9 @@ func (w *writer) value(in *loop.Instr, args [3]string) value {
 	case loop.Move, loop.Convert, loop.Splat, loop.First:
 		return value{then: convert(typ, kindTypes[from], a)}
 	case loop.Load, loop.Broadcast, loop.Gather:
-		return value{then: convert(typ, elemTypes[in.Elem], w.element(in))}
+		return value{then: widen(k, in.Elem, w.element(in))}
+	case loop.RoundF16:
+		return value{then: widen(k, dtype.F16, narrow(k, dtype.F16, a))}
 	case loop.Bitcast:
 		return value{then: fromBits(k, toBits(from, a))}
 	case loop.Select:

@@ -28,7 +28,8 @@ const (
 	Sqrt
 	Floor
 	Trunc
-	Round // to the nearest integer, halves to even
+	Round    // to the nearest integer, halves to even
+	RoundF16 // an F32 to the nearest F16, ties to even
 
 	// Bitwise ops on any kind, floats and masks too.
 	And
@@ -69,10 +70,17 @@ const (
 	OddQuads  // the quads 1, 3, ... of a, and then those of b
 
 	// Memory ops touch only the bytes of the lanes that they name. Elem is the
-	// lane's own type, or U8 for an integer kind, or I32 for an Int. U8 loads
-	// fill with zeros, I32 loads with the sign, and stores keep the low bits.
+	// lane's own type, or a narrower one:
+	//
+	//	Elem        Kind          a load               a store
+	//	U8          any integer   fills with zeros     keeps the low bits
+	//	I8          Int, I32      fills with the sign  keeps the low bits
+	//	I32         Int           fills with the sign  keeps the low bits
+	//	BF16, F16   Int, I32      fills with zeros     keeps the low bits
+	//	BF16        F32           widens               keeps the high bits
+	//	F16         F32           widens               rounds as RoundF16 does
 	Load      // Lanes elements from Addr; the other lanes are 0
-	Broadcast // the one element at Addr in every lane of a vector; Elem is not U8
+	Broadcast // the one element at Addr in every lane of a vector; Elem is narrower only for F32
 	Gather    // F32 or I32: lane i, below Lanes, is the element at Addr + 4*a[i]; the others are 0
 	Store     // the first Lanes lanes of a to Addr
 	Prefetch  // a hint that Addr, which need not be valid, will be read

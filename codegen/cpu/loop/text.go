@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	opNames = strings.Fields(`none const iota move add sub mul max min div rem fma sqrt floor trunc round
+	opNames = strings.Fields(`none const iota move add sub mul max min div rem fma sqrt floor trunc round roundf16
 		and or xor andnot shl shr sar eq ne lt le select convert bitcast splat first swap ziplo ziphi evenquads oddquads
 		load broadcast gather store prefetch flush for if fail`)
 	kindNames = strings.Fields("none int f32 f64 i32 i64 mask32 mask64")

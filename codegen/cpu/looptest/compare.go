@@ -39,6 +39,14 @@ func NewCase(t loop.Target, seed int) *Case {
 	return c
 }
 
+// Cases returns the cases of the first seeds, and then [F16Case].
+func Cases(t loop.Target, seeds int) (cases []*Case) {
+	for seed := range seeds {
+		cases = append(cases, NewCase(t, seed))
+	}
+	return append(cases, F16Case(t))
+}
+
 // Check reports how a run's status and operands differ from the evaluator's.
 func (c *Case) Check(status int, got [][]byte) error {
 	want := clone(c.Operands)
@@ -98,8 +106,7 @@ func Native(t *testing.T, emit Emitter, k *loop.Kernel, target loop.Target) func
 
 // Differential compares native code with the evaluator on many random kernels.
 func Differential(t *testing.T, emit Emitter, target loop.Target, cases int) {
-	for seed := range cases {
-		c := NewCase(target, seed)
+	for seed, c := range Cases(target, cases) {
 		got := clone(c.Operands)
 		if err := c.Check(Native(t, emit, c.Kernel, target)(got, c.First, c.Last), got); err != nil {
 			t.Fatalf("seed %d: %v\n%v", seed, err, c.Kernel)

@@ -15,7 +15,7 @@ import (
 func Tails(t *testing.T, emit Emitter, target loop.Target) {
 	source, dest := fenced(t), fenced(t)
 	for i := range source {
-		source[i] = byte(i + 1)
+		source[i] = byte(1 + i%120) // which makes no NaN
 	}
 	for k := loop.Int; k <= loop.I64; k++ {
 		for _, elem := range elems[k] {
@@ -24,7 +24,7 @@ func Tails(t *testing.T, emit Emitter, target loop.Target) {
 				b := loop.NewBuilder(target, 2)
 				from, to := loop.Addr{Operand: 1, Offset: start}, loop.Addr{Operand: 2, Offset: start}
 				b.Store(elem, to, b.Load(k, elem, from, lanes), lanes)
-				if k == loop.F32 {
+				if elem == dtype.F32 {
 					b.Store(elem, to, b.Gather(k, elem, from, b.Iota(), lanes), lanes)
 				}
 				clear(dest)
@@ -55,4 +55,28 @@ func LongBody(t *testing.T, emit Emitter, target loop.Target) {
 			t.Errorf("after %d iterations: %#x, want %#x", tile, got, want)
 		}
 	}
+}
+
+// F16Case returns a kernel that loads every F16, and stores it again times factors that
+// lead to ties, to subnormal numbers and to overflow.
+func F16Case(target loop.Target) *Case {
+	const count = 1 << 16
+	var halves []byte
+	for bits := range count {
+		halves = binary.LittleEndian.AppendUint16(halves, uint16(bits))
+	}
+	c := &Case{Operands: [][]byte{nil, halves}, Last: 1, target: target}
+	factors := []float64{1.5, 1 + 0x1p-11, 0x1p-3}
+	b := loop.NewBuilder(target, 1+len(factors))
+	lanes := target.Lanes(loop.F32)
+	b.For(count/lanes, func(i loop.Reg) {
+		place := func(operand int) loop.Addr { return loop.Addr{Operand: operand}.Indexed(i, 2*lanes) }
+		x := b.Load(loop.F32, dtype.F16, place(1), lanes)
+		for j, factor := range factors {
+			b.Store(dtype.F16, place(2+j), b.Do(loop.Mul, x, b.Float(loop.F32, factor)), lanes)
+			c.Operands = append(c.Operands, make([]byte, len(halves)))
+		}
+	})
+	c.Kernel = b.Kernel()
+	return c
 }

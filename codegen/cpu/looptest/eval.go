@@ -60,7 +60,7 @@ func (e *evaluator) run(body []loop.Instr) (status int) {
 		case loop.Store:
 			for lane := range in.Lanes {
 				var word [8]byte
-				binary.LittleEndian.PutUint64(word[:], a[lane])
+				binary.LittleEndian.PutUint64(word[:], narrow(in.Args[0].Kind, in.Elem, a[lane]))
 				copy(e.element(in, int64(lane)), word[:])
 			}
 		case loop.Prefetch, loop.Flush:
@@ -87,9 +87,31 @@ func (e *evaluator) element(in *loop.Instr, index int64) []byte {
 func (e *evaluator) load(in *loop.Instr, index int64) uint64 {
 	var word [8]byte
 	copy(word[:], e.element(in, index))
-	bits := binary.LittleEndian.Uint64(word[:])
-	if in.Elem == dtype.I32 {
+	return widen(in.Dst.Kind, in.Elem, binary.LittleEndian.Uint64(word[:]))
+}
+
+// widen returns the bits of an element as a lane of kind k.
+func widen(k loop.Kind, elem dtype.DType, bits uint64) uint64 {
+	switch {
+	case elem == dtype.I32:
 		return uint64(int32(bits))
+	case elem == dtype.I8:
+		return uint64(int8(bits))
+	case elem == dtype.BF16 && k == loop.F32:
+		return bits << 16
+	case elem == dtype.F16 && k == loop.F32:
+		return uint64(math.Float32bits(dtype.Float16{Bits: uint16(bits)}.Float32()))
+	}
+	return bits
+}
+
+// narrow returns a lane of kind k with an element's bits lowest.
+func narrow(k loop.Kind, elem dtype.DType, bits uint64) uint64 {
+	switch {
+	case elem == dtype.BF16 && k == loop.F32:
+		return bits >> 16
+	case elem == dtype.F16 && k == loop.F32:
+		return uint64(dtype.NewFloat16(math.Float32frombits(uint32(bits))).Bits)
 	}
 	return bits
 }
@@ -122,6 +144,8 @@ func (e *evaluator) lane(in *loop.Instr, i int) uint64 {
 		return x[i] >> in.Imm
 	case loop.Sar:
 		return uint64(signed(k, x[i]) >> in.Imm)
+	case loop.RoundF16:
+		return widen(k, dtype.F16, narrow(k, dtype.F16, x[i]))
 	case loop.Select:
 		return choose(x[i] != 0, y[i], z[i])
 	case loop.Convert:

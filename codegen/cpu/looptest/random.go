@@ -81,10 +81,10 @@ func (g *generator) constant(k loop.Kind) loop.Reg {
 }
 
 var elems = [...][]dtype.DType{
-	loop.Int: {dtype.I64, dtype.I32, dtype.U8},
-	loop.F32: {dtype.F32},
+	loop.Int: {dtype.I64, dtype.I32, dtype.U8, dtype.I8, dtype.BF16},
+	loop.F32: {dtype.F32, dtype.BF16, dtype.F16},
 	loop.F64: {dtype.F64},
-	loop.I32: {dtype.I32, dtype.U8},
+	loop.I32: {dtype.I32, dtype.U8, dtype.I8, dtype.F16},
 	loop.I64: {dtype.I64, dtype.U8},
 }
 
@@ -107,15 +107,23 @@ func (g *generator) lanes(k loop.Kind) int {
 	return pick(g.Rand, g.Target.Lanes(k), 1+g.IntN(g.Target.Lanes(k)))
 }
 
-// load reads floats only from operand 1, which nothing writes.
 func (g *generator) load(k loop.Kind) loop.Reg {
-	elem := pick(g.Rand, elems[k]...)
+	elem := pick(g.Rand, elems[k][0], pick(g.Rand, elems[k]...))
+	x := g.loadOf(k, elem)
+	if elem.IsHalf() && k.IsFloat() { // half of an ordinary F32 may be any bits at all
+		return g.Do(loop.Max, g.Do(loop.Min, g.tame(x), g.Float(k, 1e6)), g.Float(k, -1e6))
+	}
+	return x
+}
+
+// loadOf reads floats only from operand 1, which nothing writes.
+func (g *generator) loadOf(k loop.Kind, elem dtype.DType) loop.Reg {
 	at := g.address(elem)
 	if k.IsFloat() {
 		at.Operand = 1
 	}
 	switch choice := g.IntN(6); {
-	case choice == 0 && k != loop.Int && elem != dtype.U8:
+	case choice == 0 && k != loop.Int && elem.Widened().Size() == k.Size() && elem.IsFloat() == k.IsFloat():
 		return g.Broadcast(k, elem, at)
 	case choice == 1 && elem.Size() == 4 && k != loop.Int:
 		index := g.Do(loop.Sub, g.Do(loop.And, g.reg(loop.I32), g.Const(loop.I32, 15)), g.Const(loop.I32, 4))
@@ -269,6 +277,8 @@ func (g *generator) operation(k loop.Kind) (loop.Op, []loop.Reg) {
 		return pick(g.Rand, loop.EvenQuads, loop.OddQuads), []loop.Reg{g.reg(k), g.reg(k)}
 	case choice == 2 && g.Target.VectorBytes > 0:
 		return pick(g.Rand, loop.ZipLo, loop.ZipHi), []loop.Reg{g.reg(k), g.reg(k)}
+	case choice == 3 && k == loop.F32 && g.IntN(4) == 0:
+		return loop.RoundF16, []loop.Reg{g.reg(k)}
 	case choice == 3 && k.IsFloat():
 		return pick(g.Rand, loop.Sqrt, loop.Floor, loop.Trunc, loop.Round), []loop.Reg{g.reg(k)}
 	case choice == 4 && k.IsFloat():

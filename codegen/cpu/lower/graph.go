@@ -186,12 +186,16 @@ func bitsOf(a *ir.Array) int64 {
 	switch a.DType {
 	case ir.F32:
 		return int64(math.Float32bits(ir.Elems[float32](a)[0]))
+	case ir.BF16, ir.F16:
+		return int64(math.Float32bits(float32(a.At(0))))
 	case ir.F64:
 		return int64(math.Float64bits(a.At(0)))
 	case ir.I64:
 		return ir.Elems[int64](a)[0]
+	case ir.I32, ir.U8, ir.I8, ir.Bool:
+		return int64(a.At(0))
 	}
-	return int64(a.At(0))
+	panic("lower: no register holds " + a.DType.String())
 }
 
 // compute returns an elementwise op, a reduction or a running sum.

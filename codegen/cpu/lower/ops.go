@@ -80,6 +80,9 @@ func (w *writer) evaluate(x *expr, s slot) loop.Reg {
 	case ir.Not, ir.Neg, ir.Abs:
 		return w.wrap(w.changeSign(x.op, a, x.dtype), x.dtype)
 	}
+	if x.dtype == ir.U8 && (x.op == ir.And || x.op == ir.Or || x.op == ir.Xor) {
+		return w.Do(instructions[x.op], a, b) // which sets no higher bit
+	}
 	if f := unaryFunctions[x.op]; f != nil {
 		return f(w.Builder, a)
 	}
@@ -96,7 +99,7 @@ func (x *expr) mayBeNaN() bool {
 	switch {
 	case x.op != ir.Const:
 		return x.dtype.IsFloat()
-	case x.dtype == ir.F32:
+	case x.dtype.Widened() == ir.F32:
 		return math.IsNaN(float64(math.Float32frombits(uint32(x.bits))))
 	}
 	return x.dtype == ir.F64 && math.IsNaN(math.Float64frombits(uint64(x.bits)))
@@ -115,10 +118,27 @@ func (w *writer) wrap(r loop.Reg, t ir.DType) loop.Reg {
 	switch {
 	case t == ir.U8:
 		return w.Do(loop.And, r, w.Const(r.Kind, math.MaxUint8))
-	case t == ir.I32 && r.Kind == loop.Int:
-		return w.DoImm(loop.Sar, w.DoImm(loop.Shl, r, 32), 32)
+	case t == ir.I8, t == ir.I32 && r.Kind == loop.Int:
+		spare := 8 * (r.Kind.Size() - t.Size())
+		return w.DoImm(loop.Sar, w.DoImm(loop.Shl, r, spare), spare)
 	}
 	return r
+}
+
+// roundToBF16 rounds an F32 to its high half, and a tie to the even one. The
+// instructions that some processors have for this take subnormal numbers for zero.
+func (w *writer) roundToBF16(x loop.Reg) loop.Reg {
+	const (
+		low   = 1<<16 - 1
+		quiet = 1 << 22
+	)
+	number := func(v int64) loop.Reg { return w.Const(loop.I32, v) }
+	bits := w.To(loop.Bitcast, loop.I32, x)
+	odd := w.Do(loop.And, w.DoImm(loop.Shr, bits, 16), number(1))
+	rounded := w.Do(loop.Add, w.Do(loop.Add, bits, number(low/2)), odd)
+	// A NaN could carry into the sign, or lose all the bits that tell it from an infinity.
+	rounded = w.Do(loop.Select, w.Do(loop.Ne, x, x), w.Do(loop.Or, bits, number(quiet)), rounded)
+	return w.To(loop.Bitcast, loop.F32, w.Do(loop.And, rounded, number(^low)))
 }
 
 func (w *writer) not(truth loop.Reg) loop.Reg {
@@ -205,6 +225,12 @@ func (w *writer) convert(a loop.Reg, from, to ir.DType, varying bool) loop.Reg {
 		return w.choose(a, w.Const(k, bitsOf(ir.Scalar(to, 1))), w.Const(k, 0))
 	case k != a.Kind:
 		a = w.To(loop.Convert, k, a)
+	}
+	switch to {
+	case ir.BF16:
+		return w.roundToBF16(a)
+	case ir.F16:
+		return w.Do(loop.RoundF16, a)
 	}
 	return w.wrap(a, to)
 }

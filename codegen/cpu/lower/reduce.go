@@ -14,6 +14,7 @@ var limits = map[ir.DType][2]int64{
 	ir.I32: {math.MinInt32, math.MaxInt32},
 	ir.I64: {math.MinInt64, math.MaxInt64},
 	ir.U8:  {0, math.MaxUint8},
+	ir.I8:  {math.MinInt8, math.MaxInt8},
 }
 
 // identity returns what the reduction r gives for no elements.

@@ -84,17 +84,25 @@ func (w *writer) varies(x *expr) bool { return x.axes.has(w.vec.axis) }
 
 // kind returns the register that holds an element type.
 func (w *writer) kind(t ir.DType, varying bool) loop.Kind {
-	switch {
-	case t == ir.F32:
+	var vector loop.Kind
+	switch t {
+	case ir.F32, ir.BF16, ir.F16:
 		return loop.F32
-	case t == ir.F64:
+	case ir.F64:
 		return loop.F64
-	case !varying:
-		return loop.Int
-	case t == ir.Bool:
-		return w.vec.integers.Mask()
+	case ir.I32, ir.U8, ir.I8:
+		vector = loop.I32
+	case ir.I64:
+		vector = loop.I64
+	case ir.Bool:
+		vector = w.vec.integers.Mask()
+	default:
+		panic("lower: no register holds " + t.String())
 	}
-	return loop.I32
+	if varying {
+		return vector
+	}
+	return loop.Int
 }
 
 func (w *writer) keyOf(x *expr, s slot) key {
@@ -208,7 +216,8 @@ func (w *writer) read(a access, t ir.DType, s slot, varying bool) loop.Reg {
 	return w.strided(k, t, at, a.strides[w.vec.axis], s.lanes)
 }
 
-var integerOfSize = map[int]ir.DType{1: ir.U8, 4: ir.I32, 8: ir.I64}
+// bitsOfSize holds, for each size, a type that an Int loads and stores unchanged.
+var bitsOfSize = map[int]ir.DType{1: ir.U8, 2: ir.BF16, 4: ir.I32, 8: ir.I64}
 
 // strided loads elements that lie stride apart into the first lanes of a vector.
 func (w *writer) strided(k loop.Kind, t ir.DType, at loop.Addr, stride, lanes int) loop.Reg {
@@ -220,7 +229,7 @@ func (w *writer) strided(k loop.Kind, t ir.DType, at loop.Addr, stride, lanes in
 	}
 	// No instruction gathers these, so they are first put side by side.
 	row := w.Reserve(lanes * t.Size())
-	bits := integerOfSize[t.Size()]
+	bits := bitsOfSize[t.Size()]
 	for lane := range lanes {
 		element := w.Load(loop.Int, bits, at.Plus(lane*stride*t.Size()), 1)
 		w.Store(bits, row.Plus(lane*t.Size()), element, 1)

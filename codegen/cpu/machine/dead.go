@@ -75,7 +75,7 @@ func (f *function) fold(load, user *node, arg int) {
 // placeOf returns the place of the operand that can stand for a load, or 0.
 func (f *function) placeOf(load *node) Place {
 	switch {
-	case load.op == loop.Broadcast && f.Elements:
+	case load.op == loop.Broadcast && f.Elements && load.elem.Size() == load.kind.Size():
 		return Element
 	case load.op == loop.Load && int(load.lanes)*load.elem.Size() == f.VectorBytes:
 		return Memory
