@@ -35,9 +35,11 @@ func (m *Module) initializeVariables(seed int64, loaded staging) error {
 		case v.borrowed:
 			v.buffer, err = m.device.Upload(v.Init.Data)
 			v.lender = program.BlockOf(v.Init)
-		default:
+		case v.Init.Kind == program.Fill && math.Float64bits(v.Init.A) == 0:
 			v.buffer, err = m.device.Zeros(v.bytes())
-			v.blank = v.Init.Kind == program.Fill && math.Float64bits(v.Init.A) == 0
+			v.blank = true
+		default:
+			v.buffer, err = m.device.Allocate(v.bytes())
 		}
 		if err != nil {
 			return fmt.Errorf("no room for the variables: %w", err)

@@ -95,6 +95,14 @@ func Expect(n int) error {
 	return nil
 }
 
+// WillFill says that all of the block will be written. It can then have huge pages at no cost
+// in memory, which spare a kernel that jumps about a walk of the page tables at each jump.
+func (b *Block) WillFill() {
+	if b.mapping != nil {
+		preferHugePages(b.mapping.pages)
+	}
+}
+
 // Write copies data to an offset.
 func (b *Block) Write(offset int, data []byte) {
 	end := offset + len(data)

@@ -11,3 +11,6 @@ func populate(pages []byte, offset int) {
 	start := offset - offset%syscall.Getpagesize()
 	_ = syscall.Madvise(pages[start:], populateWrite) // before Linux 5.14 the faults do it
 }
+
+// preferHugePages is only advice, so a refusal does not matter.
+func preferHugePages(pages []byte) { _ = syscall.Madvise(pages, syscall.MADV_HUGEPAGE) }

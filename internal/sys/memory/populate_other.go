@@ -3,3 +3,5 @@
 package memory
 
 func populate([]byte, int) {}
+
+func preferHugePages([]byte) {}

@@ -22,7 +22,13 @@ func New(threads int) device.Device { return processor{threads} }
 
 type processor struct{ threads int }
 
-func (p processor) Allocate(bytes int) (device.Buffer, error) { return p.Zeros(bytes) }
+func (p processor) Allocate(bytes int) (device.Buffer, error) {
+	b, err := p.Zeros(bytes)
+	if err == nil {
+		b.(buffer).WillFill()
+	}
+	return b, err
+}
 
 func (processor) Zeros(bytes int) (device.Buffer, error) {
 	block, err := memory.NewBlock(bytes)
