@@ -26,7 +26,7 @@ type largeCase struct {
 }
 
 var largeCases = sync.OnceValue(func() (cases []*largeCase) {
-	for _, more := range []func() []*largeCase{largeMatmuls, matmulsInLoops, largeConvolutions, largeReductions, longSorts} {
+	for _, more := range []func() []*largeCase{largeMatmuls, matmulsInLoops, largeConvolutions, largeReductions, longSorts, fedScatters} {
 		cases = append(cases, more()...)
 	}
 	return cases
@@ -153,6 +153,27 @@ func longSorts() (cases []*largeCase) {
 			body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
 				keys := b.Op(ir.Sqrt, b.Op(ir.Floor, b.Shift(b.Scale(xs[0], 64), 128)))
 				return b.Emit(ir.ArgSort, ir.Attrs{Reverse: i%2 == 0}, keys)
+			},
+		})
+	}
+	return cases
+}
+
+// fedScatters pass messages along the edges of a graph, with tables that are large enough to be prefetched.
+func fedScatters() (cases []*largeCase) {
+	for i, size := range [][3]int{{2100, 700, 64}, {1100, 19, 141}, {50, 1001, 9}, {300, 3, 2000}} {
+		nodes, edges, width := size[0], size[1], size[2]
+		op := []ir.Op{ir.ScatterAdd, ir.ScatterDrop, ir.ScatterSet}[i%3]
+		cases = append(cases, &largeCase{
+			name: fmt.Sprint(op, size), floats: []ir.DType{ir.F32, ir.F64}[i%2], shapes: [][]int{{nodes, width}, {edges}, {edges}},
+			body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+				index := func(step float64) *ir.Value { // some are out of range
+					return b.Op(ir.Rem, b.Convert(b.Scale(b.Convert(b.Iota([]int{edges}, 0), ir.F64), step), ir.I32),
+						b.Full(ir.Type{DType: ir.I32, Shape: []int{edges}}, float64(nodes+7)))
+				}
+				rows := b.Op(ir.Gather, xs[0], index(977))
+				messages := b.Mul(rows, b.Broadcast(b.Mul(xs[1], xs[2]), rows.Shape, []int{0}))
+				return b.Op(op, b.Neg(xs[0]), index(613), messages)
 			},
 		})
 	}

@@ -30,7 +30,7 @@ import (
 // A Kernel is the region of an [ir.Kernel] node, analysed.
 type Kernel struct {
 	*ir.Region
-	Solitary *ir.Node // its one node that computes, if that is not fusable; Members and Domain are then empty
+	Solitary *ir.Node // its last node, if that is not fusable; Domain is then empty, and only a scatter has Members
 	Members  []*Member
 	Domain   Domain
 
@@ -65,12 +65,6 @@ func Of(r *ir.Region) *Kernel {
 	return k
 }
 
-// IsScatter reports whether the kernel changes a few elements of its first
-// operand, so that it saves a copy if it may do that in place.
-func (k *Kernel) IsScatter() bool {
-	return k.Solitary != nil && slices.Contains([]ir.Op{ir.ScatterAdd, ir.ScatterSet, ir.ScatterDrop}, k.Solitary.Op)
-}
-
 // CanOverwrite reports whether a result may be written over a parameter. The
 // code generator does its part: it stores an element only after its last load.
 func (k *Kernel) CanOverwrite(result, param int) bool {
@@ -84,7 +78,11 @@ func (k *Kernel) CanOverwrite(result, param int) bool {
 			args = args[:2] // it writes none of the rows that it reads as updates
 		}
 		readsIn := func(v *ir.Value) bool { return view.Base(v) == in }
-		return k.IsScatter() && readsIn(args[0]) && view.IsAlias(args[0]) && !slices.ContainsFunc(args[1:], readsIn)
+		others := slices.Clone(args[1:])
+		for _, m := range k.Members {
+			others = append(others, m.Args...)
+		}
+		return k.IsScatter() && readsIn(args[0]) && view.IsAlias(args[0]) && !slices.ContainsFunc(others, readsIn)
 	}
 	for _, m := range k.Members {
 		for _, r := range m.Reads {

@@ -72,6 +72,35 @@ func TestKernels(t *testing.T) {
 			want: "sum, sum",
 		},
 		{
+			name: "a scatter computes its update as it goes",
+			body: `%i: i32[64] = input i
+				%t: f32[64,128] = exp %z
+				%rows: f32[64,128] = gather %x, %i
+				%u: f32[64,128] = mul %rows, %z
+				%y: f32[64,128] = scatter_add %t, %i, %u
+				output y = %y`,
+			want: "exp, gather+mul+scatter_add",
+		},
+		{
+			name: "but not from the rows that it changes",
+			body: `%i: i32[64] = input i
+				%t: f32[64,128] = exp %z
+				%rows: f32[64,128] = gather %t, %i
+				%u: f32[64,128] = mul %rows, %z
+				%y: f32[64,128] = scatter_add %t, %i, %u
+				output y = %y`,
+			want: "exp, gather, mul+scatter_add",
+		},
+		{
+			name: "nor if it changes a variable",
+			body: `%i: i32[64] = input i
+				%w: f32[64,128] = load w
+				%u: f32[64,128] = mul %x, %z
+				%y: f32[64,128] = scatter_add %w, %i, %u
+				store w = %y`,
+			want: "mul, scatter_add",
+		},
+		{
 			name: "siblings read their tensor once",
 			body: `%a: f32[64,128] = exp %x
 				%b: f32[64,128] = sin %x

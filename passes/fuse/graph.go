@@ -41,6 +41,8 @@ type group struct {
 	found bool // by the search that is under way
 }
 
+func (grp *group) last() *item { return grp.items[len(grp.items)-1] }
+
 func newGraph(r *ir.Region, assigned []int, t target.Target) *graph {
 	g := &graph{region: r, target: t, items: make(map[*ir.Node]*item, len(r.Nodes))}
 	for _, n := range r.Nodes {

@@ -20,7 +20,11 @@ func (g *graph) joinConsumers() {
 			continue
 		}
 		users := it.users[0].group
-		if !slices.ContainsFunc(it.users, func(u *item) bool { return u.group != users }) {
+		switch {
+		case slices.ContainsFunc(it.users, func(u *item) bool { return u.group != users }):
+		case kernel.IsScatter(users.last().Op):
+			g.tryFeed(it, users)
+		default:
 			g.tryMerge(it.group, users)
 		}
 	}
@@ -75,7 +79,7 @@ func (grp *group) isMatmul() bool { return grp.costliest().Op == ir.Dot }
 
 // tryMerge merges two groups, the first of lower rank, if they make a good kernel.
 func (g *graph) tryMerge(early, late *group) bool {
-	a, b := early.items[0], late.items[0]
+	a, b := early.last(), late.last()
 	if a.member == nil || b.member == nil || a.update != b.update || len(early.items)+len(late.items) > g.target.MaxKernelOps {
 		return false
 	}

@@ -33,6 +33,9 @@ type Target struct {
 	// MaxKernelOps bounds the ops of one kernel, and so its code and the time to analyse it.
 	MaxKernelOps int
 
+	// FeedsScatters says that a scatter's kernel can compute its update as it goes.
+	FeedsScatters bool
+
 	// MinMatmulSide is the fewest rows, and columns, for which a matmul gains from being
 	// tiled. A thinner one runs as a multiplication and a sum. It is at least 2.
 	MinMatmulSide int
@@ -75,6 +78,7 @@ func CPU() Target {
 		LaneBytes:             kernel.LaneBytes,
 		CachedElements:        1 << 12, // 16 KiB of F32, half of a common L1
 		MaxKernelOps:          96,
+		FeedsScatters:         true,
 		MinMatmulSide:         2,
 		PanelWidths:           []int{64, 48, 32}, // whole register tiles on every instruction set
 		RowsThatHidePacking:   512,

@@ -66,8 +66,17 @@ func Kernel(k *kernel.Kernel, t loop.Target, inPlace bool) []Stage {
 // fusedGraph returns the graph of a kernel's members, with a store for each result.
 func fusedGraph(k *kernel.Kernel) *graph {
 	g := newGraph(k, k.Domain)
+	made := g.members()
+	for i, v := range k.Results {
+		g.store(store{access: g.result(i, view.Dense(v.Elements())), value: made[v], perRow: v.Elements() != k.Domain.Points()})
+	}
+	return g
+}
+
+// members adds the kernel's members to g, and returns what stands for their results.
+func (g *graph) members() map[*ir.Value]*expr {
 	made := map[*ir.Value]*expr{}
-	for _, m := range k.Members {
+	for _, m := range g.kernel.Members {
 		read := func(i int) *expr {
 			if x := made[m.Reads[i].Base]; x != nil {
 				return x
@@ -92,8 +101,5 @@ func fusedGraph(k *kernel.Kernel) *graph {
 		}
 		made[m.Results[0]] = x
 	}
-	for i, v := range k.Results {
-		g.store(store{access: g.result(i, view.Dense(v.Elements())), value: made[v], perRow: v.Elements() != k.Domain.Points()})
-	}
-	return g
+	return made
 }

@@ -118,14 +118,11 @@ func (m *mapReducer) rowSlots(width int) []slot {
 const (
 	maxUnroll         = 4  // about the cycles that an addition waits for the one before
 	maxUnrolledCycles = 96 // a longer body gains nothing but code
-
-	// A guard is tested once for each step along a row, and mostly fails, so the steps are long.
-	guardedUnroll = 8
 )
 
 func chooseUnroll(g *graph, t loop.Target) int {
-	if g.guard != nil {
-		return guardedUnroll
+	if g.kernel.IsScatter() && g.stores[0].index != nil {
+		return scatterUnroll(g, t)
 	}
 	reductions := 0
 	for _, x := range g.exprs {
@@ -240,19 +237,23 @@ func (m *mapReducer) writePass(p pass, phase int, rowSlots []slot) {
 			m.settle(a)
 		}
 	}
-	m.eachStep(hoist, m.guarded(step), endChunk)
+	m.eachStep(hoist, func(width int) {
+		m.prefetchIndexed(slots)
+		m.guarded(func() { step(width) })
+	}, endChunk)
 
 	for i, r := range p.reductions {
 		m.endReduction(r, accumulators[i], slots, rowSlots)
 	}
 }
 
-// guarded returns step, under the graph's guard if it has one.
-func (m *mapReducer) guarded(step func(width int)) func(width int) {
+// guarded writes body, under the graph's guard if it has one.
+func (m *mapReducer) guarded(body func()) {
 	if m.graph.guard == nil {
-		return step
+		body()
+		return
 	}
-	return func(width int) { m.If(m.value(m.graph.guard, slot{}), func() { step(width) }) }
+	m.If(m.value(m.graph.guard, slot{}), body)
 }
 
 // writeSlot writes what a pass does for one vector.

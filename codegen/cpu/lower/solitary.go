@@ -158,12 +158,15 @@ func scatterGraph(k *kernel.Kernel, result view.Layout) *graph {
 	n := k.Solitary
 	index, update := n.Args[1], n.Args[2]
 	at, _ := kernel.IndexingOf(n, result)
-	ordered := axesFrom(n.Attrs.Axis, n.Attrs.Axis+index.Rank()-n.Attrs.Batch)
-	d, _ := kernel.Over(kernel.Shaped(update.Shape, ordered...), at.Table, at.Index, layoutOf(update))
+	d, _ := kernel.ScatterDomain(n, k.Members)
 	g := newGraph(k, d)
 	asked := g.read(view.Base(index), at.Index)
 	to := g.indexed(g.result(0, at.Table), n, at, asked)
-	g.store(store{access: to, value: g.read(view.Base(update), layoutOf(update)), adds: n.Op != ir.ScatterSet})
+	value := g.members()[view.Base(update)]
+	if value == nil {
+		value = g.read(view.Base(update), layoutOf(update))
+	}
+	g.store(store{access: to, value: value, adds: n.Op != ir.ScatterSet})
 	if n.Op == ir.ScatterDrop {
 		g.guard = g.add(&expr{op: ir.Eq, dtype: ir.Bool, args: []*expr{asked, to.index}}) // clamping changed nothing
 	}

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
@@ -52,6 +53,20 @@ func TestLikePartsOfAConcatenationShareTheirLoops(t *testing.T) {
 	for i, s := range stages {
 		if s.Key() != stages[0].Key() || len(s.Args) != 2 || s.Args[1].Offset != i*10*4 {
 			t.Errorf("part %d has the arguments %v and the loops\n%v", i, s.Args, s.Kernel)
+		}
+	}
+}
+
+func TestScatterSharesItsColumnsAndPrefetchesFarRows(t *testing.T) {
+	for _, c := range []struct {
+		rows, threads, tiles int
+		prefetches           bool
+	}{{100, 1, 1, false}, {100_000, 1, 1, true}, {100_000, 2, 2, true}} {
+		target := loop.AVX2
+		target.Threads = c.threads
+		s := Kernel(op(ir.ScatterAdd, ir.Attrs{}).on(f32(c.rows, 64), i32(5000), f32(5000, 64)), target, true)[0]
+		if s.Tiles != c.tiles || strings.Contains(s.Kernel.String(), "prefetch") != c.prefetches {
+			t.Errorf("%+v: %d tiles of\n%v", c, s.Tiles, s.Kernel)
 		}
 	}
 }
