@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/internal/format/arrays"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -50,22 +51,29 @@ func Dense(t *gradc.Tensor) (*mat.Dense, error) {
 	return mat.NewDense(dims[0], dims[1], data), nil
 }
 
-// appendFloats appends the elements of t, which is F32 or F64.
+// appendFloats appends the elements of t, which are floats.
 func appendFloats(dst []float64, t *gradc.Tensor) []float64 {
 	for _, v := range gradc.Values[float32](t) {
 		dst = append(dst, float64(v))
 	}
+	for _, v := range gradc.Values[gradc.BFloat16](t) {
+		dst = append(dst, float64(v.Float32()))
+	}
+	for _, v := range gradc.Values[gradc.Float16](t) {
+		dst = append(dst, float64(v.Float32()))
+	}
 	return append(dst, gradc.Values[float64](t)...)
 }
 
-// tensorFor returns data as a value of s, which is F32 or F64. It may share data's memory.
+// tensorFor returns data as a value of s, which holds floats. It may share data's memory.
 func tensorFor(s gradc.Spec, data []float64) *gradc.Tensor {
 	if s.DType == ir.F64 {
 		return gradc.NewTensor(data, s.Shape...)
 	}
-	rounded := make([]float32, len(data))
+	rounded := ir.NewArray(ir.Type{DType: s.DType, Shape: []int{len(data)}})
 	for i, v := range data {
-		rounded[i] = float32(v)
+		arrays.Set(rounded, i, v)
 	}
-	return gradc.NewTensor(rounded, s.Shape...)
+	rounded.Shape = s.Shape
+	return arrays.Tensor(rounded)
 }

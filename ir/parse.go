@@ -2,7 +2,6 @@ package ir
 
 import (
 	"encoding/base64"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -397,11 +396,10 @@ func (p *parser) element(t DType) *Array {
 			return ArrayOf([]int64{v}), err
 		case F32, F64, BF16, F16:
 			v, err := strconv.ParseFloat(s, 8*t.Widened().Size())
-			a := Scalar(t, v)
-			if math.IsInf(a.At(0), 0) && !math.IsInf(v, 0) {
+			if dtype.Overflows(t, v) {
 				err = strconv.ErrRange
 			}
-			return a, err
+			return Scalar(t, v), err
 		}
 		panic("ir: no element has the type " + t.String())
 	})

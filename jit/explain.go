@@ -8,6 +8,7 @@ import (
 
 	"github.com/gradc/gradc/codegen"
 	"github.com/gradc/gradc/codegen/postmortem"
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/interp"
 	"github.com/gradc/gradc/passes"
@@ -64,21 +65,7 @@ func (e explainer) Run(ctx context.Context, r *ir.Region, args []*ir.Array) (*ir
 }
 
 // elementsOf returns x's memory as an argument for a call.
-func elementsOf(x *ir.Array) any {
-	switch x.DType {
-	case ir.F32:
-		return ir.Elems[float32](x)
-	case ir.F64:
-		return ir.Elems[float64](x)
-	case ir.I32:
-		return ir.Elems[int32](x)
-	case ir.I64:
-		return ir.Elems[int64](x)
-	case ir.Bool:
-		return ir.Elems[bool](x)
-	}
-	return x.Data
-}
+func elementsOf(x *ir.Array) any { return dtype.Slice(x.DType, x.Data) }
 
 // errorOf turns the details of a failed check into the runtime's error. A NaN is
 // reported at the line that made it, not at the one that found it.

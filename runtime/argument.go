@@ -3,11 +3,12 @@ package runtime
 import (
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"unsafe"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/runtime/host"
 )
 
@@ -15,13 +16,16 @@ import (
 // to package fmt: the arguments of every call would then be moved to the heap.
 // Keeping what a slice or a *Tensor points to is free.
 
-var goTypes = [...]string{F32: "float32", F64: "float64", I32: "int32", I64: "int64", U8: "uint8", Bool: "bool"}
+var goTypes = [...]string{
+	F32: "float32", F64: "float64", I32: "int32", I64: "int64", U8: "uint8", Bool: "bool",
+	BF16: "gradc.BFloat16", F16: "gradc.Float16", I8: "int8",
+}
 
 func goType(arg any) string {
 	if arg == nil {
 		return "nil"
 	}
-	return reflect.TypeOf(arg).String()
+	return strings.Replace(reflect.TypeOf(arg).String(), "dtype.", "gradc.", 1) // as users name the 16-bit floats
 }
 
 // A source is a value given by the user.
@@ -58,24 +62,29 @@ func (s *source) read(arg any, want DType) error {
 		hold(s, v)
 	case uint8:
 		hold(s, v)
+	case int8:
+		hold(s, v)
+	case BFloat16:
+		hold(s, v)
+	case Float16:
+		hold(s, v)
 	case bool:
 		hold(s, v)
 	// An untyped constant arrives as a float64 or an int, and takes the type wanted.
 	case float64:
-		if want == F32 && !math.IsInf(v, 0) && math.Abs(v) > math.MaxFloat32 {
-			return fmt.Errorf("%v does not fit f32", v)
+		if !want.IsFloat() {
+			break
 		}
-		holdFloat(s, v, want)
+		if dtype.Overflows(want, v) {
+			return fmt.Errorf("%v does not fit %v", v, want)
+		}
+		s.holdAs(want, v)
 	case int:
 		switch {
-		case want.IsFloat():
-			holdFloat(s, float64(v), want)
-		case want == I32 && v == int(int32(v)):
-			hold(s, int32(v))
-		case want == U8 && v == int(uint8(v)):
-			hold(s, uint8(v))
 		case want == I64:
 			hold(s, int64(v))
+		case want.IsFloat() && !dtype.Overflows(want, float64(v)), want.IsInt() && dtype.Round(want, float64(v)) == float64(v):
+			s.holdAs(want, float64(v))
 		default:
 			return fmt.Errorf("%d does not fit %v", v, want)
 		}
@@ -92,12 +101,10 @@ func hold[T Elem](s *source, v T) {
 	s.slice = sliceOf(cell)
 }
 
-func holdFloat(s *source, v float64, want DType) {
-	if want == F32 {
-		hold(s, float32(v))
-	} else {
-		hold(s, v)
-	}
+// holdAs makes s the number v, as an element of the type t.
+func (s *source) holdAs(t DType, v float64) {
+	s.slice = slice{dtype: t, ptr: unsafe.Pointer(&s.scalar), len: 1}
+	dtype.Set(t, s.bytes(), 0, v)
 }
 
 // fits checks that s can be read as a tensor of the given shape.
@@ -124,6 +131,12 @@ func asSlice(arg any) slice {
 		return sliceOf(v)
 	case []uint8:
 		return sliceOf(v)
+	case []int8:
+		return sliceOf(v)
+	case []BFloat16:
+		return sliceOf(v)
+	case []Float16:
+		return sliceOf(v)
 	case []bool:
 		return sliceOf(v)
 	}
@@ -148,8 +161,16 @@ func target(dst any, t DType, n int) (b slice, resizable bool) {
 		return targetOf[int64](dst, n)
 	case U8:
 		return targetOf[uint8](dst, n)
+	case Bool:
+		return targetOf[bool](dst, n)
+	case BF16:
+		return targetOf[BFloat16](dst, n)
+	case F16:
+		return targetOf[Float16](dst, n)
+	case I8:
+		return targetOf[int8](dst, n)
 	}
-	return targetOf[bool](dst, n)
+	return slice{}, false
 }
 
 func targetOf[T Elem](dst any, n int) (b slice, resizable bool) {

@@ -123,6 +123,9 @@ func TestEveryElementType(t *testing.T) {
 	roundTrip[int32](t, -7, -7)
 	roundTrip[int64](t, 1<<30, 1<<30)
 	roundTrip[uint8](t, 255, 255)
+	roundTrip[int8](t, -128, -128)
+	roundTrip(t, NewBFloat16(0.1), 0.1)
+	roundTrip(t, NewFloat16(-3), -3)
 	roundTrip(t, true, true)
 }
 

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	goruntime "runtime"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/internal/sys/memory"
 	"github.com/gradc/gradc/runtime/program"
 )
@@ -109,28 +110,12 @@ func (v *variable) drawer(seed int64) (func() float64, error) {
 
 // fill gives data the next elements, as the type t.
 func fill(data []byte, t DType, next func() float64) {
-	whole := func() float64 { return math.Floor(next()) }
-	switch t {
-	case F32:
-		generate[float32](data, next)
-	case F64:
-		generate[float64](data, next)
-	case I32:
-		generate[int32](data, whole)
-	case I64:
-		generate[int64](data, whole)
-	case U8:
-		generate[uint8](data, whole)
-	case Bool:
-		for i, s := 0, view[bool](data); i < len(s); i++ {
-			s[i] = next() != 0
+	for i := range len(data) / t.Size() {
+		v := next()
+		if t.IsInt() {
+			v = math.Floor(v)
 		}
-	}
-}
-
-func generate[T float32 | float64 | int32 | int64 | uint8](data []byte, next func() float64) {
-	for i, s := 0, view[T](data); i < len(s); i++ {
-		s[i] = T(next())
+		dtype.Set(t, data, i, v)
 	}
 }
 

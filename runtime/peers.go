@@ -39,8 +39,8 @@ func (d *definition) checkSums(c *code) error {
 			anywhere++
 		}
 	}
-	if len(sumsOf(c.Compute)) != anywhere || slices.ContainsFunc(d.sums, func(p program.Port) bool { return !p.DType.IsFloat() }) {
-		return errors.New("an all-reduce must take one tensor of floats, outside any loop or branch")
+	if len(sumsOf(c.Compute)) != anywhere || slices.ContainsFunc(d.sums, func(p program.Port) bool { return p.DType != F32 && p.DType != F64 }) {
+		return errors.New("an all-reduce must take one tensor of f32 or f64, outside any loop or branch")
 	}
 	if !slices.EqualFunc(sumsOf(c.Compute), d.sums, same) {
 		return errors.New("what it averages over the ranks must not depend on its varying sizes")

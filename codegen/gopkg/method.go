@@ -31,7 +31,10 @@ type variable struct {
 	Tensor     string // its type in the model, as f32[batch,784]
 }
 
-var goTypes = [...]string{dtype.F32: "float32", dtype.F64: "float64", dtype.I32: "int32", dtype.I64: "int64", dtype.U8: "uint8", dtype.Bool: "bool"}
+var goTypes = [...]string{
+	dtype.F32: "float32", dtype.F64: "float64", dtype.I32: "int32", dtype.I64: "int64", dtype.U8: "uint8", dtype.Bool: "bool",
+	dtype.BF16: "runtime.BFloat16", dtype.F16: "runtime.Float16", dtype.I8: "int8",
+}
 
 func methodsOf(funcs []*program.Func) (methods []*method, err error) {
 	byName := map[string]*method{}

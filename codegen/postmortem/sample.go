@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/interp"
 	"github.com/gradc/gradc/ir/view"
@@ -194,7 +195,9 @@ func pick(x *ir.Array, index []int) *ir.Array {
 		pickInto(ir.Elems[int64](result), ir.Elems[int64](x), index)
 	case 4:
 		pickInto(ir.Elems[int32](result), ir.Elems[int32](x), index)
-	default:
+	case 2:
+		pickInto(ir.Elems[dtype.Float16](result), ir.Elems[dtype.Float16](x), index)
+	case 1:
 		pickInto(result.Data, x.Data, index)
 	}
 	return result

@@ -35,10 +35,21 @@ func classOf(x float64) class {
 // It is the inner loop of a replay, so it tests the exponents of 64 bytes at a time.
 func firstNotFinite(x *ir.Array, from int) int {
 	// Adding one to an exponent that is all ones carries into the sign.
-	var exponents, ones, signs uint64 = 0x7f800000_7f800000, 0x00800000_00800000, 0x80000000_80000000
-	if x.DType == ir.F64 {
-		exponents, ones, signs = 0x7ff<<52, 1<<52, 1<<63
+	var exponents uint64
+	switch x.DType {
+	case ir.F32:
+		exponents = 0x7f800000_7f800000
+	case ir.F64:
+		exponents = 0x7ff00000_00000000
+	case ir.BF16:
+		exponents = 0x7f80_7f80_7f80_7f80
+	case ir.F16:
+		exponents = 0x7c00_7c00_7c00_7c00
+	default:
+		return -1
 	}
+	ones := exponents &^ (exponents << 1)
+	signs := exponents + ones
 	size := x.DType.Size()
 	rest := x.Data[from*size:]
 	for ; len(rest) >= 64; rest = rest[64:] {
@@ -83,10 +94,17 @@ func firstNotFiniteOn(threads int, x ir.Array) int {
 // firstOfEachClass appends the indices of x's first NaN, and of the first infinity of each
 // sign that comes before it. first is the index of x's first non-finite element.
 func firstOfEachClass(indices []int, x *ir.Array, first int) []int {
-	if x.DType == ir.F32 {
+	switch x.DType {
+	case ir.F32:
 		return firstOfEach(indices, ir.Elems[float32](x), first)
+	case ir.F64:
+		return firstOfEach(indices, ir.Elems[float64](x), first)
 	}
-	return firstOfEach(indices, ir.Elems[float64](x), first)
+	wide := make([]float32, x.Elements())
+	for i := first; i < len(wide); i++ {
+		wide[i] = float32(x.At(i))
+	}
+	return firstOfEach(indices, wide, first)
 }
 
 func firstOfEach[T float32 | float64](indices []int, elems []T, first int) []int {

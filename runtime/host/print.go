@@ -70,6 +70,14 @@ func element(t dtype.DType, p unsafe.Pointer) any {
 		return *(*int64)(p)
 	case dtype.U8:
 		return *(*uint8)(p)
+	case dtype.Bool:
+		return *(*bool)(p)
+	case dtype.BF16:
+		return *(*dtype.BFloat16)(p)
+	case dtype.F16:
+		return *(*dtype.Float16)(p)
+	case dtype.I8:
+		return *(*int8)(p)
 	}
-	return *(*bool)(p)
+	panic("no element has the type " + t.String())
 }

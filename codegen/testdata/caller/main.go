@@ -15,6 +15,7 @@ import (
 
 var elems = map[runtime.DType]any{
 	runtime.F32: float32(0), runtime.F64: 0.0, runtime.I32: int32(0), runtime.I64: int64(0), runtime.U8: uint8(0), runtime.Bool: false,
+	runtime.BF16: runtime.BFloat16{}, runtime.F16: runtime.Float16{}, runtime.I8: int8(0),
 }
 
 // slot returns a slice that shares memory with values[s.Name], and holds what that held.

@@ -47,6 +47,7 @@ type conversion struct {
 
 var conversions = map[ir.DType]conversion{
 	ir.F32: of[float32](), ir.F64: of[float64](), ir.I32: of[int32](), ir.I64: of[int64](), ir.U8: of[uint8](), ir.Bool: of[bool](),
+	ir.BF16: of[dtype.BFloat16](), ir.F16: of[dtype.Float16](), ir.I8: of[int8](),
 }
 
 func of[T dtype.Elem]() conversion {
@@ -84,19 +85,4 @@ func Convert(a *ir.Array, t ir.DType) (*ir.Array, error) {
 }
 
 // Set stores v at the flat index i, converted as [ir.Scalar] converts it.
-func Set(a *ir.Array, i int, v float64) {
-	switch a.DType {
-	case ir.F32:
-		ir.Elems[float32](a)[i] = float32(v)
-	case ir.F64:
-		ir.Elems[float64](a)[i] = v
-	case ir.I32:
-		ir.Elems[int32](a)[i] = int32(v)
-	case ir.I64:
-		ir.Elems[int64](a)[i] = int64(v)
-	case ir.U8:
-		a.Data[i] = uint8(v)
-	default:
-		ir.Elems[bool](a)[i] = v != 0
-	}
-}
+func Set(a *ir.Array, i int, v float64) { dtype.Set(a.DType, a.Data, i, v) }

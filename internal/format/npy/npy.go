@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -24,8 +23,10 @@ const magic = "\x93NUMPY"
 // Is reports whether data starts as a .npy file does.
 func Is(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
 
-// codes holds NumPy's name for each element type, less the byte order.
-var codes = map[ir.DType]string{ir.F32: "f4", ir.F64: "f8", ir.I32: "i4", ir.I64: "i8", ir.U8: "u1", ir.Bool: "b1"}
+// codes holds NumPy's name for each element type, less the byte order. It has none for BF16.
+var codes = map[ir.DType]string{
+	ir.F32: "f4", ir.F64: "f8", ir.I32: "i4", ir.I64: "i8", ir.U8: "u1", ir.Bool: "b1", ir.F16: "f2", ir.I8: "i1",
+}
 
 // An element says how a file's elements are read. Those that gradc lacks are widened.
 type element struct {
@@ -38,9 +39,8 @@ var elements = map[string]element{
 	"f4": {4, ir.F32, nil}, "f8": {8, ir.F64, nil}, "i4": {4, ir.I32, nil}, "i8": {8, ir.I64, nil},
 	"u1": {1, ir.U8, nil}, "u2": {2, ir.I32, nil}, "u4": {4, ir.I64, nil},
 	"b1": {1, ir.Bool, func(bits uint64) uint64 { return min(bits, 1) }},
-	"i1": {1, ir.I32, func(bits uint64) uint64 { return uint64(int8(bits)) }},
+	"i1": {1, ir.I8, nil}, "f2": {2, ir.F16, nil},
 	"i2": {2, ir.I32, func(bits uint64) uint64 { return uint64(int16(bits)) }},
-	"f2": {2, ir.F32, func(bits uint64) uint64 { return uint64(math.Float32bits(dtype.Float16{Bits: uint16(bits)}.Float32())) }},
 }
 
 // The entries of the header, which is a Python dict.
@@ -153,6 +153,13 @@ func rowMajor(i int, shape []int) (place int) {
 
 // Encode returns the file of an array.
 func Encode(a *ir.Array) []byte {
+	if a.DType == ir.BF16 { // F32 is the narrowest of NumPy's types that holds it exactly
+		wide := ir.NewArray(ir.Type{DType: ir.F32, Shape: a.Shape})
+		for i := range a.Elements() {
+			dtype.Set(ir.F32, wide.Data, i, a.At(i))
+		}
+		a = wide
+	}
 	var shape strings.Builder
 	for _, size := range a.Shape {
 		fmt.Fprintf(&shape, "%d, ", size)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/testing/fuzztest"
 	"github.com/gradc/gradc/ir"
@@ -31,7 +32,8 @@ func TestDecode(t *testing.T) {
 		{file(1, "|u1", "True", "(2, 3)", "\x01\x04\x02\x05\x03\x06"), ir.ArrayOf([]uint8{1, 2, 3, 4, 5, 6}, 2, 3)},
 		{file(2, ">f4", "False", "()", "\x3f\xc0\x00\x00"), ir.ArrayOf([]float32{1.5})},
 		{file(3, ">i2", "False", "(1L,)", "\xff\xfe"), ir.ArrayOf([]int32{-2}, 1)},
-		{file(1, "<f2", "False", "(1,)", "\x00\xc0"), ir.ArrayOf([]float32{-2}, 1)},
+		{file(1, "<f2", "False", "(1,)", "\x00\xc0"), ir.ArrayOf([]dtype.Float16{dtype.NewFloat16(-2)}, 1)},
+		{file(1, "|i1", "False", "(1,)", "\xfe"), ir.ArrayOf([]int8{-2}, 1)},
 		{file(1, "<f8", "True", "(0, 2)", ""), ir.ArrayOf([]float64{}, 0, 2)},
 	} {
 		for _, data := range [][]byte{c.file, Encode(c.want)} {
@@ -112,4 +114,10 @@ func inHeader(edit fuzztest.Edit) fuzztest.Edit {
 
 func join(header string, body []byte) []byte {
 	return slices.Concat(binary.LittleEndian.AppendUint32([]byte(magic+"\x02\x00"), uint32(len(header))), []byte(header), body)
+}
+
+func TestBFloat16IsWrittenAsFloat32(t *testing.T) {
+	if got, want := Encode(ir.Scalar(ir.BF16, -1.5)), Encode(ir.Scalar(ir.F32, -1.5)); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }

@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
+	"strings"
 
 	"github.com/gradc/gradc/internal/dtype"
-	"github.com/gradc/gradc/internal/sys/memory"
 )
 
 // Fits reports whether e can be read as a tensor of the given type and shape.
@@ -26,38 +25,31 @@ func (e *Entry) convert(in []byte, t dtype.DType, room []byte) ([]byte, error) {
 		return in, nil
 	}
 	out := room[:len(in)/int(widths[e.Type])*t.Size()]
+	from, _ := dtype.Parse(strings.ToLower(e.Type))
 	switch {
-	case t == dtype.F64:
-		widen(dtype.View[float64](out), e.Type, in)
-	case e.Type == "F64":
-		singles := dtype.View[float32](out)
-		for i, v := range dtype.View[float64](in) {
-			singles[i] = float32(v)
-			if math.IsInf(float64(singles[i]), 0) && !math.IsInf(v, 0) {
+	// Widening loses nothing, and is how most published weights are loaded.
+	case from == dtype.BF16 && t == dtype.F32:
+		convertEach(out, in, dtype.BFloat16.Float32)
+	case from == dtype.F16 && t == dtype.F32:
+		convertEach(out, in, dtype.Float16.Float32)
+	default:
+		for i := range len(out) / t.Size() {
+			v := dtype.At(from, in, i)
+			dtype.Set(t, out, i, v)
+			if math.Abs(v) > safeInEveryFloat && dtype.Overflows(t, v) {
 				return nil, fmt.Errorf("%s holds %g, which is too large for the model's %v", e.Name, v, t)
 			}
 		}
-	default:
-		widen(dtype.View[float32](out), e.Type, in)
 	}
 	return out, nil
 }
 
-// widen decodes floats of a narrower type, which loses nothing.
-func widen[T float32 | float64](out []T, from string, in []byte) {
-	halves := unsafe.Slice((*uint16)(memory.Address(in)), len(out))
-	switch from {
-	case "BF16":
-		for i, h := range halves {
-			out[i] = T(math.Float32frombits(uint32(h) << 16))
-		}
-	case "F16":
-		for i, h := range halves {
-			out[i] = T(dtype.Float16{Bits: h}.Float32())
-		}
-	case "F32":
-		for i, v := range dtype.View[float32](in) {
-			out[i] = T(v)
-		}
+// safeInEveryFloat is the greatest F16.
+const safeInEveryFloat = 65504
+
+func convertEach[From, To dtype.Elem](out, in []byte, convert func(From) To) {
+	to := dtype.View[To](out)
+	for i, v := range dtype.View[From](in) {
+		to[i] = convert(v)
 	}
 }

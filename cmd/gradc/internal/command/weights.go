@@ -3,6 +3,7 @@ package command
 import (
 	"slices"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/jit"
 	"github.com/gradc/gradc/runtime"
@@ -44,18 +45,4 @@ func (m *model) loadWeights(path string, entries []string) error {
 }
 
 // elements returns a's memory as a slice of its element type, for a call of the runtime.
-func elements(a *ir.Array) any {
-	switch a.DType {
-	case ir.F32:
-		return ir.Elems[float32](a)
-	case ir.F64:
-		return ir.Elems[float64](a)
-	case ir.I32:
-		return ir.Elems[int32](a)
-	case ir.I64:
-		return ir.Elems[int64](a)
-	case ir.U8:
-		return ir.Elems[uint8](a)
-	}
-	return ir.Elems[bool](a)
-}
+func elements(a *ir.Array) any { return dtype.Slice(a.DType, a.Data) }
