@@ -36,8 +36,16 @@ func arrayOf(data any) *ir.Array {
 		return collect(v, shape, reflect.Value.Int)
 	case reflect.Uint8:
 		return collect(v, shape, func(e reflect.Value) uint8 { return uint8(e.Uint()) })
+	case reflect.Int8:
+		return collect(v, shape, func(e reflect.Value) int8 { return int8(e.Int()) })
 	case reflect.Bool:
 		return collect(v, shape, reflect.Value.Bool)
+	}
+	switch v.Type().Elem() {
+	case reflect.TypeFor[dtype.BFloat16]():
+		return collect(v, shape, func(e reflect.Value) dtype.BFloat16 { return e.Interface().(dtype.BFloat16) })
+	case reflect.TypeFor[dtype.Float16]():
+		return collect(v, shape, func(e reflect.Value) dtype.Float16 { return e.Interface().(dtype.Float16) })
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ type build struct {
 	entries    []*entry
 	optimizers []ir.Optimizer
 	frozen     map[string]diag.Pos // by scope
+	autocast   autocasts
 	findings   diag.List
 	loose      []suspect                     // those outside any function
 	constants  weakmap.Map[uint64, ir.Array] // the large ones, by the hash of their data
@@ -38,6 +39,7 @@ type build struct {
 	inOp  bool // whether a failure unwinds to an op that is running
 
 	importing bool // whether the ops come from a model's file
+	exact     bool // whether they are inside WithoutAutocast
 
 	closed   bool // whether the model's own function has returned
 	built    bool // whether its graphs are finished, and so must not change
@@ -171,6 +173,9 @@ func (b *build) emit(op ir.Op, attrs ir.Attrs, args ...Tensor) Tensor {
 func (b *build) emitNode(op ir.Op, attrs ir.Attrs, regions []*ir.Region, args ...Tensor) []Tensor {
 	n := &ir.Node{Op: op, Attrs: b.attrs.Ref(attrs), Regions: regions, Args: make([]*ir.Value, len(args))}
 	n.Origin = ir.Origin{Pos: b.here(), Scope: b.scope, Call: b.call, Imported: b.importing}
+	if op.Autocasts() {
+		n.Autocast = b.factorType()
+	}
 	for i, t := range args {
 		n.Args[i] = b.use(t)
 	}

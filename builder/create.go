@@ -31,8 +31,9 @@ func (g *Graph) Rand(dims ...int) Tensor {
 // Randn is like [Graph.Rand], for the standard normal distribution.
 func (g *Graph) Randn(dims ...int) Tensor {
 	return g.op("Randn", func(*build) Tensor {
-		radius := g.Rand(dims...).Neg().Log1p().Mul(-2).Sqrt() // by the Box-Muller transform
-		return radius.Mul(g.Rand(dims...).Mul(2 * math.Pi).Cos())
+		wide := g.WithType(g.dtype.Widened())                     // 16 bits would cut the tails short
+		radius := wide.Rand(dims...).Neg().Log1p().Mul(-2).Sqrt() // by the Box-Muller transform
+		return radius.Mul(wide.Rand(dims...).Mul(2 * math.Pi).Cos()).To(g.dtype)
 	})
 }
 

@@ -18,7 +18,7 @@ type entry struct {
 	pos      diag.Pos
 	visible  int   // how many variables had been declared before it
 	run      *Func // at the declared sizes
-	outdated bool  // whether something was frozen after that run
+	outdated bool  // whether something was frozen or autocast after that run
 }
 
 // A Func is one run of a function's body.
@@ -39,6 +39,7 @@ type Func struct {
 
 	frozen    []string
 	modes     []modeChoice
+	autocast  autocasts
 	inherited *ir.Origin // the first layer that trains only because the function does
 	backwards int
 

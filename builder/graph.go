@@ -83,7 +83,7 @@ func (g *Graph) Const(data any, dims ...int) Tensor {
 		a := arrayOf(data)
 		switch {
 		case a == nil:
-			b.failf("takes a number, or a slice of float32, float64, int, int32, int64, uint8 or bool, not %T", data)
+			b.failf("takes a number, or a slice of float32, float64, int, int32, int64, uint8, int8, bool, gradc.BFloat16 or gradc.Float16, not %T", data)
 		case a.Rank() == 0:
 			return b.expand(b.constant(a), dims)
 		case len(dims) > 0:

@@ -35,8 +35,9 @@ func (b *build) index(i Tensor, n int, what string) Tensor {
 		b.failf("the %s must be an integer, not %v", what, i)
 	}
 	inRange := func() Tensor {
-		if i.DType() == ir.U8 {
-			return i.To(ir.I32).Lt(n)
+		i := i
+		if i.DType().Size() == 1 { // a byte may not hold n
+			i = i.To(ir.I32)
 		}
 		return i.Ge(0).And(i.Lt(n))
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/runtime/program"
 )
@@ -96,7 +97,7 @@ func (b *build) dataFor(v *ir.Variable, slice any) []byte {
 		if !holds(t, a.At(i)) {
 			b.failf("%s is %v, which cannot hold %v", v.Name, t, a.At(i))
 		}
-		copy(converted.Data[i*t.Size():], ir.Scalar(t, a.At(i)).Data)
+		dtype.Set(t, converted.Data, i, a.At(i))
 	}
 	return converted.Data
 }

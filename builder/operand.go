@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -58,16 +59,21 @@ func (b *build) tensors(operands ...Operand) []Tensor {
 
 // mixedTypes advises the conversion that PyTorch would make: to a float, or else to the wider type.
 func (b *build) mixedTypes(x, y Tensor) diag.Diagnostic {
-	order := []ir.DType{ir.Bool, ir.U8, ir.I32, ir.I64, ir.F32, ir.F64}
+	order := []ir.DType{ir.Bool, ir.U8, ir.I8, ir.I32, ir.I64, ir.BF16, ir.F16, ir.F32, ir.F64}
 	from, to := y, x.DType()
 	if slices.Index(order, x.DType()) < slices.Index(order, y.DType()) {
 		from, to = x, y.DType()
+	}
+	which := "the " + from.String()
+	if from.DType().Size() == to.Size() && (from.DType() == ir.U8 || from.DType().IsHalf()) { // neither holds the other
+		which = "both"
+		to = map[ir.DType]ir.DType{ir.I8: ir.I32, ir.F16: ir.F32}[to]
 	}
 	return diag.Diagnostic{
 		Code:    diag.Shape,
 		Message: fmt.Sprintf("%s: the element types of %v and %v differ", b.call, x, y),
 		Related: b.origins(x, y),
-		Fixes:   []string{fmt.Sprintf("call To(ir.%s) on the %v; nothing converts silently", strings.ToUpper(to.String()), from)},
+		Fixes:   []string{fmt.Sprintf("call To(ir.%s) on %s; nothing converts silently", strings.ToUpper(to.String()), which)},
 	}
 }
 
@@ -97,7 +103,11 @@ func (b *build) scalar(t ir.DType, number any) Tensor {
 }
 
 // holds reports whether v is a value of the type t, up to rounding if t is a float.
+// A 16-bit float is so short of range that an overflow is refused too.
 func holds(t ir.DType, v float64) bool {
+	if t.IsHalf() {
+		return !dtype.Overflows(t, v)
+	}
 	return t.IsFloat() || t.IsValid() && math.Abs(v) < 1<<63 && ir.Scalar(t, v).At(0) == v
 }
 

@@ -127,6 +127,11 @@ func (b *build) share(weight Operand) share {
 // average sums each of ts, times share, over the ranks. All buckets start before the
 // first is waited for, so that the schedule can start each as soon as it is full.
 func (b *build) average(share share, ts ...Tensor) []Tensor {
+	given := ts
+	ts = make([]Tensor, len(given))
+	for i, t := range given {
+		ts[i] = t.To(t.DType().Widened()) // MPI has no sum of 16-bit floats
+	}
 	buckets := bucketsOf(ts)
 	started := make([][]Tensor, len(buckets))
 	for i, bucket := range buckets {
@@ -145,7 +150,7 @@ func (b *build) average(share share, ts ...Tensor) []Tensor {
 		sums, offset := b.waitForHost(started[i]), 0
 		for _, at := range bucket {
 			t := ts[at].val
-			means[at] = b.reshape(sums.Narrow(0, offset, t.Elements()), t.Shape)
+			means[at] = b.reshape(sums.Narrow(0, offset, t.Elements()), t.Shape).To(given[at].DType())
 			offset += t.Elements()
 		}
 	}

@@ -20,10 +20,19 @@ func (t Tensor) Sum(axes ...int) Tensor {
 
 // widened returns t in a type that can hold its sums.
 func widened(t Tensor) Tensor {
-	if t.DType() == ir.Bool || t.DType() == ir.U8 {
+	if t.DType().Size() == 1 {
 		return t.To(ir.I64)
 	}
 	return t
+}
+
+// inWideFloats applies f to t, in F32 if t is a 16-bit float, and rounds only the result. It is
+// for ops whose steps would overflow, or lose what the result needs.
+func inWideFloats(t Tensor, f func(Tensor) Tensor) Tensor {
+	if !t.DType().IsHalf() {
+		return f(t)
+	}
+	return f(t.To(ir.F32)).To(t.DType())
 }
 
 func (t Tensor) reduce(name string, code ir.Op, ties string, axes []int) Tensor {
@@ -118,19 +127,25 @@ func (t Tensor) BiasedVar(axes ...int) Tensor { return t.variance("BiasedVar", 0
 
 // Std returns the root of [Tensor.Var]. Its gradient at 0 is 0.
 func (t Tensor) Std(axes ...int) Tensor {
-	return t.unary("Std", func() Tensor { return t.Var(axes...).Sqrt() })
+	return t.unary("Std", func() Tensor {
+		return inWideFloats(t, func(t Tensor) Tensor { return t.Var(axes...).Sqrt() })
+	})
 }
 
 // BiasedStd returns the root of [Tensor.BiasedVar]. Its gradient at 0 is 0.
 func (t Tensor) BiasedStd(axes ...int) Tensor {
-	return t.unary("BiasedStd", func() Tensor { return t.BiasedVar(axes...).Sqrt() })
+	return t.unary("BiasedStd", func() Tensor {
+		return inWideFloats(t, func(t Tensor) Tensor { return t.BiasedVar(axes...).Sqrt() })
+	})
 }
 
 func (t Tensor) variance(name string, correction int, axes []int) Tensor {
 	return op(name, func(b *build) Tensor {
 		axes := b.axes(t, axes)
-		centred := t.Sub(t.Mean(axes...).Unsqueeze(axes...))
-		return centred.Square().Sum(axes...).Div(t.Count(axes...).Sub(correction).ReLU())
+		return inWideFloats(t, func(t Tensor) Tensor {
+			centred := t.Sub(t.Mean(axes...).Unsqueeze(axes...))
+			return centred.Square().Sum(axes...).Div(t.Count(axes...).Sub(correction).ReLU())
+		})
 	}, t)
 }
 
@@ -149,6 +164,8 @@ func (t Tensor) Norm(p float64, axes ...int) Tensor {
 		switch {
 		case math.IsNaN(p):
 			b.failf("p cannot be NaN")
+		case t.DType().IsHalf():
+			return inWideFloats(t, func(t Tensor) Tensor { return t.Norm(p, axes...) })
 		case p == 2:
 			return t.Square().Sum(axes...).Sqrt()
 		case p == 1:
@@ -179,6 +196,9 @@ func (t Tensor) CumSum(axis int) Tensor {
 // CumProd returns the running products along axis.
 func (t Tensor) CumProd(axis int) Tensor {
 	return op("CumProd", func(b *build) Tensor {
+		if t.DType().IsHalf() {
+			return inWideFloats(t, func(t Tensor) Tensor { return t.CumProd(axis) })
+		}
 		// Each round doubles the length of the runs that have been multiplied.
 		// Nothing is divided, so the gradient is right at zeros.
 		axis, products := b.axis(t, axis), t

@@ -67,6 +67,9 @@ func attentionResults(args []*Value, logit *Region) ([]Type, error) {
 	if err := floats.require(args[:4]...); err != nil {
 		return nil, err
 	}
+	if q.DType.IsHalf() {
+		return nil, fmt.Errorf("takes f32 or f64, not %v", q.Type) // the sums, which are not normalised, would overflow
+	}
 	batch := q.Rank() - 2
 	fits := func(x *Value) bool {
 		return x.Rank() == q.Rank() && slices.Equal(x.Shape[:batch], q.Shape[:batch]) && x.Elements() > 0

@@ -186,6 +186,11 @@ type Origin struct {
 	Call     string // the op as the user called it, such as "MatMul"; may be empty
 	Gradient bool   // whether the node is part of a derivative of the op at Pos
 	Imported bool   // whether it comes from a model's file, whose intent is not judged
+
+	// Autocast is BF16 or F16 if the op was written under mixed precision, and otherwise 0.
+	// It is here so that every matmul that a pass derives from the op inherits it. Only
+	// the ops of [Op.Autocasts] heed it.
+	Autocast DType
 }
 
 // HasEffect reports whether n must run even if nothing uses its results.

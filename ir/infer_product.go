@@ -17,6 +17,12 @@ type Formula struct{ X, Y, Out string }
 // String returns the formula as in "mk,nk->mn".
 func (f Formula) String() string { return f.X + "," + f.Y + "->" + f.Out }
 
+// Autocasts reports whether mixed precision rounds op's factors: op is a matmul, a
+// convolution, or attention, which holds matmuls.
+func (op Op) Autocasts() bool {
+	return op == Dot || op == Conv || op == ConvInput || op == ConvWeight || op.IsAttention()
+}
+
 func inferDot(n *Node) ([]Type, error) {
 	x, y, f := n.Args[0], n.Args[1], n.Attrs.Formula
 	if err := factors.require(x, y); err != nil {

@@ -278,6 +278,9 @@ func (p *parser) node(results []*Value, origin Origin) *Node {
 		n.Attrs.Data = p.array(typeOf(results[0])[0])
 	}
 	p.attrs(n.Attrs)
+	if p.text == "autocast" {
+		n.Autocast = p.autocast(n.Op)
+	}
 	for p.text == "(" {
 		n.Regions = append(n.Regions, p.region(origin))
 	}
@@ -293,8 +296,23 @@ func (p *parser) node(results []*Value, origin Origin) *Node {
 	return n
 }
 
+// autocast reads the mark of mixed precision, which follows the attributes.
+func (p *parser) autocast(op Op) DType {
+	if !op.Autocasts() {
+		p.failf("%s takes no autocast", op)
+	}
+	p.next()
+	p.expect("=")
+	t, _ := dtype.Parse(p.text)
+	if !t.IsHalf() {
+		p.expected("bf16 or f16")
+	}
+	p.next()
+	return t
+}
+
 func (p *parser) attrs(a *Attrs) {
-	for fields := a.fields(); p.token == scanner.Ident; {
+	for fields := a.fields(); p.token == scanner.Ident && p.text != "autocast"; {
 		i := slices.IndexFunc(fields, func(f field) bool { return f.name == p.text })
 		if i < 0 {
 			p.failf("the attribute %.40q is unknown, or is given twice", p.text)

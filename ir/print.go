@@ -123,6 +123,9 @@ func (p *printer) node(n *Node) {
 	for _, f := range n.Attrs.fields() {
 		text += formatField(f)
 	}
+	if n.Autocast != 0 && n.Op.Autocasts() {
+		text += " autocast=" + n.Autocast.String()
+	}
 	for _, r := range n.Regions {
 		p.line("%s (%s) {", text, join(r.Params, p.definition))
 		p.depth++

@@ -162,6 +162,8 @@ func TestParseErrors(t *testing.T) {
 		body("  %y: f32[] = sum %x axes=[1]"):                          "4:15: sum: f32[2] has no axis 1",
 		body("  %y: f32[] = sum %x axs=[0]"):                           `4:22: the attribute "axs" is unknown`,
 		body("  %y: f32[2] = neg %x carries=1"):                        "neg: has no carries",
+		body("  %y: f32[2] = neg %x autocast=bf16"):                    "neg takes no autocast",
+		body(`  %y: f32[] = dot %x, %x formula="k,k->" autocast=i8`):   "expected bf16 or f16",
 		body("  %y: u8[] = const 256"):                                 "4:20: expected an element that fits u8",
 		body("  %y: f32[] = const 1e39"):                               "4:21: expected an element that fits f32",
 		body("  %y: f16[] = const 65520"):                              "4:21: expected an element that fits f16",

@@ -42,12 +42,31 @@ func (s spec) run(opts []Option, body func(c call, xs []builder.Tensor) builder.
 	return anyScope.Op(s.name, func() builder.Tensor {
 		xs := make([]builder.Tensor, len(operands))
 		for i, v := range operands {
-			xs[i] = builder.TensorOf(v)
+			xs[i] = widened(v)
 		}
 		c := call{s.defaults, s.name, xs[0].Graph()}
 		option.Apply(c.g, s.name, &c.config, opts, Option.parts, append([]string{"Reduce"}, s.accepted...)...)
-		return body(c, xs)
+		if c.weight != nil {
+			c.weight = widened(c.weight)
+		}
+		if c.posWeight != nil {
+			c.posWeight = widened(c.posWeight)
+		}
+		result := body(c, xs)
+		if given := builder.TensorOf(operands[0]).DType(); given.IsHalf() {
+			return result.To(given)
+		}
+		return result
 	}, operands...)
+}
+
+// widened returns v in F32 if it is a 16-bit float, so that a loss rounds only its result.
+func widened(v builder.Value) builder.Tensor {
+	t := builder.TensorOf(v)
+	if t.DType().IsHalf() {
+		return t.To(t.DType().Widened())
+	}
+	return t
 }
 
 // elementwise computes a loss that compares each element of p with the same one

@@ -120,7 +120,8 @@ func (c config) rotate(x, positions builder.Tensor) builder.Tensor {
 	if len(rates) != half {
 		return x.Graph().Errorf("%v has %d pairs, but RotaryRates gives %d rates", x, half, len(rates))
 	}
-	grid := builder.Broadcast(positions.To(x.DType()).Unsqueeze(-1), x.Graph().Const(rates, half).To(x.DType()))
+	wide := x.DType().Widened() // a BF16 cannot tell position 256 from 257
+	grid := builder.Broadcast(positions.To(wide).Unsqueeze(-1), x.Graph().Const(rates, half).To(wide))
 	angles := grid[0].Mul(grid[1])
-	return functional.Rotate(x, angles.Cos(), angles.Sin(), c.interleaved)
+	return functional.Rotate(x, angles.Cos().To(x.DType()), angles.Sin().To(x.DType()), c.interleaved)
 }

@@ -7,7 +7,8 @@ import "github.com/gradc/gradc/builder"
 func Normalize(x builder.Value, axis int, opts ...Option) builder.Tensor {
 	return op(nil, "Normalize", x, func(t builder.Tensor) builder.Tensor {
 		c := config{p: 2, eps: 1e-12}.with(t.Graph(), "Normalize", opts, "P", "Eps")
-		return t.Div(t.Norm(c.p, axis).ClampMin(c.eps).Unsqueeze(axis))
+		wide := widened(t) // in an F16, Eps would be 0
+		return wide.Div(wide.Norm(c.p, axis).ClampMin(c.eps).Unsqueeze(axis)).To(t.DType())
 	})
 }
 
@@ -19,10 +20,11 @@ func CosineSimilarity(a, b builder.Value, axis int, opts ...Option) builder.Tens
 		c := config{eps: 1e-8}.with(t.Graph(), "CosineSimilarity", opts, "Eps")
 		both := builder.Broadcast(t, b)
 		unit := func(x builder.Tensor) builder.Tensor {
+			x = widened(x)
 			norm := x.Norm(2, axis).Unsqueeze(axis)
 			return x.Div(builder.Where(norm.Lt(c.eps), norm.Sub(norm.Detach()).Add(c.eps), norm))
 		}
-		return unit(both[0]).Mul(unit(both[1])).Sum(axis)
+		return unit(both[0]).Mul(unit(both[1])).Sum(axis).To(t.DType())
 	}, b)
 }
 

@@ -29,6 +29,6 @@ func (d *Dropout) Apply(x builder.Value) builder.Tensor {
 		if d.p < 1 {
 			kept = t.Mul(1 / (1 - d.p))
 		}
-		return builder.Where(t.RandLike().Ge(d.p), kept, 0)
+		return builder.Where(widened(t).RandLike().Ge(d.p), kept, 0) // a draw of 16 bits would round p
 	})
 }

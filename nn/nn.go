@@ -37,6 +37,9 @@ func op(g *builder.Graph, name string, x builder.Value, body Func, others ...bui
 	return g.Op(name, func() builder.Tensor { return body(builder.TensorOf(x)) }, append([]builder.Value{x}, others...)...)
 }
 
+// widened returns t in the type in which its ops compute: F32, if t is a 16-bit float.
+func widened(t builder.Tensor) builder.Tensor { return t.To(t.DType().Widened()) }
+
 // axesFrom returns the axes of x from first to the last.
 func axesFrom(x builder.Tensor, first int) []int {
 	var axes []int

@@ -92,9 +92,9 @@ type RMSNorm struct {
 }
 
 // NewRMSNorm declares a norm of last axes with the given sizes. By default, [Eps]
-// is the precision of the scope's type.
+// is the precision of the scope's type, or that of F32 for a 16-bit float.
 func NewRMSNorm[S Sizes](g *builder.Graph, shape S, opts ...Option) *RMSNorm {
-	precision := map[ir.DType]float64{ir.F32: 0x1p-23, ir.F64: 0x1p-52}[g.DType()]
+	precision := map[ir.DType]float64{ir.F32: 0x1p-23, ir.F64: 0x1p-52}[g.DType().Widened()]
 	c := config{eps: precision, affine: true, noBias: true}.with(g, "NewRMSNorm", opts, "Eps", "Affine", "WeightInit")
 	weight, _ := c.gain(g, list(shape)...)
 	return &RMSNorm{weight, list(shape), c.eps, g}
@@ -104,7 +104,9 @@ func NewRMSNorm[S Sizes](g *builder.Graph, shape S, opts ...Option) *RMSNorm {
 func (n *RMSNorm) Apply(x builder.Value) builder.Tensor {
 	return op(n.g, "RMSNorm", x, func(t builder.Tensor) builder.Tensor {
 		t, axes := endingIn("RMSNorm", t, n.shape)
-		return gainLast(t.Mul(t.Square().Mean(axes...).Add(n.eps).Rsqrt().Unsqueeze(axes...)), n.Weight, nil)
+		wide := widened(t) // the squares would overflow an F16
+		y := wide.Mul(wide.Square().Mean(axes...).Add(n.eps).Rsqrt().Unsqueeze(axes...))
+		return gainLast(y.To(t.DType()), n.Weight, nil)
 	})
 }
 
@@ -186,8 +188,8 @@ func (n *BatchNorm) Apply(x builder.Value) builder.Tensor {
 			return t.Graph().Errorf("BatchNorm needs more than one value in each channel to train, but is given %v", t)
 		}
 		y, mean, variance := t.Standardize(n.eps, axes...)
-		count := t.Count(axes...)
-		unbiased := variance.Mul(count.Div(count.Sub(1)))
+		count := widened(t).Count(axes...)
+		unbiased := variance.Mul(count.Div(count.Sub(1)).To(t.DType()))
 		// An empty batch has no statistics, and leaves the running ones as they are.
 		track := func(running *builder.Variable, batch builder.Tensor) {
 			running.Assign(builder.Where(count.Gt(1), running.Lerp(batch, n.momentum), running).Detach())

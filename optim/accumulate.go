@@ -27,7 +27,7 @@ func NewAccumulator(g *builder.Graph, params []*builder.Variable) *Accumulator {
 			g.Errorf("NewAccumulator takes variables that were declared with Param")
 			return &Accumulator{g: g, weight: a.weight}
 		}
-		a.sums = append(a.sums, g.Scope(p.Name()).WithType(p.DType()).State("grad", builder.Fill(0), p.Shape()...))
+		a.sums = append(a.sums, g.Scope(p.Name()).WithType(p.DType().Widened()).State("grad", builder.Fill(0), p.Shape()...))
 	}
 	return a
 }
@@ -46,7 +46,8 @@ func (a *Accumulator) Add(grads *builder.Grads, weight builder.Operand) {
 		}
 		for i, p := range a.params {
 			if grad, ok := grads.Lookup(p); ok {
-				a.sums[i].Assign(a.sums[i].Add(grad.Mul(share.To(p.DType()))))
+				sum := a.sums[i]
+				sum.Assign(sum.Add(grad.To(sum.DType()).Mul(share.To(sum.DType()))))
 			}
 		}
 		a.weight.Assign(a.weight.Add(share))
@@ -61,7 +62,7 @@ func (a *Accumulator) Take() *builder.Grads {
 	a.g.Op("Take", func() builder.Tensor {
 		total := builder.Where(a.weight.Eq(0), 1, a.weight)
 		for i, sum := range a.sums {
-			means[i] = sum.Div(total.To(sum.DType()))
+			means[i] = sum.Div(total.To(sum.DType())).To(a.params[i].DType())
 			sum.Assign(sum.FullLike(0))
 		}
 		a.weight.Assign(a.weight.FullLike(0))

@@ -21,12 +21,13 @@ func ClipGradNorm(grads *builder.Grads, params []*builder.Variable, maxNorm floa
 		}
 		norms := make([]builder.Tensor, len(ts))
 		for i, t := range ts {
-			norms[i] = t.Norm(c.pNorm).To(ts[0].DType())
+			norms[i] = t.To(t.DType().Widened()).Norm(c.pNorm).To(ts[0].DType().Widened())
 		}
 		total := builder.Stack(0, norms...).Norm(c.pNorm)
 		scale := total.Add(1e-6).Reciprocal().Mul(maxNorm).ClampMax(1)
 		for i, t := range ts {
-			ts[i] = t.Mul(scale.To(t.DType()))
+			wide := t.DType().Widened()
+			ts[i] = t.To(wide).Mul(scale.To(wide)).To(t.DType())
 		}
 		return total
 	})

@@ -3,6 +3,9 @@
 //
 // An optimizer declares its states in its own scope: "adam.lr", and for each
 // parameter "adam.fc1.weight.exp_avg" and so on, with PyTorch's names.
+//
+// A parameter of 16 bits is updated in F32, and its states are F32. One more state,
+// "residual", keeps what rounding takes from its value, so that small updates add up.
 package optim
 
 import (
@@ -26,6 +29,24 @@ type Optimizer struct {
 type trained struct {
 	*builder.Variable
 	rule
+	residual *builder.Variable // nil unless the parameter has 16 bits
+}
+
+// value returns the parameter's value, with the digits that its own type lacks.
+func (p trained) value() builder.Tensor {
+	if p.residual == nil {
+		return p.Tensor
+	}
+	return p.To(ir.F32).Add(p.residual)
+}
+
+// assign is the inverse of value.
+func (p trained) assign(value builder.Tensor) {
+	rounded := value.To(p.DType())
+	p.Assign(rounded)
+	if p.residual != nil {
+		p.residual.Assign(value.Sub(rounded.To(ir.F32)))
+	}
 }
 
 // A rule returns the new value of a parameter p, and assigns its own states.
@@ -61,14 +82,19 @@ func newOptimizer(g *builder.Graph, name string, params []*builder.Variable, a a
 		g.Errorf("%s: %s", name, problem)
 	}
 	g = g.Optimizer(params)
-	o := &Optimizer{g: g, config: c, lr: g.State("lr", builder.Fill(c.lr))}
+	o := &Optimizer{g: g, config: c, lr: g.WithType(g.DType().Widened()).State("lr", builder.Fill(c.lr))}
 	if c.schedule != nil {
 		o.steps = g.WithType(ir.I64).State("last_epoch", builder.Fill(0))
 	}
 	for _, p := range distinct(params) {
 		// What is wrong with the list is for the checks to say.
 		if p.Name() != "" {
-			o.params = append(o.params, trained{p, a(c, states{g.Scope(p.Name()).WithType(p.DType()), p.Shape()})})
+			s := states{g.Scope(p.Name()).WithType(p.DType().Widened()), p.Shape()}
+			t := trained{Variable: p, rule: a(c, s)}
+			if p.DType().IsHalf() {
+				t.residual = s.tensor("residual", 0)
+			}
+			o.params = append(o.params, t)
 		}
 	}
 	return o
@@ -106,13 +132,15 @@ func (o *Optimizer) Step(grads *builder.Grads) {
 			if !ok {
 				continue
 			}
+			value := p.value()
+			grad = grad.To(value.DType())
 			if o.config.maximize {
 				grad = grad.Neg()
 			}
 			if decay := o.config.weightDecay; decay != 0 && !o.config.decoupled {
-				grad = grad.Add(p.Mul(decay))
+				grad = grad.Add(value.Mul(decay))
 			}
-			p.Assign(p.rule(p.Tensor, grad, lr.To(p.DType())))
+			p.assign(p.rule(value, grad, lr.To(value.DType())))
 		}
 		if o.steps != nil {
 			o.steps.Assign(o.steps.Add(1))

@@ -7,9 +7,9 @@
 //	*ir.Module
 //	  │ Check          judges the program as it was written
 //	[Checked]
-//	  │ Differentiate  pad, stabilize, attention, autodiff, prune
+//	  │ Differentiate  pad, stabilize, attention, promote, autodiff, prune
 //	[Differentiated]                        → the ONNX exporter
-//	  │ Decompose      bypass, flash, decompose
+//	  │ Decompose      bypass, flash, decompose, autocast
 //	[Primitive]                             → the interpreter, the StableHLO exporter
 //	  │ Optimize       simplify, chunk, flush, sparse, layout, hoist
 //	[Optimized]

@@ -4,6 +4,7 @@ import (
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/attention"
+	"github.com/gradc/gradc/passes/autocast"
 	"github.com/gradc/gradc/passes/autodiff"
 	"github.com/gradc/gradc/passes/bypass"
 	"github.com/gradc/gradc/passes/chunk"
@@ -15,6 +16,7 @@ import (
 	"github.com/gradc/gradc/passes/layout"
 	"github.com/gradc/gradc/passes/pad"
 	"github.com/gradc/gradc/passes/plan"
+	"github.com/gradc/gradc/passes/promote"
 	"github.com/gradc/gradc/passes/prune"
 	"github.com/gradc/gradc/passes/schedule"
 	"github.com/gradc/gradc/passes/simplify"
@@ -53,11 +55,13 @@ var table = []pass{
 	{name: "pad", stage: differentiating, run: each(pad.Run)},
 	{name: "stabilize", stage: differentiating, run: each(stabilize.Run)},
 	{name: "attention", stage: differentiating, run: each(attention.Run), optional: true},
+	{name: "promote", stage: differentiating, run: each(promote.Run)},
 	{name: "autodiff", stage: differentiating, run: differentiate},
 	{name: "prune", stage: differentiating, run: each(prune.Run)},
 	{name: "bypass", stage: decomposing, run: each(bypass.Run), optional: true},
 	{name: "flash", stage: decomposing, run: each(flash.Run), optional: true},
 	{name: "decompose", stage: decomposing, run: each(decompose.Run)},
+	{name: "autocast", stage: decomposing, run: each(autocast.Run)},
 	{name: "simplify", stage: optimizing, run: each(simplify.Run), optional: true},
 	{name: "chunk", stage: optimizing, run: eachFor(chunk.Run), optional: true},
 	{name: "flush", stage: optimizing, run: eachFor(flush.Run), optional: true},
@@ -76,6 +80,11 @@ var constraints = []struct{ before, after, reason string }{
 	{"stabilize", "autodiff", "the derivative of the stable form is the one that is wanted"},
 	{"pad", "attention", "a run-time length is then a mask like any other"},
 	{"attention", "autodiff", "the scores are then not saved for the backward pass"},
+	{"stabilize", "promote", "conversions would come between the ops of its patterns"},
+	{"attention", "promote", "conversions would come between the ops of its pattern"},
+	{"promote", "autodiff", "a derivative is then computed in F32, and rounded once"},
+	{"autodiff", "autocast", "the backward matmuls round their own factors, and no gradient is rounded"},
+	{"decompose", "autocast", "attention is matmuls by then"},
 	{"autodiff", "bypass", "a gradient that reads the variable is one more reader"},
 	{"autodiff", "flash", "no gradient can pass through its loops"},
 	{"bypass", "flash", "a block of a cache is read from the old rows and the new"},

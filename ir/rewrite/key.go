@@ -89,6 +89,9 @@ func (k key) region(r *ir.Region, describe func(key, *ir.Node) key) key {
 // op adds n's op, its results' types, and the attributes given.
 func (k key) op(n *ir.Node, attrs *ir.Attrs) key {
 	k = append(k.int(len(n.Op)), n.Op...)
+	if n.Autocast != 0 && n.Op.Autocasts() {
+		k = k.int(-int(n.Autocast)) // negative, unlike the count of results
+	}
 	return attrs.AppendKey(k.types(n.Results))
 }
 

@@ -52,19 +52,20 @@ func region(body *ir.Region) *ir.Region {
 			}
 			before := len(b.Region.Nodes)
 			b.Origin = p.softmax.Origin
+			b.Origin.Autocast = p.second.autocast
 			y := p.emit(b, m, masks)
 			if y == nil {
 				b.Region.Nodes = b.Region.Nodes[:before]
 				return nil
 			}
-			return p.asWritten(b, y)
+			return p.asWritten(b, b.Convert(y, n.Results[0].DType))
 		}
 	})
 }
 
 // emit returns the attention's result, as [batch..., queries, out], or nil if it is best left as it is.
 func (p *pattern) emit(b *rewrite.Builder, m rewrite.Mapping, masks maskCache) *ir.Value {
-	a := p.operands(b, m)
+	a := widened(b, p.operands(b, m))
 	isMasked := slices.ContainsFunc(p.after, step.masksWeights)
 	if !p.needsLoop(a) {
 		if p.empty != keepNaN || isMasked {
@@ -82,7 +83,7 @@ func (p *pattern) emit(b *rewrite.Builder, m rewrite.Mapping, masks maskCache) *
 	case fillNaN:
 		filled := b.Like(y, 0)
 		if rows := y.Rank() - 2; !isAll(p.fill, 0) {
-			fill := b.Broadcast(b.Reshape(m[p.fill]), y.Shape, nil)
+			fill := b.Broadcast(b.Convert(b.Reshape(m[p.fill]), y.DType), y.Shape, nil)
 			filled = b.Mul(fill, b.Unreduce(b.Sum(a.V, rows), y.Shape, rows))
 		}
 		return b.Select(perRow(b.Op(ir.Lt, b.Like(total, 0), total)), y, filled)
@@ -110,7 +111,7 @@ func (p *pattern) needsLoop(a decompose.Attention) bool {
 
 // wasWritten reports whether v is a tensor in which some rows have just been replaced.
 func wasWritten(v *ir.Value) bool {
-	for v.Op().Is(ir.View | ir.Marker) {
+	for v.Op().Is(ir.View|ir.Marker) || v.Op() == ir.Convert {
 		v = v.Def.Args[0]
 	}
 	return v.Op() == ir.ScatterSet

@@ -67,6 +67,8 @@ type matmul struct {
 
 	batch             string
 	query, key, width string // a lone query may have no axis, and then has no letter
+
+	autocast ir.DType // the op has one for both
 }
 
 // newMatmul names the letters of a matmul, or fails if they have other roles.
@@ -143,6 +145,7 @@ func (m matcher) match(n *ir.Node) *pattern {
 		p := new(pattern)
 		second, ok := newMatmul(weights, result, operands[1-i])
 		p.second = second
+		p.second.autocast = n.Autocast
 		if !ok || !m.findSoftmax(p, weights.Value, maxSteps) || !m.findScores(p, p.softmax.Args[0], maxSteps) {
 			continue
 		}
@@ -187,7 +190,7 @@ func (m matcher) findScores(p *pattern, v *ir.Value, steps int) bool {
 	if n.Op == ir.Dot {
 		operands, scores := factorsOf(n)
 		for i, q := range operands {
-			if first, ok := newMatmul(scores, q, operands[1-i]); ok && len(first.query) == len(p.second.query) {
+			if first, ok := newMatmul(scores, q, operands[1-i]); ok && len(first.query) == len(p.second.query) && n.Autocast == p.second.autocast {
 				p.first = first
 				return true
 			}

@@ -52,6 +52,22 @@ func (p *pattern) operands(b *rewrite.Builder, m rewrite.Mapping) decompose.Atte
 	}
 }
 
+// widened returns a in F32, if it is in a 16-bit float. The op's sums are not normalised,
+// and would overflow in those.
+func widened(b *rewrite.Builder, a decompose.Attention) decompose.Attention {
+	if !a.Q.DType.IsHalf() {
+		return a
+	}
+	var args []*ir.Value
+	for _, x := range slices.Concat([]*ir.Value{a.Q, a.K, a.V, a.Keep}, a.Terms) {
+		if c, ok := rewrite.Uniform(x); ok && x.DType.IsHalf() {
+			x = b.Full(ir.Type{DType: ir.F32, Shape: x.Shape}, c) // which stays plainly a constant
+		}
+		args = append(args, b.Convert(x, x.DType.Widened()))
+	}
+	return decompose.AttentionOf(args, []*ir.Region{rewrite.Retype(a.Regions[0], ir.DType.Widened)})
+}
+
 // logit returns the path before the softmax as a region of scalars, and the terms that it takes.
 func (p *pattern) logit(b *rewrite.Builder, m rewrite.Mapping) (r *ir.Region, terms []*ir.Value) {
 	inner := b.Nested()

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/flow"
 	"github.com/gradc/gradc/ir/rewrite"
@@ -62,8 +63,8 @@ func (f *function) span(v *ir.Value) span {
 		switch {
 		case math.IsNaN(s.lo) || math.IsNaN(s.hi):
 			return unbounded
-		case v.DType == ir.F32:
-			s.lo, s.hi = float64(float32(s.lo)), float64(float32(s.hi))
+		case v.DType.IsFloat():
+			s.lo, s.hi = dtype.Round(v.DType, s.lo), dtype.Round(v.DType, s.hi)
 		}
 		return s
 	})

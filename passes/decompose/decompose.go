@@ -13,17 +13,20 @@ package decompose
 import (
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
+	"github.com/gradc/gradc/passes/promote"
 )
 
 // Run decomposes f.
 func Run(f *ir.Func) { f.Body = Region(f.Body) }
 
-// Region returns a copy of r that has no composite and no marker.
+// Region returns a copy of r that has no composite, no marker and no arithmetic on 16-bit floats.
 func Region(r *ir.Region) *ir.Region {
 	return rewrite.Apply(r, func(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 		switch {
 		case n.Op.Is(ir.Marker):
 			return n.Args[:1]
+		case promote.Applies(n):
+			return promote.Rule(b, n)
 		case n.Op.Is(ir.Composite):
 			return Step(b, n)
 		case n.Op == ir.Once || n.Op == ir.Kernel: // from the text of a later stage; hoist and fuse make their own

@@ -48,7 +48,7 @@ func Run(f *ir.Func, t target.Target) {
 func momentsOf(f *ir.Func) map[*ir.Variable]bool {
 	states := map[*ir.Value]*ir.Variable{}
 	for i, port := range f.Params {
-		if v := port.Var; v != nil && v.Kind == ir.OptimizerState && v.Type.DType.IsFloat() && v.Type.Rank() > 0 {
+		if v := port.Var; v != nil && v.Kind == ir.OptimizerState && leastNormal[v.Type.DType] != 0 && v.Type.Rank() > 0 {
 			states[f.Body.Params[i]] = v
 		}
 	}

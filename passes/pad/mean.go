@@ -18,10 +18,11 @@ func (p *padder) mean(n *ir.Node, masked *ir.Value) *ir.Value {
 			others *= x.Shape[axis]
 		}
 	}
-	count := b.Convert(p.m[x.Bound.Len], x.DType)
-	total := b.Sum(masked, n.Attrs.Axes...)
+	wide := x.DType.Widened() // 16 bits hold neither the count nor the sum
+	count := b.Convert(p.m[x.Bound.Len], wide)
+	total := b.Sum(b.Convert(masked, wide), n.Attrs.Axes...)
 	count = b.Scale(count, float64(others))
-	return b.Div(total, b.Broadcast(count, total.Shape, nil))
+	return b.Convert(b.Div(total, b.Broadcast(count, total.Shape, nil)), x.DType)
 }
 
 // explainEmptyMeans returns the loss of a Backward behind checks which, if it is

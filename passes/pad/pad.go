@@ -106,6 +106,8 @@ func extreme(t ir.DType, c float64) *ir.Array {
 		lowest, highest = ir.ArrayOf([]int64{math.MinInt64}), ir.ArrayOf([]int64{math.MaxInt64})
 	case ir.I32:
 		lowest, highest = ir.Scalar(t, math.MinInt32), ir.Scalar(t, math.MaxInt32)
+	case ir.I8:
+		lowest, highest = ir.Scalar(t, math.MinInt8), ir.Scalar(t, math.MaxInt8)
 	}
 	if c < 0 {
 		return lowest

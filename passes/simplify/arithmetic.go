@@ -28,7 +28,11 @@ func identity(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	case ir.Check:
 		return only(x, is(y, 1))
 	case ir.Convert:
-		return only(x, x.DType == n.Results[0].DType)
+		to := n.Results[0].DType
+		if to.IsHalf() && x.Op() == ir.Convert && x.DType == ir.F32 && x.Def.Args[0].DType == to {
+			return x.Def.Args[0] // widening lost nothing
+		}
+		return only(x, x.DType == to)
 	case ir.Neg, ir.Not:
 		if x.Op() == n.Op {
 			return x.Def.Args[0]

@@ -265,8 +265,11 @@ func (p *Preprocessor) Apply(pictures builder.Value) builder.Tensor {
 		constant := func(values []float32, dims ...int) builder.Tensor { return g.Const(values, dims...).To(x.DType()) }
 		height, width := x.Dim(2), x.Dim(3)
 		plan := p.plan(height, width)
-		y := x.Linear(constant(matrix(plan.columns, width), p.crop.Width, width)).Clamp(0, 255)
-		y = constant(matrix(plan.rows, height), p.crop.Height, height).MatMul(y).Clamp(0, 255)
+		var y builder.Tensor
+		g.WithoutAutocast(func() { // resizing is no layer, and its weights must sum to 1
+			y = x.Linear(constant(matrix(plan.columns, width), p.crop.Width, width)).Clamp(0, 255)
+			y = constant(matrix(plan.rows, height), p.crop.Height, height).MatMul(y).Clamp(0, 255)
+		})
 		return y.Mul(p.rescale).Sub(constant(p.mean[:], 3, 1, 1)).Div(constant(p.std[:], 3, 1, 1))
 	}, x)
 }

@@ -41,7 +41,7 @@ func (s *Sampler) draw(i, distribution int) *ir.Array {
 	} else {
 		bound, ok := s.bounds[v]
 		if !ok {
-			bound = map[ir.DType]int{ir.Bool: 2, ir.U8: 256, ir.I32: 8, ir.I64: 8}[v.DType]
+			bound = map[ir.DType]int{ir.Bool: 2, ir.U8: 256, ir.I8: 8, ir.I32: 8, ir.I64: 8}[v.DType]
 		}
 		choices = [...]func() float64{
 			func() float64 { return below(bound) },       // a label or an index

@@ -24,39 +24,18 @@ import (
 	"github.com/gradc/gradc/passes/target"
 )
 
-// Widen returns f, as it was built, with F64 for each F32 and with no bounded
+// Widen returns f, as it was built, with F64 for each float and with no bounded
 // axis. Callers add what they want to see to its body, and [Compile] that.
 func Widen(f *ir.Func) *ir.Func {
 	wide := *f
 	pad.Run(&wide)
-	wide.Body = widen(wide.Body)
+	wide.Body = rewrite.Retype(wide.Body, widest)
 	return &wide
 }
 
-func widen(r *ir.Region) *ir.Region {
-	b, m := rewrite.New(), rewrite.Mapping{}
-	for _, p := range r.Params {
-		m[p] = b.Param(wideType(p.Type))
-	}
-	for _, n := range r.Nodes {
-		attrs := *n.Attrs
-		attrs.To = wideType(attrs.To)
-		if a := attrs.Data; a != nil && a.DType == ir.F32 {
-			attrs.Data = generate(wideType(a.Type), a.At)
-		}
-		var regions []*ir.Region
-		for _, inner := range n.Regions {
-			regions = append(regions, widen(inner))
-		}
-		b.Origin = n.Origin
-		m.Set(n.Results, b.EmitNode(n.Op, attrs, regions, m.Get(n.Args)...))
-	}
-	return b.Return(m.Get(r.Results)...)
-}
-
-func wideType(t ir.Type) ir.Type {
-	if t.DType == ir.F32 {
-		t.DType = ir.F64
+func widest(t ir.DType) ir.DType {
+	if t.IsFloat() {
+		return ir.F64
 	}
 	return t
 }

@@ -56,7 +56,7 @@ func Check(fn *ir.Func, graph *flow.Graph, blamed map[*ir.Node]bool, report Repo
 	// Nodes are known by their origins, which are the same at all sizes.
 	explained := map[ir.Origin]bool{}
 	for n, is := range blamed {
-		explained[n.Origin] = explained[n.Origin] || is
+		explained[callOf(n)] = explained[callOf(n)] || is
 	}
 	f := &function{Analysis: axes.New(), graph: graph, report: report, ports: map[*ir.Value]*ir.Port{}, warned: map[*ir.Node]bool{}}
 	if fn.Larger != nil {
@@ -90,7 +90,7 @@ func Check(fn *ir.Func, graph *flow.Graph, blamed map[*ir.Node]bool, report Repo
 		f.Of(v)
 	}
 	for n := range fn.Body.All() {
-		if len(n.Results) > 0 && f.Visited(n.Results[0]) && f.fromData(n.Results[0]) && !n.Imported && !explained[n.Origin] {
+		if len(n.Results) > 0 && f.Visited(n.Results[0]) && f.fromData(n.Results[0]) && !n.Imported && !explained[callOf(n)] {
 			f.nodes = append(f.nodes, n)
 		}
 	}
@@ -278,4 +278,11 @@ func summed(n *ir.Node, operand *ir.Value) []int {
 		}
 	}
 	return list
+}
+
+// callOf returns what all the nodes of one of the user's calls have in common.
+func callOf(n *ir.Node) ir.Origin {
+	call := n.Origin
+	call.Autocast = 0
+	return call
 }
