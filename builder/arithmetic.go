@@ -263,6 +263,3 @@ func (t Tensor) LogAddExp(u Operand) Tensor {
 
 // XLogY returns t * log(u), which is 0 where t is.
 func (t Tensor) XLogY(u Operand) Tensor { return elementwise("XLogY", ir.XLogY, t, u) }
-
-// Erf returns the error function.
-func (t Tensor) Erf() Tensor { return elementwise("Erf", ir.Erf, t) }

@@ -193,6 +193,28 @@ func (t Tensor) CumSum(axis int) Tensor {
 	return t.unary("CumSum", func() Tensor { return widened(t).along("CumSum", ir.CumSum, axis) })
 }
 
+// LogCumSumExp returns log(cumsum(exp(t))) along axis. Nothing overflows, and a
+// large element does not round away the small sums before it.
+func (t Tensor) LogCumSumExp(axis int) Tensor {
+	return op("LogCumSumExp", func(b *build) Tensor {
+		if !t.DType().IsFloat() {
+			b.failf("takes floats, not %v", t)
+		}
+		axis, n := b.axis(t, axis), t.Dim(axis)
+		if n < 2 {
+			return t
+		}
+		// The running sums of the pairs are the results at the odd places, and each even
+		// place adds its own element to one of them. So the work is linear in n.
+		whole := b.padAxis(t, axis, 0, n%2, 0)
+		even, odd := whole.SliceStep(axis, 0, End, 2), whole.SliceStep(axis, 1, End, 2)
+		odd = even.LogAddExp(odd).LogCumSumExp(axis)
+		later := odd.Slice(axis, 0, -1).LogAddExp(even.Slice(axis, 1, End))
+		even = Cat(axis, even.Slice(axis, 0, 1), later)
+		return Stack(axis+1, even, odd).Flatten(axis, axis+1).Narrow(axis, 0, n)
+	}, t)
+}
+
 // CumProd returns the running products along axis.
 func (t Tensor) CumProd(axis int) Tensor {
 	return op("CumProd", func(b *build) Tensor {

@@ -34,3 +34,12 @@ func (t Tensor) Cosh() Tensor { return elementwise("Cosh", ir.Cosh, t) }
 
 // Tanh returns the hyperbolic tangent.
 func (t Tensor) Tanh() Tensor { return elementwise("Tanh", ir.Tanh, t) }
+
+// Asinh returns the inverse hyperbolic sine.
+func (t Tensor) Asinh() Tensor { return elementwise("Asinh", ir.Asinh, t) }
+
+// Acosh returns the inverse hyperbolic cosine, which is NaN below 1.
+func (t Tensor) Acosh() Tensor { return elementwise("Acosh", ir.Acosh, t) }
+
+// Atanh returns the inverse hyperbolic tangent, which is infinite at ±1 and NaN beyond.
+func (t Tensor) Atanh() Tensor { return elementwise("Atanh", ir.Atanh, t) }

@@ -15,6 +15,15 @@ const (
 	Sinh       Op = "sinh"
 	Cosh       Op = "cosh"
 
+	Asinh     Op = "asinh"
+	Acosh     Op = "acosh"
+	Atanh     Op = "atanh"
+	Erfc      Op = "erfc"
+	ErfInv    Op = "erfinv"
+	LogNdtr   Op = "log_ndtr"  // the logarithm of the standard normal distribution function
+	Lgamma    Op = "lgamma"    // log|Γ(x)|
+	Polygamma Op = "polygamma" // the derivative of Lgamma whose order is Count + 1
+
 	// Standardize returns (x-mean)/sqrt(variance+Number), and the mean and the
 	// biased variance, which are taken along Axes and lack them.
 	Standardize Op = "standardize"
@@ -45,6 +54,15 @@ var composites = map[Op]row{
 	XLogY:      {2, same(floats), Composite | Elementwise | Saves},
 	Sinh:       {1, same(floats), Composite | Elementwise | Saves},
 	Cosh:       {1, same(floats), Composite | Elementwise | Saves},
+
+	Asinh:     {1, same(floats), Composite | Elementwise | Saves},
+	Acosh:     {1, same(floats), Composite | Elementwise | Saves},
+	Atanh:     {1, same(floats), Composite | Elementwise | Saves},
+	Erfc:      {1, same(floats), Composite | Elementwise | Saves},
+	ErfInv:    {1, same(floats), Composite | Elementwise | Saves},
+	LogNdtr:   {1, same(floats), Composite | Elementwise | Saves},
+	Lgamma:    {1, same(floats), Composite | Elementwise | Saves},
+	Polygamma: {1, inferPolygamma, Composite | Elementwise | Saves},
 
 	Standardize: {1, inferStandardize, Composite | Saves},
 

@@ -164,6 +164,16 @@ func inferShift(n *Node) ([]Type, error) {
 	return same(words)(n)
 }
 
+// maxPolygamma is the last order whose factorial an F32 can hold.
+const maxPolygamma = 34
+
+func inferPolygamma(n *Node) ([]Type, error) {
+	if n.Attrs.Count < 0 || n.Attrs.Count > maxPolygamma {
+		return nil, fmt.Errorf("the order must be from 0 to %d, not %d", maxPolygamma, n.Attrs.Count)
+	}
+	return same(floats)(n)
+}
+
 func inferCompare(n *Node) ([]Type, error) {
 	if _, err := same(anything)(n); err != nil {
 		return nil, err

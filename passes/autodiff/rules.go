@@ -46,6 +46,15 @@ var rules = map[ir.Op]rule{
 	ir.GELU:       times(geluSlope),
 	ir.GELUTanh:   times(geluTanhSlope),
 
+	ir.Asinh:     times(asinhSlope),
+	ir.Acosh:     times(acoshSlope),
+	ir.Atanh:     times(atanhSlope),
+	ir.Erfc:      times(erfcSlope),
+	ir.ErfInv:    times(erfInvSlope),
+	ir.LogNdtr:   times(logNdtrSlope),
+	ir.Lgamma:    times(lgammaSlope),
+	ir.Polygamma: polygammaGrad,
+
 	ir.Reshape:     reshapeGrad,
 	ir.Broadcast:   broadcastGrad,
 	ir.Transpose:   transposeGrad,

@@ -39,6 +39,7 @@ const tiny = 1e-18
 var ranges = map[ir.Op]span{
 	ir.Sigmoid: {lo: tiny, hi: 1}, ir.Softmax: {lo: tiny, hi: 1}, ir.Random: {lo: 0, hi: 1},
 	ir.Sin: {lo: -1, hi: 1}, ir.Cos: {lo: -1, hi: 1}, ir.Sign: {lo: -1, hi: 1}, ir.Cosh: {lo: 1, hi: inf},
+	ir.Erfc: {lo: tiny, hi: 2}, ir.LogNdtr: {lo: -inf, hi: -tiny},
 	ir.LogSoftmax: {lo: -inf, hi: 0}, ir.LogSigmoid: {lo: -inf, hi: -tiny},
 }
 
@@ -46,6 +47,7 @@ var ranges = map[ir.Op]span{
 var rising = map[ir.Op]func(float64) float64{
 	ir.Tanh: math.Tanh, ir.Erf: math.Erf, ir.Floor: math.Floor, ir.Round: math.RoundToEven, ir.Expm1: math.Expm1,
 	ir.Sinh:  math.Sinh,
+	ir.Asinh: math.Asinh,
 	ir.ReLU:  func(x float64) float64 { return max(x, 0) },
 	ir.Exp:   func(x float64) float64 { return max(math.Exp(x), tiny) },
 	ir.Sqrt:  func(x float64) float64 { return math.Sqrt(max(x, 0)) },

@@ -60,6 +60,15 @@ var rules = map[ir.Op]rewrite.Rule{
 	ir.Standardize: standardize,
 	ir.Random:      random,
 
+	ir.Asinh:     single(asinh),
+	ir.Acosh:     single(acosh),
+	ir.Atanh:     single(atanh),
+	ir.Erfc:      single(erfc),
+	ir.ErfInv:    single(erfInv),
+	ir.LogNdtr:   single(logNdtr),
+	ir.Lgamma:    single(lgamma),
+	ir.Polygamma: single(polygamma),
+
 	ir.Attention:     attention,
 	ir.AttentionGrad: attentionGrad,
 

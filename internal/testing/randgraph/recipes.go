@@ -38,6 +38,7 @@ func init() { // the recipes of regions use the table, so it cannot be a plain i
 	add(2, unary, ir.Copy, ir.CheckFinite, ir.Assign)
 	add(1, ofBounded, ir.Sin, ir.Cos, ir.Sinh, ir.Cosh)
 	add(2, ofPositive, ir.Sqrt, ir.Log, ir.Log1p, ir.Exp, ir.Expm1)
+	add(1, special, ir.Asinh, ir.Acosh, ir.Atanh, ir.Erfc, ir.ErfInv, ir.LogNdtr, ir.Lgamma, ir.Polygamma)
 	add(1, byPositive, ir.Atan2, ir.XLogY)
 	add(2, division, ir.Div, ir.Rem)
 	add(1, power, ir.Pow)
@@ -102,6 +103,20 @@ func ofBounded(g *generator, op ir.Op) []*ir.Value {
 
 func ofPositive(g *generator, op ir.Op) []*ir.Value {
 	return values(g.Op(op, g.positive(g.some(g.floats, 0))))
+}
+
+// special keeps each special function's operand well inside its domain.
+func special(g *generator, op ir.Op) []*ir.Value {
+	x := g.some(g.floats, 0)
+	switch op {
+	case ir.Atanh, ir.ErfInv:
+		x = g.within(x, 0.75)
+	case ir.Acosh, ir.Lgamma, ir.Polygamma:
+		x = g.Shift(g.positive(x), 2)
+	default:
+		x = g.within(x, 2)
+	}
+	return values(g.Op(op, x))
 }
 
 func arithmetic(g *generator, op ir.Op) []*ir.Value {

@@ -34,9 +34,9 @@ var arithmeticOps = map[string]op{
 	"Atan":       unary(tensor.Atan),
 	"Sinh":       unary(tensor.Sinh),
 	"Cosh":       unary(tensor.Cosh),
-	"Asinh":      unary(asinh),
-	"Acosh":      unary(acosh),
-	"Atanh":      unary(func(x tensor) tensor { return x.Log1p().Sub(x.Neg().Log1p()).Mul(0.5) }),
+	"Asinh":      unary(tensor.Asinh),
+	"Acosh":      unary(tensor.Acosh),
+	"Atanh":      unary(tensor.Atanh),
 
 	"Add":  binary(tensor.Add),
 	"Sub":  binary(tensor.Sub),
@@ -139,27 +139,6 @@ func clip(c *call) tensor {
 		x = x.ClampMax(c.in(2).Reshape())
 	}
 	return x
-}
-
-// Beyond far, 1 is lost beside x², even in F64. Both asinh and acosh are log(2x) there.
-const far = 1e8
-
-// acosh is accurate near 1, and does not overflow far from it.
-func acosh(x tensor) tensor {
-	near := x.ClampMax(far)
-	excess := near.Sub(1)
-	y := excess.Add(excess.Sqrt().Mul(near.Add(1).Sqrt())).Log1p()
-	return builder.Where(x.Gt(far), x.ClampMin(far).Log().Add(math.Ln2), y)
-}
-
-// asinh is accurate near 0, and does not overflow far from it.
-func asinh(x tensor) tensor {
-	negative := x.Lt(0)
-	size := builder.Where(negative, x.Neg(), x) // whose slope at 0, unlike that of Abs, is 1
-	near := size.ClampMax(far)
-	y := near.Add(near.Square().Div(near.Square().Add(1).Sqrt().Add(1))).Log1p()
-	y = builder.Where(size.Gt(far), size.ClampMin(far).Log().Add(math.Ln2), y)
-	return builder.Where(negative, y.Neg(), y)
 }
 
 func isInf(c *call) tensor {
