@@ -117,3 +117,16 @@ func Within(what string, lo, hi float64) Expectation {
 			diag.LabelDomain, fmt.Sprintf("%s: each %s must be from %v to %v", loss, what, lo, hi))
 	}}
 }
+
+// Satisfies expects ok to be true of each element. A call in which it is not fails, with the
+// requirement as its message. ok takes the operand, and returns bools of its shape.
+func Satisfies(requirement string, ok func(Tensor) Tensor) Expectation {
+	return Expectation{func(b *build, t Tensor, loss string) Tensor {
+		if ok == nil {
+			b.misusef("the condition is nil")
+		}
+		holds := ok(t)
+		b.admit(holds)
+		return b.check(t, holds, diag.CheckFailed, "%s: %s", loss, requirement)
+	}}
+}

@@ -19,6 +19,7 @@ const names = `package page
 
 import (
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/fft"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/loss"
 	"github.com/gradc/gradc/nn"
@@ -31,6 +32,7 @@ var (
 	params               []*builder.Variable
 	grads                *builder.Grads
 	_, _, _, _           = ir.F32, loss.Mean, nn.Nearest, optim.LR
+	_                    = fft.FFT
 )
 `
 
@@ -62,7 +64,7 @@ func TestPyTorchPage(t *testing.T) {
 			}
 		}
 	}
-	for _, file := range []string{"ops", "losses", "optim", "special"} {
+	for _, file := range []string{"ops", "losses", "optim", "special", "fourier"} {
 		for _, c := range load[struct{ Op string }](t, file) {
 			if !listed[c.Op] {
 				t.Errorf("the page has no row for %s", c.Op)

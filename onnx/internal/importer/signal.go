@@ -3,6 +3,7 @@ package importer
 import (
 	"math"
 
+	"github.com/gradc/gradc/fft"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -29,22 +30,33 @@ func cosineWindow(a0, a1, a2 float64) op {
 	}).fixing(0)
 }
 
-// fourier returns the first bins of the transform, of length n, of x [..., time,
-// parts]. It is a matrix product. weight scales each of x's elements.
-func fourier(c *call, x tensor, n, bins int, sign float64, weight func(time int) float64) tensor {
-	times, parts := min(x.Dim(-2), n), x.Dim(-1)
+// tableBytes bounds the constants of a transform, for each element of its length. A prime
+// length in F64 needs the most: a chirp, its convolution kernel, and three sets of twiddle factors.
+const tableBytes = 256
+
+// signal returns x [..., time, parts] as complex numbers, once a transform of the length n is known to be affordable.
+func signal(c *call, x tensor, n int) tensor {
+	parts := x.Dim(-1)
 	if n < 1 || parts != 1 && parts != 2 {
 		refuse("it takes a positive length, and a last axis of real or of real and imaginary parts, not %d and %v", n, x)
 	}
-	matrix := c.table(x.DType(), []int{times * parts, bins * 2}, func(i int) float64 {
-		time, from, bin, to := i/(2*bins)/parts, i/(2*bins)%parts, i/2%bins, i%2
-		sin, cos := math.Sincos(sign * 2 * math.Pi * float64(int64(time)*int64(bin)%int64(n)) / float64(n))
-		return weight(time) * [2][2]float64{{cos, sin}, {-sin, cos}}[from][to]
-	})
-	return x.Narrow(-2, 0, times).Flatten(-2).MatMul(matrix).Unflatten(-1, bins, 2)
+	if err := c.spend(float64(n) * tableBytes); err != nil {
+		refuse("it needs tables for a length of %d, and %w", n, err)
+	}
+	return x.Pad(0, 0, 2-parts)
 }
 
-func unweighted(int) float64 { return 1 }
+// fourier returns the transform, of length n, of x [..., time, parts].
+func fourier(c *call, x tensor, n int, oneSided bool) tensor {
+	z := signal(c, x, n)
+	switch {
+	case !oneSided:
+		return fft.FFT(z, fft.Size(n))
+	case x.Dim(-1) == 1:
+		return fft.RFFT(x.Squeeze(-1), fft.Size(n))
+	}
+	return fft.FFT(z, fft.Size(n)).Narrow(-2, 0, n/2+1)
+}
 
 func dft(c *call) tensor {
 	x, inverse, oneSided := c.in(0), c.flag("inverse"), c.flag("onesided")
@@ -59,18 +71,11 @@ func dft(c *call) tensor {
 	switch n := c.intOr(1, x.Dim(-2)); {
 	case inverse && oneSided: // each bin stands for its mirror image too, and the result is real
 		n = c.intOr(1, 2*x.Dim(-2)-2)
-		x = fourier(c, x.Slice(-2, 0, n/2+1), n, n, 1, func(bin int) float64 {
-			if bin == 0 || 2*bin == n {
-				return 1 / float64(n)
-			}
-			return 2 / float64(n)
-		}).Narrow(-1, 0, 1)
+		x = fft.IRFFT(signal(c, x, n), fft.Size(n)).Unsqueeze(-1)
 	case inverse:
-		x = fourier(c, x, n, n, 1, func(int) float64 { return 1 / float64(n) })
-	case oneSided:
-		x = fourier(c, x, n, n/2+1, -1, unweighted)
+		x = fft.IFFT(signal(c, x, n), fft.Size(n))
 	default:
-		x = fourier(c, x, n, n, -1, unweighted)
+		x = fourier(c, x, n, oneSided)
 	}
 	return x.MoveAxis(-2, axis)
 }
@@ -89,10 +94,7 @@ func stft(c *call) tensor {
 	if c.has(2) {
 		frames = frames.Mul(c.in(2))
 	}
-	if frames = frames.MoveAxis(1, 3); c.unless("onesided") {
-		return fourier(c, frames, n, n/2+1, -1, unweighted)
-	}
-	return fourier(c, frames, n, n, -1, unweighted)
+	return fourier(c, frames.MoveAxis(1, 3), n, c.unless("onesided"))
 }
 
 // melWeightMatrix has a triangle for each band, whose corners are evenly spaced in mels.

@@ -1,0 +1,155 @@
+package fft_test
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/fft"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/loss"
+	"github.com/gradc/gradc/optim"
+)
+
+func noise[T float32 | float64](n int) []T {
+	random := rand.New(rand.NewPCG(1, uint64(n)))
+	x := make([]T, n)
+	for i := range x {
+		x[i] = T(float32(random.NormFloat64()))
+	}
+	return x
+}
+
+// bin returns bin k of the transform of x, which has one part or two, by the definition.
+func bin(x []float64, parts, k int) (sum complex128) {
+	n := len(x) / parts
+	for j := range n {
+		z := complex(x[parts*j], float64(parts-1)*x[parts*j+parts-1])
+		sin, cos := math.Sincos(-2 * math.Pi * float64(int64(j)*int64(k)%int64(n)) / float64(n))
+		sum += z * complex(cos, sin)
+	}
+	return sum
+}
+
+// The lengths have one stage or several, odd radices, a dense prime, and primes that need Bluestein's algorithm.
+func TestLengthsMatchTheDefinition(t *testing.T) {
+	for _, n := range []int{1, 2, 3, 32, 33, 34, 74, 127, 131, 262, 400, 2187, 2 * 37 * 41, 10007, 1 << 16} {
+		for dtype, eps := range map[ir.DType]float64{ir.F32: 0x1p-23, ir.F64: 0x1p-52} {
+			t.Run(fmt.Sprint(dtype, "/", n), func(t *testing.T) {
+				prog, err := gradc.Compile(func(g *builder.Graph) {
+					g.Func("Run", func(f *builder.Func) {
+						z := fft.FFT(f.Input("z", ir.F64, n, 2).To(dtype))
+						x := fft.RFFT(f.Input("x", ir.F64, n).To(dtype))
+						for i, y := range []builder.Tensor{z, x, fft.IFFT(z), fft.IRFFT(x, fft.Size(n))} {
+							f.Output(fmt.Sprint("y", i), y.To(ir.F64))
+						}
+					})
+				})
+				if err != nil {
+					t.Fatal(err)
+				}
+				signals := [][]float64{noise[float64](2 * n), noise[float64](n)}
+				var spectra, again [2][]float64
+				if err := prog.Func("Run").Call(signals[0], signals[1], &spectra[0], &spectra[1], &again[0], &again[1]); err != nil {
+					t.Fatal(err)
+				}
+				for i, signal := range signals {
+					parts, bins := 2-i, len(spectra[i])/2
+					// The sum of the definition has a rounding error of its own, which grows as √n.
+					tolerance := (32*eps + 0x1p-50*math.Sqrt(float64(n))) * math.Sqrt(float64(n))
+					for k := bins - 1; k >= 0; k -= bins/9 + 1 {
+						got, want := complex(spectra[i][2*k], spectra[i][2*k+1]), bin(signal, parts, k)
+						if !(math.Hypot(real(got-want), imag(got-want)) <= tolerance) {
+							t.Fatalf("with %d parts, bin %d is %v, want %v", parts, k, got, want)
+						}
+					}
+					for j, want := range signal {
+						if !(math.Abs(again[i][j]-want) <= 64*eps) {
+							t.Fatalf("with %d parts, the inverse has %v at %d, want %v", parts, again[i][j], j, want)
+						}
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestMistakesAreReportedAtTheirLine(t *testing.T) {
+	type T = builder.Tensor
+	for want, mistake := range map[string]func(x T) T{
+		"use RFFT":                       func(x T) T { return fft.FFT(x) },
+		"takes floats":                   func(x T) T { return fft.RFFT(x.To(ir.I64)) },
+		"has no axis -3":                 func(x T) T { return fft.RFFT(x, fft.Axes(-3)) },
+		"given twice":                    func(x T) T { return fft.RFFT(x, fft.Axes(1, -1)) },
+		"a length for each":              func(x T) T { return fft.RFFT2(x, fft.Size(4)) },
+		"must be positive, not 0":        func(x T) T { return fft.RFFT(x, fft.Size(0)) },
+		"RFFT has no option Hop":         func(x T) T { return fft.RFFT(x, fft.Hop(2)) },
+		"shorter than a frame":           func(x T) T { return fft.STFT(x, 32, fft.Uncentered()) },
+		"too short to reflect":           func(x T) T { return fft.STFT(x, 32) },
+		"at most 8 elements":             func(x T) T { return fft.STFT(x, 8, fft.Window(fft.Hann(x.Graph(), 9))) },
+		"the hop must be positive":       func(x T) T { return fft.STFT(x, 8, fft.Hop(0)) },
+		"[..., 9, frames, 2]":            func(x T) T { return fft.ISTFT(fft.STFT(x, 8), 16) },
+		"to 4000 Hz at most":             func(x T) T { return fft.MelFilters(x.Graph(), 8, 2, 8000, fft.Band(0, 8000)) },
+		"the windows must cover every s": func(x T) T { return fft.ISTFT(fft.STFT(x, 8), 8, fft.Hop(9)) },
+	} {
+		prog, err := gradc.Compile(func(g *builder.Graph) {
+			g.Func("Run", func(f *builder.Func) { f.Output("y", mistake(f.Input("x", ir.F32, 3, 16))) })
+		})
+		if err == nil {
+			err = prog.Func("Run").Call(noise[float32](48), nil)
+		}
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "fft_test.go:") {
+			t.Errorf("got %v, want %q at the model's line", err, want)
+		}
+		if findings, ok := errors.AsType[diag.List](err); ok && len(findings) > 1 {
+			t.Errorf("one mistake has several findings:\n%v", findings)
+		}
+	}
+}
+
+func TestEmptyBatch(t *testing.T) {
+	prog, err := gradc.Compile(func(g *builder.Graph) {
+		g.Func("Run", func(f *builder.Func) { f.Output("y", fft.IRFFT(fft.RFFT(f.Input("x", ir.F32, 0, 262)))) })
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var y gradc.Tensor
+	if err := prog.Func("Run").Call([]float32{}, &y); err != nil || fmt.Sprint(y.Shape()) != "[0 262]" {
+		t.Errorf("got the shape %v, and the error %v", y.Shape(), err)
+	}
+}
+
+// A mask on a spectrogram is trained through both transforms, with no finding.
+func TestTrainsThroughTheInverse(t *testing.T) {
+	prog, err := gradc.Compile(func(g *builder.Graph) {
+		mask := g.Param("mask", builder.Fill(0.3), 33, 1, 1)
+		opt := optim.NewAdam(g.Scope("adam"), g.Params(), optim.LR(0.05))
+		window := fft.Window(fft.Hann(g, 64))
+		g.TrainFunc("Step", func(f *builder.Func) {
+			x := f.Input("x", ir.F32, 4, 256)
+			y := fft.ISTFT(fft.STFT(x, 64, window).Mul(mask), 64, window)
+			l := loss.MSE(y, x).Add(loss.L1(fft.Abs(fft.RFFT(y)), fft.Abs(fft.RFFT(x))).Mul(0.01))
+			opt.Step(l.Backward())
+			f.Output("loss", l)
+		})
+	})
+	if err != nil || len(prog.Warnings()) > 0 {
+		t.Fatal(err, prog.Warnings())
+	}
+	var l float32
+	for range 100 {
+		if err := prog.Func("Step").Call(noise[float32](1024), &l); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if l > 0.01 || len(prog.Warnings()) > 0 {
+		t.Errorf("the loss is still %v, and the warnings are %v", l, prog.Warnings())
+	}
+}
