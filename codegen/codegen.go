@@ -13,7 +13,7 @@
 //	machine code    → cpu/exec maps it for [Load]; gopkg writes it as assembly for [Source]
 //
 // For other processors, cpu/gosrc prints the loop IR as Go. The rest of the plan becomes
-// steps (steps.go), which say what kernel to run on what memory.
+// steps (package steps), which say what kernel to run on what memory.
 //
 // This package is gradc's own, and may change in any release.
 package codegen
@@ -31,6 +31,7 @@ import (
 	"github.com/gradc/gradc/codegen/cpu/lower"
 	"github.com/gradc/gradc/codegen/postmortem"
 	"github.com/gradc/gradc/codegen/signature"
+	"github.com/gradc/gradc/codegen/steps"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/passes"
@@ -114,13 +115,21 @@ func newUnit(m *ir.Module, t loop.Target) *unit {
 // A lowering is the work on one fused kernel. Repeated layers share it, and the code.
 type lowering struct {
 	wait   func() []lower.Stage
-	stages []stage // once they have been asked for
+	stages []steps.Stage // once they have been asked for
 }
 
-// A stage is part of a kernel, with the index of its loops in the unit.
-type stage struct {
-	lower.Stage
-	index int
+// add turns a plan into a function of the unit.
+func (u *unit) add(p *plan.Plan) error {
+	for _, tasks := range [][]*plan.Task{p.Prepare, p.Compute, p.Commit} {
+		u.startLowering(tasks)
+	}
+	f, record, err := steps.Write(p, steps.Backend{Variables: u.variables, Stages: u.stagesOf})
+	if err != nil {
+		return err
+	}
+	u.funcs = append(u.funcs, f)
+	u.records = append(u.records, record)
+	return nil
 }
 
 // startLowering starts on the kernels of the tasks.
@@ -142,11 +151,21 @@ func (u *unit) startLowering(tasks []*plan.Task) {
 }
 
 // stagesOf returns the stages of a task whose lowering has been started.
-func (u *unit) stagesOf(t *plan.Task) []stage {
+func (u *unit) stagesOf(t *plan.Task) []steps.Stage {
+	if t.Kind == program.Copy {
+		return nil
+	}
 	l := u.byTask[t]
 	if l.stages == nil {
 		for _, s := range l.wait() {
-			l.stages = append(l.stages, stage{s, u.intern(s.Kernel)})
+			stage := steps.Stage{
+				Kernel: u.intern(s.Kernel), Tiles: s.Tiles, Waves: s.Waves,
+				Nanos: s.Nanos, FLOPs: s.FLOPs, Workspace: s.Workspace, Checks: s.Checks,
+			}
+			for _, arg := range s.Args {
+				stage.Args = append(stage.Args, steps.Arg(arg))
+			}
+			l.stages = append(l.stages, stage)
 		}
 	}
 	return l.stages
@@ -202,9 +221,9 @@ func (u *unit) setScratch(ofKernel []int) {
 
 // eachRun calls visit with each step that runs a kernel, those in loops and branches too.
 func eachRun(lists [][]program.Step, visit func(*program.Step)) {
-	for _, steps := range lists {
-		for i := range steps {
-			s := &steps[i]
+	for _, list := range lists {
+		for i := range list {
+			s := &list[i]
 			if s.Kind == program.Run {
 				visit(s)
 			} else {

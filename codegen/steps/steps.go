@@ -1,10 +1,15 @@
-package codegen
+// Package steps turns a plan into the steps that the runtime follows, which say what kernel to run
+// on what memory. It serves every kind of device: a back end only says what stages each kernel has.
+//
+// This package is gradc's own, and may change in any release.
+package steps
 
 import (
 	"fmt"
 	"slices"
 
 	"github.com/gradc/gradc/codegen/postmortem"
+	"github.com/gradc/gradc/codegen/signature"
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
@@ -12,41 +17,65 @@ import (
 	"github.com/gradc/gradc/runtime/program"
 )
 
-// add turns a plan into a function of the unit.
-func (u *unit) add(p *plan.Plan) error {
-	for _, tasks := range [][]*plan.Task{p.Prepare, p.Compute, p.Commit} {
-		u.startLowering(tasks)
-	}
+// A Backend is what the steps depend on, besides the plan.
+type Backend struct {
+	Variables signature.Variables
+
+	// Stages returns those of a kernel. A copy has one if the device runs code for it, and else none.
+	Stages func(*plan.Task) []Stage
+
+	// Workspaces is how many bytes the kernels' workspaces are spread over, so that
+	// neighbours can run side by side. If it is 0, they all lie in one place.
+	Workspaces int
+}
+
+// A Stage is a part of a kernel, and becomes one step. Its fields are those of a [program.Step].
+type Stage struct {
+	Kernel       int
+	Args         []Arg
+	Tiles, Waves int
+	Nanos, FLOPs int
+	Workspace    int   // the bytes that the kernel's stages need to pass values on
+	Checks       []int // for each status from 1, the index of its check among the nodes of the kernel
+}
+
+// An Arg is an address that a [Stage] is given.
+type Arg struct {
+	Index  int // among the kernel's parameters, then its results, and last the workspace
+	Offset int // in bytes
+}
+
+// Write returns a function without its code, and what explains its failures, which is nil if it has none.
+func Write(p *plan.Plan, b Backend) (*program.Func, *postmortem.Record, error) {
 	if err := plan.Check(p); err != nil {
-		return fmt.Errorf("gradc: internal error: %w", err)
+		return nil, nil, fmt.Errorf("gradc: internal error: %w", err)
 	}
 	offsets := make([]int, len(p.Results))
 	for i, at := range p.Results {
 		offsets[i] = at.Offset
 	}
 	w := &stepWriter{
-		unit: u, Func: u.variables.Func(p.Func, offsets), params: p.Func.Params,
+		backend: b, Func: b.Variables.Func(p.Func, offsets), params: p.Func.Params,
 		constants: map[*ir.Array]int{}, hostCalls: map[*ir.Node]*program.Host{}, lines: map[diag.Pos]string{},
 		kept: map[*plan.Task]postmortem.Lowered{},
 	}
 	w.Arena = p.Arena // which the kernels' workspace may extend
-	w.workspace = p.Arena
+	w.planned = p.Arena
 	for _, e := range p.Entries {
 		w.Entries = append(w.Entries, program.Entry{Recipe: e.Recipe, Sources: w.operands(e.Sources), Bytes: e.Bytes, Fill: w.steps(e.Tasks)})
 	}
 	w.Compute = w.steps(p.Compute)
 	w.Commit = w.steps(p.Commit)
-	u.funcs = append(u.funcs, w.Func)
-	u.records = append(u.records, postmortem.New(p, w.Func, w.kept))
-	return nil
+	return w.Func, postmortem.New(p, w.Func, w.kept), nil
 }
 
 // A stepWriter fills in one function.
 type stepWriter struct {
-	*unit
 	*program.Func
+	backend   Backend
 	params    []ir.Port
-	workspace int // where in the arena every kernel has its workspace: after all that the plan places
+	planned   int // the bytes of the arena that the plan places, after which the workspaces lie
+	spread    int // how far after that the last workspace ends
 	constants map[*ir.Array]int
 	hostCalls map[*ir.Node]*program.Host // by their start
 	lines     map[diag.Pos]string
@@ -67,6 +96,12 @@ func (w *stepWriter) steps(tasks []*plan.Task) []program.Step {
 		case program.Copy:
 			s.Operands = w.operands(t.Out, t.In)
 			s.Count = t.In[0].Type.Bytes()
+			for _, stage := range w.backend.Stages(t) {
+				s.Kernel = stage.Kernel
+				s.Task = t.Time
+				s.Name = "copy " + t.In[0].Type.String()
+				s.Bytes = 2 * s.Count
+			}
 		case program.Repeat:
 			s.Count = t.Node.Attrs.Count
 		case program.Branch, program.While:
@@ -93,10 +128,11 @@ func (w *stepWriter) stages(t *plan.Task, s program.Step) []program.Step {
 		s.Bytes += at.Type.Bytes()
 	}
 	var steps []program.Step
-	operands := append(w.operands(t.In, t.Out), program.Operand{Space: program.InArena, Offset: w.workspace})
+	stages := w.backend.Stages(t)
+	operands := append(w.operands(t.In, t.Out), w.workspace(stages))
 	kept := postmortem.Lowered{Operands: operands[:len(operands)-1]}
-	for _, stage := range w.stagesOf(t) {
-		s.Kernel = stage.index
+	for _, stage := range stages {
+		s.Kernel = stage.Kernel
 		s.Tiles, s.Waves = stage.Tiles, stage.Waves
 		s.Nanos, s.FLOPs = stage.Nanos, stage.FLOPs
 		s.Operands = make([]program.Operand, len(stage.Args))
@@ -104,7 +140,6 @@ func (w *stepWriter) stages(t *plan.Task, s program.Step) []program.Step {
 			s.Operands[i] = operands[arg.Index]
 			s.Operands[i].Offset += arg.Offset
 		}
-		w.Arena = max(w.Arena, w.workspace+stage.Workspace)
 		s.Failures = nil
 		for _, check := range rewrite.Pick(t.Kernel.Nodes, stage.Checks) {
 			s.Failures = append(s.Failures, len(w.Failures))
@@ -116,6 +151,21 @@ func (w *stepWriter) stages(t *plan.Task, s program.Step) []program.Step {
 	}
 	w.kept[t] = kept
 	return steps
+}
+
+// workspace finds a place for that of a kernel.
+func (w *stepWriter) workspace(stages []Stage) program.Operand {
+	bytes := 0
+	for _, stage := range stages {
+		bytes = max(bytes, stage.Workspace)
+	}
+	start := (w.spread + program.Align - 1) &^ (program.Align - 1)
+	if start+bytes > w.backend.Workspaces {
+		start = 0
+	}
+	w.spread = start + bytes
+	w.Arena = max(w.Arena, w.planned+w.spread)
+	return program.Operand{Space: program.InArena, Offset: w.planned + start}
 }
 
 func (w *stepWriter) line(pos diag.Pos) string {
@@ -145,7 +195,7 @@ func (w *stepWriter) operands(lists ...[]plan.Place) []program.Operand {
 		case program.InInput:
 			o.Index = slices.IndexFunc(w.Inputs, func(p program.Port) bool { return p.Name == w.params[at.Port].Name })
 		case program.InVariable:
-			o.Index = w.variables[at.Var]
+			o.Index = w.backend.Variables[at.Var]
 		case program.InCache:
 			o.Index = at.Entry
 		case program.InConstant:
