@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/gradc/gradc/internal/sys/memory"
+	"github.com/gradc/gradc/runtime/device"
 )
 
 // A call is a transaction. All that can fail comes before the commit, and writes only
@@ -21,7 +21,9 @@ import (
 //	│  under the commit lock: commit
 //	│  deliver the outputs
 //
-// lock.go explains the three locks.
+// lock.go explains the three locks. A GPU would spend much of a short call on returning to the host
+// before the commit. If nobody is reading, such a call takes the commit lock before it computes, and
+// the device itself skips the commit after a failed check.
 
 func (f *Func) call(ctx context.Context, fr *frame, sizes []int, args []any) error {
 	if len(args) != len(f.ports) {
@@ -73,9 +75,30 @@ func (f *Func) transact(ctx context.Context, fr *frame, args []any) error {
 		}
 	}()
 	fr.call.Key = ticket.key
-	if err := fr.compute(ctx); err != nil {
+	committed, err := fr.compute(ctx)
+	if err != nil {
 		return err
 	}
+	if !committed {
+		if err := f.awaitCommit(ctx, fr, args); err != nil {
+			return err
+		}
+	}
+
+	defer in.writes.release(toCommit)
+	committing = true
+	m.keys.settle(f.fn.index, ticket, true)
+	for _, v := range in.Writes {
+		m.vars[v].changed()
+	}
+	if committed {
+		return f.fetchOutputs(fr, args)
+	}
+	return fr.run(context.Background(), device.Commit) // it cannot be cancelled
+}
+
+// awaitCommit does all that may still fail after computing, and takes the commit lock.
+func (f *Func) awaitCommit(ctx context.Context, fr *frame, args []any) error {
 	if err := f.fetchOutputs(fr, args); err != nil {
 		return err
 	}
@@ -86,14 +109,7 @@ func (f *Func) transact(ctx context.Context, fr *frame, args []any) error {
 	if !alone {
 		ctx = context.Background() // the other ranks are committing
 	}
-
-	if err := in.writes.take(ctx, toCommit); err != nil {
-		return err
-	}
-	defer in.writes.release(toCommit)
-	committing = true
-	m.keys.settle(f.fn.index, ticket, true)
-	return fr.commit()
+	return fr.instance.writes.take(ctx, toCommit)
 }
 
 // readInputs checks the inputs, and returns the function at the given sizes, or else at theirs.
@@ -122,9 +138,10 @@ func (f *Func) readInputs(ctx context.Context, fr *frame, sizes []int, args []an
 	return in, nil
 }
 
-// checkFixedOutputs checks the destinations of the outputs whose shape is known before computing.
+// checkFixedOutputs notes which outputs are wanted, and checks the destinations of those whose shape is known before computing.
 func (f *Func) checkFixedOutputs(fr *frame, args []any) error {
 	for i := range fr.outputs {
+		fr.call.Wanted[i] = f.destinationOf(args, i) != nil
 		if fr.instance.Outputs[i].Bound != nil {
 			continue
 		}
@@ -143,12 +160,7 @@ func (f *Func) fetchOutputs(fr *frame, args []any) error {
 			return f.fn.portError(f.fn.inputs+i, err)
 		}
 	}
-	if fr.growth > 0 {
-		if err := memory.Check(fr.growth); err != nil {
-			return fr.noRoom("the outputs", err)
-		}
-	}
-	return nil
+	return fr.roomForOutputs()
 }
 
 func (f *Func) destinationOf(args []any, output int) any {

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gradc/gradc/internal/sys/memory"
 	"github.com/gradc/gradc/runtime/device"
 	"github.com/gradc/gradc/runtime/executable"
+	"github.com/gradc/gradc/runtime/program"
 )
 
 // A frame is the state of one call. It is small, since a caller that only waits has one
@@ -47,7 +49,7 @@ func (fs *frames) get(fn *function) *frame {
 		inputs:  make([]source, fn.inputs),
 		outputs: make([]output, len(fn.ports)-fn.inputs),
 		sizes:   make([]int, len(fn.sizeNames)),
-		call:    device.Call{Inputs: make([][]byte, fn.inputs), Profile: fn.module.profile},
+		call:    device.Call{Inputs: make([][]byte, fn.inputs), Wanted: make([]bool, len(fn.ports)-fn.inputs), Profile: fn.module.profile},
 	}
 }
 
@@ -117,36 +119,59 @@ func (fr *frame) noRoom(what string, err error) error {
 }
 
 // compute brings the cache up to date and runs the function into the arena, on one
-// version of the variables.
-func (fr *frame) compute(ctx context.Context) error {
+// version of the variables. It may commit as well: it then returns with the commit lock.
+func (fr *frame) compute(ctx context.Context) (committed bool, err error) {
 	in := fr.instance
 	if err := in.reads.take(ctx, toRead); err != nil {
-		return err
+		return false, err
 	}
 	defer in.reads.release(toRead)
 	if err := fr.prepare(ctx); err != nil {
-		return err
+		return false, err
 	}
 	if err := fr.takeExecutor(); err != nil {
-		return err
+		return false, err
 	}
-	if in.interpreted() {
-		return fr.interpret(ctx)
+	switch {
+	case in.interpreted():
+		return false, fr.interpret(ctx)
+	case fr.mayCommitAtOnce() && in.writes.tryCommit():
+		err := fr.executor.queue.Run(ctx, device.ComputeAndCommit)
+		if err != nil {
+			in.writes.release(toCommit)
+		}
+		return err == nil, fr.explained(ctx, err)
 	}
-	return fr.run(ctx, device.Compute)
+	return false, fr.run(ctx, device.Compute)
 }
 
-// commit assigns the variables. It cannot be cancelled.
-func (fr *frame) commit() error {
-	for _, v := range fr.instance.Writes {
-		fr.module.vars[v].changed()
+// mayCommitAtOnce reports whether the device wants to commit without returning to the
+// host first, and nothing but a check could stop the call from committing.
+func (fr *frame) mayCommitAtOnce() bool {
+	in := fr.instance
+	return in.loaded.Brief() && len(in.Writes) > 0 && fr.call.Peers == nil &&
+		!slices.ContainsFunc(in.Outputs, func(p program.Port) bool { return p.Bound != nil }) &&
+		fr.roomForOutputs() == nil
+}
+
+// roomForOutputs checks that the destinations can be resized.
+func (fr *frame) roomForOutputs() error {
+	if fr.growth > 0 {
+		if err := memory.Check(fr.growth); err != nil {
+			return fr.noRoom("the outputs", err)
+		}
+		fr.growth = 0
 	}
-	return fr.run(context.Background(), device.Commit)
+	return nil
 }
 
 // run runs one phase of the function on the device.
 func (fr *frame) run(ctx context.Context, phase device.Phase) error {
-	err := fr.executor.queue.Run(ctx, phase)
+	return fr.explained(ctx, fr.executor.queue.Run(ctx, phase))
+}
+
+// explained returns the error of a phase as the user sees it.
+func (fr *frame) explained(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}

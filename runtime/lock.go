@@ -115,6 +115,20 @@ func (g *guard) lockCommit(ctx context.Context) error {
 	return nil
 }
 
+// tryCommit takes the commit lock if that needs no waiting.
+func (g *guard) tryCommit() bool {
+	select {
+	case g.gate <- struct{}{}:
+	default:
+		return false
+	}
+	taken := g.readers.CompareAndSwap(0, closed)
+	if !taken {
+		g.gate.unlock()
+	}
+	return taken
+}
+
 func (g *guard) unlockCommit() {
 	g.readers.Add(-closed)
 	g.gate.unlock()
@@ -156,6 +170,17 @@ func (gs guards) take(ctx context.Context, r right) error {
 		}
 	}
 	return nil
+}
+
+// tryCommit takes all the commit locks or none. It never waits, so the caller may have read locks of any rank.
+func (gs guards) tryCommit() bool {
+	for i, g := range gs {
+		if !g.tryCommit() {
+			gs[:i].release(toCommit)
+			return false
+		}
+	}
+	return true
 }
 
 // hold is take for those who wait as long as it takes.

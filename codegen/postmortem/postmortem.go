@@ -57,10 +57,10 @@ func (r *Record) Explain(ctx context.Context, failure *device.Failure, host Host
 	q := &inquest{ctx: ctx, record: r, failure: failure, host: host, failed: failed, bad: -1, foreseen: map[int][]spot{}}
 	q.check = failed.region.Nodes[failed.checks[failure.Step][failure.Status-1]]
 
-	// The arena still holds the operands of the failed kernel, unless that overwrote them.
+	// The arena still holds the operands of the failed kernel, unless that or a later one overwrote them.
 	var best *interp.CheckError
 	for replays := 0; replays <= maxReplays; replays++ {
-		if replays == 0 && failed.overwrites() {
+		if replays == 0 && (failure.Overran || failed.overwrites()) {
 			continue
 		}
 		p := q.newReplay()

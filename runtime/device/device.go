@@ -12,6 +12,7 @@
 //	queue.Run(ctx, Commit)      writes the variables in place
 //	queue.End()
 //
+// Where the code is brief, one Run of ComputeAndCommit may take the place of the two.
 // The runtime goes straight to End after an error. Once a queue has served a
 // function, those methods allocate nothing. Nothing has to be closed: a device frees
 // what the collector finds unreachable.
@@ -67,6 +68,10 @@ type Buffer interface {
 type Code interface {
 	// Bytes returns about how much memory the code keeps, apart from its constants.
 	Bytes() int
+
+	// Brief reports whether [ComputeAndCommit] may be run. The device then gains by it, and
+	// is done so soon that nobody need cancel the call, or read the variables meanwhile.
+	Brief() bool
 }
 
 // A Queue runs one call at a time, of any function of its device. It keeps what
@@ -94,6 +99,7 @@ type Call struct {
 	Inputs   [][]byte               // in the caller's memory, which stays as it is until the call ends
 	Variable func(index int) Buffer // for the function's Reads and Writes
 	Entries  []Buffer
+	Wanted   []bool // for each output, whether the queue may be asked for it; a length always is
 	Key      [2]int64
 
 	// Peers carry out the all-reduces. They are nil if the call involves no other
@@ -113,6 +119,9 @@ const (
 	Commit
 	firstFill
 )
+
+// ComputeAndCommit is Compute and, unless that fails, Commit. Asking for an output cannot fail after it.
+const ComputeAndCommit Phase = -1
 
 // Fill returns the phase that fills one of the function's entries.
 func Fill(entry int) Phase { return firstFill + Phase(entry) }

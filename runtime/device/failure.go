@@ -13,6 +13,9 @@ type Failure struct {
 	Status     int           // that it returned
 	Iterations []int         // how many each loop around it had finished, the outermost first
 
+	// Overran says that later steps have run too, so the arena may have lost the kernel's operands.
+	Overran bool
+
 	// Steps lets the compiler look for the cause, until the call ends. A device that
 	// cannot run single steps leaves it nil, and the error then has only the check's line.
 	Steps Stepper

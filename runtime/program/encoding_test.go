@@ -24,7 +24,7 @@ func fill(v reflect.Value, next *int, depth int) {
 		v.Set(reflect.New(v.Type().Elem()))
 		fill(v.Elem(), next, depth)
 	case reflect.Slice:
-		if depth < 4 && v.Type().Elem().Kind() != reflect.Func {
+		if depth < 4 && v.Type().Elem().Kind() != reflect.Func && v.Type().Elem() != reflect.TypeFor[Dispatch]() {
 			v.Set(reflect.MakeSlice(v.Type(), 2, 2))
 			fill(v.Index(0), next, depth+1)
 			fill(v.Index(1), next, depth+1)

@@ -112,9 +112,10 @@ type Func struct {
 	// those, does not read the cache, and leaves the outputs as they are.
 	Commit []Step
 
-	Kernels   []Kernel
-	CodeBytes int       // of the Kernels, if they were compiled in this process
-	Failures  []Failure // a kernel's status s stands for Failures[step.Failures[s-1]]
+	Kernels    []Kernel
+	Dispatches []Dispatch // take their place on a GPU, where a Copy has one too; they are not encoded
+	CodeBytes  int        // of either, if they were compiled in this process
+	Failures   []Failure  // a kernel's status s stands for Failures[step.Failures[s-1]]
 }
 
 // Steps returns all of f's lists of steps: those of its entries, Compute and Commit.

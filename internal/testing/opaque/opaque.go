@@ -122,6 +122,7 @@ func (q *queue) Begin(call *device.Call) error {
 	q.call.Code = call.Code
 	q.call.Arena = unwrap(call.Arena)
 	q.call.Entries = unwrapAll(q.call.Entries[:0], call.Entries)
+	q.call.Wanted = call.Wanted
 	q.call.Key = call.Key
 	q.call.Profile = call.Profile
 	q.call.Inputs = q.call.Inputs[:0]

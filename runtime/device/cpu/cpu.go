@@ -91,3 +91,5 @@ func (processor) Load(f *program.Func, constants []device.Buffer) (device.Code, 
 }
 
 func (c *code) Bytes() int { return c.CodeBytes }
+
+func (c *code) Brief() bool { return false }
