@@ -139,6 +139,9 @@ func DomainOf(members []*Member) (Domain, bool) {
 			}
 		}
 	}
+	if !d.admit(members) {
+		return nil, false
+	}
 	for _, m := range members {
 		for _, r := range m.Reads {
 			if inside[r.Base.Def] && !d.readsInStep(r) {
@@ -167,6 +170,9 @@ func coarsestDomain(members []*Member) (Domain, bool) {
 			matmuls++
 		} else if m.Op.Is(ir.Reduction) {
 			d, _ := Over(Shaped(m.Args[0].Shape, m.Attrs.Axes...))
+			asked = append(asked, d)
+		} else if m.Op == ir.Unwindow {
+			d, _ := Over(WindowAxes(m.Node))
 			asked = append(asked, d)
 		}
 	}

@@ -52,13 +52,17 @@ func (k *Kernel) ParamIndex(v *ir.Value) int {
 func Of(r *ir.Region) *Kernel {
 	k := &Kernel{Region: r}
 	for _, n := range r.Nodes {
-		if IsSolitary(n.Op) {
-			k.Solitary = n
-			return k
-		}
-		if IsFusable(n.Op) {
+		switch {
+		case IsFusable(n.Op):
 			m, _ := NewMember(n)
 			k.Members = append(k.Members, m)
+		case !IsSolitary(n.Op):
+		case len(k.Members) > 0 && !IsScatter(n.Op): // they compute its operand
+			m, _ := NewPlacement(n)
+			k.Members = append(k.Members, m)
+		default:
+			k.Solitary = n
+			return k
 		}
 	}
 	k.Domain, _ = DomainOf(k.Members)
@@ -83,6 +87,9 @@ func (k *Kernel) CanOverwrite(result, param int) bool {
 			others = append(others, m.Args...)
 		}
 		return k.IsScatter() && readsIn(args[0]) && view.IsAlias(args[0]) && !slices.ContainsFunc(others, readsIn)
+	}
+	if p := k.Placement(); p != nil && out.Def == p.Node {
+		return false // it is filled before anything is read
 	}
 	for _, m := range k.Members {
 		for _, r := range m.Reads {

@@ -14,7 +14,7 @@ func IsFusable(op ir.Op) bool {
 	return op.Is(ir.Elementwise|ir.Reduction) || op == ir.Gather || op == ir.Dot
 }
 
-// IsSolitary reports whether a node of this op takes a kernel to itself.
+// IsSolitary reports whether a node of this op takes a kernel to itself, unless it is a placement.
 func IsSolitary(op ir.Op) bool {
 	switch op {
 	case ir.Pad, ir.Concat, ir.ScatterAdd, ir.ScatterSet, ir.ScatterDrop, ir.Unwindow, ir.CumSum, ir.ArgSort, ir.LastOccurrence:

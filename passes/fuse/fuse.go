@@ -47,8 +47,10 @@ func Run(f *ir.Func, t target.Target) {
 func fuseRegion(r *ir.Region, assigned []int, t target.Target) *ir.Region {
 	r = rematerialize(withCopies(r), t)
 	g := newGraph(r, assigned, t)
+	g.joinFMAs()
 	g.joinConsumers()
 	g.joinNeighbours()
+	g.joinPlacements()
 	g.joinSiblings()
 	return g.outline()
 }

@@ -154,6 +154,62 @@ func TestKernels(t *testing.T) {
 			want: "sub+sum, sum",
 		},
 		{
+			name: "a norm with a clamp is made again, with its FMA",
+			body: `%g: f32[128] = input g
+				%b: f32[64,128] = broadcast %g axes=[1]
+				%c: f32[64,128] = sub %x, %b
+				%m: f32[64,128] = mul %c, %b
+				%a: f32[64,128] = add %m, %b
+				%r: f32[64,128] = max %a, %b
+				%p: f32[64] = sum %r axes=[1]
+				%q: f32[128] = sum %r axes=[0]
+				output p = %p
+				output q = %q`,
+			want: "sub+mul+add+max+sum, sub+mul+add+max+sum",
+		},
+		{
+			name: "a pad joins the kernel of its operand",
+			body: `%e: f32[64,128] = exp %x
+				%zero: f32[] = const 0
+				%y: f32[66,128] = pad %e, %zero step=[1,1] low=[1,0] high=[1,0]
+				output y = %y`,
+			want: "exp+pad",
+		},
+		{
+			name: "if the target allows",
+			body: `%e: f32[64,128] = exp %x
+				%zero: f32[] = const 0
+				%y: f32[66,128] = pad %e, %zero step=[1,1] low=[1,0] high=[1,0]
+				output y = %y`,
+			want:   "exp, pad",
+			change: func(t *target.Target) { t.FusesPlacements = false },
+		},
+		{
+			name: "and it stores whole vectors",
+			body: `%e: f32[64,128] = exp %x
+				%zero: f32[] = const 0
+				%y: f32[64,255] = pad %e, %zero step=[1,2] low=[0,0] high=[0,0]
+				output y = %y`,
+			want: "exp, pad",
+		},
+		{
+			name: "and it leaves a matmul its rows",
+			body: `%d: f32[64,64] = dot %x, %z formula="mk,nk->mn"
+				%r: f32[16,4,64] = reshape %d
+				%zero: f32[] = const 0
+				%y: f32[16,6,64] = pad %r, %zero step=[1,1,1] low=[0,1,0] high=[0,1,0]
+				output y = %y`,
+			want: "dot, pad",
+		},
+		{
+			name: "an unwindow joins too",
+			body: `%a: f32[4,8,3] = input a
+				%e: f32[4,8,3] = exp %a
+				%y: f32[9,8] = unwindow %e axes=[0] size=[3] step=[2] dilate=[1]
+				output y = %y`,
+			want: "exp+unwindow",
+		},
+		{
 			name: "a view without strides is copied",
 			body: `%t: f32[128,64] = transpose %x axes=[1,0]
 				%r: f32[8192] = reshape %t

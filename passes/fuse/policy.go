@@ -8,8 +8,21 @@ import (
 	"github.com/gradc/gradc/ir"
 )
 
-// This file decides which groups to merge. The three rounds are greedy, so their order
+// This file decides which groups to merge. The rounds are greedy, so their order
 // matters: a node that has joined one kernel is lost to the others.
+
+// joinFMAs puts each large multiplication with the addition that is its only user. The two become one
+// instruction, which rounds once, so all copies of a rematerialized pair must be joined alike.
+func (g *graph) joinFMAs() {
+	for _, it := range g.list {
+		if it.Op != ir.Mul || it.returned || len(it.users) != 1 || it.Results[0].Elements() <= g.target.CachedElements {
+			continue
+		}
+		if user := it.users[0]; user.Op == ir.Add {
+			g.tryMerge(it.group, user.group)
+		}
+	}
+}
 
 // joinConsumers puts each elementwise node or gather with its users, if they
 // are all in one group. Going first, this keeps the cheap parts of a derivative
@@ -21,7 +34,7 @@ func (g *graph) joinConsumers() {
 		}
 		users := it.users[0].group
 		switch {
-		case slices.ContainsFunc(it.users, func(u *item) bool { return u.group != users }):
+		case users == it.group, slices.ContainsFunc(it.users, func(u *item) bool { return u.group != users }):
 		case kernel.IsScatter(users.last().Op):
 			g.tryFeed(it, users)
 		default:
@@ -83,17 +96,28 @@ func (g *graph) tryMerge(early, late *group) bool {
 	if a.member == nil || b.member == nil || a.update != b.update || len(early.items)+len(late.items) > g.target.MaxKernelOps {
 		return false
 	}
-	items := slices.Concat(early.items, late.items)
-	slices.SortFunc(items, func(a, b *item) int { return cmp.Compare(a.index, b.index) })
-	members := make([]*kernel.Member, len(items))
-	for i, it := range items {
-		members[i] = it.member
-	}
+	items := inRegionOrder(early, late)
+	members := membersOf(items)
 	d, ok := kernel.DomainOf(members)
 	if !ok || overtakes(items) || !g.sharesVectors(d, members) || !g.suitsRows(d, members) {
 		return false
 	}
 	return merge(early, late, items)
+}
+
+// inRegionOrder returns the items of two groups.
+func inRegionOrder(a, b *group) []*item {
+	items := slices.Concat(a.items, b.items)
+	slices.SortFunc(items, func(a, b *item) int { return cmp.Compare(a.index, b.index) })
+	return items
+}
+
+func membersOf(items []*item) []*kernel.Member {
+	members := make([]*kernel.Member, len(items))
+	for i, it := range items {
+		members[i] = it.member
+	}
+	return members
 }
 
 // fewPoints is a size at which a kernel's call costs more than its vectors save.

@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gradc/gradc/codegen/kernel"
@@ -27,7 +28,7 @@ func rematerialize(r *ir.Region, t target.Target) *ir.Region {
 	recompute = func(n *ir.Node) []*ir.Value {
 		args := m.Get(n.Args)
 		for i, arg := range n.Args {
-			if cheap[view.Base(arg)] > 0 {
+			if cheap[view.Base(arg)].ops > 0 {
 				args[i] = recompute(arg.Def)[0]
 			}
 		}
@@ -39,24 +40,30 @@ func rematerialize(r *ir.Region, t target.Target) *ir.Region {
 	return prune.Region(b.Return(m.Get(r.Results)...))
 }
 
-// maxRecomputed is the longest chain of ops that is computed again for each user.
-const maxRecomputed = 2
+// maxRecomputed is the most ops that are computed again for each user: about what a core does while
+// it waits for one vector from L3. It covers a norm with its gain, its bias, a clamp and a comparison.
+const maxRecomputed = 8
 
-// cheapValues returns the values that are better computed again than stored, with
-// the ops that this takes. Each reads at most one large tensor, which is stored anyway.
-func cheapValues(r *ir.Region, t target.Target) map[*ir.Value]int {
+// A recipe says how a cheap value is computed again.
+type recipe struct {
+	ops    int
+	source *ir.Value // the one large tensor that it reads, if any, which is stored anyway
+}
+
+// cheapValues returns the values that are better computed again than stored.
+func cheapValues(r *ir.Region, t target.Target) map[*ir.Value]recipe {
 	isCandidate := func(n *ir.Node) bool { return isOneInstruction(n.Op) && n.Results[0].Elements() > t.CachedElements }
 	if !slices.ContainsFunc(r.Nodes, isCandidate) {
 		return nil
 	}
-	uses, stored := usesOf(r)
-	cheap := map[*ir.Value]int{}
+	uses, stored := usesOf(r, t)
+	cheap := map[*ir.Value]recipe{}
 	for _, n := range r.Nodes {
 		if !isCandidate(n) || stored[n.Results[0]] {
 			continue
 		}
-		if ops, ok := costToRecompute(n, cheap, uses); ok && ops <= maxRecomputed {
-			cheap[n.Results[0]] = ops
+		if how, ok := recipeOf(n, cheap, uses); ok && how.ops <= maxRecomputed {
+			cheap[n.Results[0]] = how
 		}
 	}
 	return cheap
@@ -64,7 +71,7 @@ func cheapValues(r *ir.Region, t target.Target) map[*ir.Value]int {
 
 // usesOf counts the uses of each value, seen through views, and finds those that must
 // be in memory whatever fuses: the results, and what is read other than point by point.
-func usesOf(r *ir.Region) (uses map[*ir.Value]int, stored map[*ir.Value]bool) {
+func usesOf(r *ir.Region, t target.Target) (uses map[*ir.Value]int, stored map[*ir.Value]bool) {
 	uses, stored = map[*ir.Value]int{}, map[*ir.Value]bool{}
 	for _, v := range r.Results {
 		stored[view.Base(v)] = true
@@ -73,10 +80,11 @@ func usesOf(r *ir.Region) (uses map[*ir.Value]int, stored map[*ir.Value]bool) {
 		if n.Op.Is(ir.View) {
 			continue
 		}
+		pointwise := n.Op.Is(ir.Elementwise|ir.Reduction) || n.Op == ir.Pad && t.FusesPlacements
 		for _, arg := range n.Args {
 			base := view.Base(arg)
 			uses[base]++
-			if !n.Op.Is(ir.Elementwise|ir.Reduction) || !view.IsAlias(arg) {
+			if !pointwise || !view.IsAlias(arg) {
 				stored[base] = true
 			}
 		}
@@ -84,31 +92,36 @@ func usesOf(r *ir.Region) (uses map[*ir.Value]int, stored map[*ir.Value]bool) {
 	return uses, stored
 }
 
-// costToRecompute returns how many ops it takes to make n's result again from what is in
-// memory anyway. It fails if that would read more memory than the result itself takes.
-func costToRecompute(n *ir.Node, cheap, uses map[*ir.Value]int) (ops int, ok bool) {
-	ops = 1
-	largeOperands := 0
+// recipeOf returns how to make n's result again from what is in memory anyway.
+// It fails if that would read more memory than the result itself takes.
+func recipeOf(n *ir.Node, cheap map[*ir.Value]recipe, uses map[*ir.Value]int) (how recipe, ok bool) {
+	how.ops = 1
 	for _, arg := range n.Args {
 		base := view.Base(arg)
+		of, isCheap := cheap[base]
 		switch {
 		case kernel.IsRematerializable(base) || base.Elements() < arg.Elements():
 			continue // a constant, or a broadcast of something smaller
-		case cheap[base] > 0 && base.Op() == ir.Mul && n.Op == ir.Add:
-			return 0, false // one kernel might fuse the two into an FMA and another not, and their results would differ
-		case cheap[base] > 0:
-			ops += cheap[base]
+		case isCheap && base.Op() == ir.Mul && n.Op == ir.Add && uses[base] > 1:
+			return recipe{}, false // one kernel might fuse the two into an FMA and another not, and their results would differ
+		case isCheap:
+			how.ops += of.ops
 		case uses[base] == 1 && base.Def != nil:
-			return 0, false // it would be stored only for this
+			return recipe{}, false // it would be stored only for this
+		default:
+			of.source = arg
 		}
-		largeOperands++
+		if how.source != nil && of.source != nil && how.source != of.source {
+			return recipe{}, false
+		}
+		how.source = cmp.Or(how.source, of.source)
 	}
-	return ops, largeOperands <= 1
+	return how, true
 }
 
 func isOneInstruction(op ir.Op) bool {
 	switch op {
-	case ir.Neg, ir.Abs, ir.Add, ir.Sub, ir.Mul, ir.Not, ir.Eq, ir.Ne, ir.Lt, ir.Le:
+	case ir.Neg, ir.Abs, ir.Add, ir.Sub, ir.Mul, ir.Max, ir.Min, ir.Not, ir.Eq, ir.Ne, ir.Lt, ir.Le:
 		return true
 	}
 	return false

@@ -20,7 +20,7 @@ import (
 // only by its columns, so costly ops are better off in a kernel that all of them can share.
 const maxFedCycles = 32
 
-// tryFeed puts an item in the group of a scatter, which holds all its users.
+// tryFeed puts an item, with the rest of its FMA, in the group of a scatter, which holds all its users.
 func (g *graph) tryFeed(it *item, grp *group) {
 	scatter := grp.last()
 	if it.member == nil || it.HasEffect() || !g.suitsFeeding(scatter.Node) {
@@ -32,7 +32,7 @@ func (g *graph) tryFeed(it *item, grp *group) {
 			return
 		}
 	}
-	items := slices.Concat([]*item{it}, grp.items)
+	items := inRegionOrder(it.group, grp)
 	var members []*kernel.Member
 	cycles := 0
 	for _, fed := range items[:len(items)-1] {
@@ -40,7 +40,8 @@ func (g *graph) tryFeed(it *item, grp *group) {
 		cycles += kernel.Cycles(fed.Op)
 	}
 	// Reading what the scatter changes would keep it from working in place.
-	readsTable := slices.ContainsFunc(it.Args, func(v *ir.Value) bool { return view.Base(v) == view.Base(scatter.Args[0]) })
+	isTable := func(v *ir.Value) bool { return view.Base(v) == view.Base(scatter.Args[0]) }
+	readsTable := slices.ContainsFunc(it.group.items, func(fed *item) bool { return slices.ContainsFunc(fed.Args, isTable) })
 	d, ok := kernel.ScatterDomain(scatter.Node, members)
 	if ok && !readsTable && cycles <= maxFedCycles && g.fillsVectors(d, scatter.Node, it.Node) {
 		merge(it.group, grp, items)

@@ -27,16 +27,17 @@ func lowerConv(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	x, y, shape := n.Args[0], n.Args[1], n.Results[0].Shape
 	switch n.Op {
 	case ir.Conv:
-		return c.forward(x, c.grouped(y, 0))
+		return c.forward(x, c.filters(y))
 	case ir.ConvWeight:
 		// The copy gives the gradient its weight's order, in which the optimizer works.
-		dw := c.dot("nPgcK,nPgf->gKcf", c.windows(x, shape[2:]), c.channelsLast(y))
-		return b.Op(ir.Copy, b.Reshape(c.arrange("gKcf->gfcK", dw), shape...))
+		order := "g" + summedOrder(shape[0]/c.Groups, shape[1]) + "f"
+		dw := c.dot("nPgcK,nPgf->"+order, c.windows(x, shape[2:]), c.channelsLast(y))
+		return b.Op(ir.Copy, b.Reshape(c.arrange(order+"->gfcK", dw), shape...))
 	}
 	if slices.Max(c.Step) == 1 {
-		return c.fullCorrelation(x, c.grouped(y, 0), shape)
+		return c.fullCorrelation(x, c.filters(y), shape)
 	}
-	return c.spreadWindows(x, c.grouped(y, 0), shape)
+	return c.spreadWindows(x, y, shape)
 }
 
 // A conv writes the parts of a convolution. In its formulas, n is the batch, g
@@ -106,12 +107,29 @@ func (c conv) extend(x *ir.Value, low, high []int) *ir.Value {
 	return c.b.Emit(ir.Slice, crop, x)
 }
 
+// manyChannels is the number of channels that fill a cache line.
+const manyChannels = 16
+
+// summedOrder returns the order in memory of a filter's channels and kernel, for so many channels
+// out and in. With the weight's own order, the copy is the transpose of a matrix, which is fast.
+// But few channels go inside the kernel, where they run on from tap to tap as the image's do.
+func summedOrder(out, in int) string {
+	if min(out, in) < manyChannels {
+		return "Kc"
+	}
+	return "cK"
+}
+
+// filters returns a weight as [g, f, c, K], which is a view of a copy with the filters last.
+// Vectors run along those or, where a group has one, along the groups.
+func (c conv) filters(w *ir.Value) *ir.Value {
+	order := summedOrder(w.Shape[0]/c.Groups, w.Shape[1]) + "gf"
+	return c.arrange(order+"->gfcK", inMemory(c.b, c.arrange("gfcK->"+order, c.grouped(w, 0))))
+}
+
 // forward convolves x with w, a [g, f, c, K].
 func (c conv) forward(x, w *ir.Value) *ir.Value {
-	windows := c.windows(x, w.Shape[3:])
-	// Vectors run along the filters or, where a group has one, along the groups.
-	filters := inMemory(c.b, c.arrange("gfcK->Kcgf", w))
-	return c.channelsFirst(c.dot("nPgcK,Kcgf->nPgf", windows, filters))
+	return c.channelsFirst(c.dot("nPgcK,gfcK->nPgf", c.windows(x, w.Shape[3:]), w))
 }
 
 // fullCorrelation is the input's gradient for a stride of 1: dy convolved with the flipped filter.
@@ -129,6 +147,7 @@ func (c conv) fullCorrelation(dy, w *ir.Value, shape []int) *ir.Value {
 // spreadWindows is the input's gradient for a larger stride: each window's
 // gradient, added back to its place. No multiplication is spent on inserted zeros.
 func (c conv) spreadWindows(dy, w *ir.Value, shape []int) *ir.Value {
+	w = c.grouped(w, 0)
 	filters := inMemory(c.b, c.arrange("gfcK->fKgc", w))
 	windows := c.arrange("nPKgc->nPgcK", c.dot("nPgf,fKgc->nPKgc", c.channelsLast(dy), filters))
 	a := c.window(w.Shape[3:])

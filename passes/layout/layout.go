@@ -1,9 +1,11 @@
-// Package layout fits the graph to memory, with four rules:
+// Package layout fits the graph to memory, with these rules:
 //
 //   - lowerConv turns a convolution into a matmul over a view of its input's windows.
 //   - shapeMatmul gives each matmul the one form that is tiled, or makes it a sum.
 //   - followMemory lets each op keep the order in which its operands lie in memory.
 //   - reshapeOperands clears the way for that where a pool's gradient would block it.
+//   - expandInOrder lets the gradients of windows fuse with the unwindow that adds them up.
+//   - mergePads pads several axes in one copy.
 //
 // The rules emit transposes freely. These are views, and simplify's rules, which run
 // along with them, cancel them in pairs.
@@ -21,5 +23,5 @@ import (
 // Run rewrites f.
 func Run(f *ir.Func, t target.Target) {
 	shapeMatmuls := func(b *rewrite.Builder, n *ir.Node) *ir.Value { return shapeMatmul(b, n, t.MinMatmulSide) }
-	f.Body = simplify.With(f.Body, lowerConv, shapeMatmuls, reshapeOperands, followMemory)
+	f.Body = simplify.With(f.Body, lowerConv, shapeMatmuls, reshapeOperands, expandInOrder, followMemory, mergePads)
 }

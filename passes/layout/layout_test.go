@@ -107,6 +107,37 @@ func TestRewrites(t *testing.T) {
 			output y = %y`,
 		},
 		{
+			"two pads are one",
+			`%x: f32[2,3] = input x
+			%v: f32[] = input v
+			%p: f32[3,3] = pad %x, %v step=[1,1] low=[1,0] high=[0,0]
+			%y: f32[3,5] = pad %p, %v step=[1,1] low=[0,1] high=[0,1]
+			output y = %y`,
+			`%x: f32[2,3] = input x
+			%v: f32[] = input v
+			%y: f32[3,5] = pad %x, %v step=[1,1] low=[1,1] high=[0,1]
+			output y = %y`,
+		},
+		{
+			"a pool's gradient keeps the channels last",
+			`%dy: f32[4,8] = input dy
+			%k: f32[3] = input k
+			%t: f32[8,4] = transpose %dy axes=[1,0]
+			%p: f32[8,4,3] = broadcast %t axes=[0,1]
+			%q: f32[8,4,3] = broadcast %k axes=[2]
+			%m: f32[8,4,3] = mul %p, %q
+			%y: f32[8,9] = unwindow %m axes=[1] size=[3] step=[2] dilate=[1]
+			output y = %y`,
+			`%dy: f32[4,8] = input dy
+			%k: f32[3] = input k
+			%p: f32[4,8,3] = broadcast %dy axes=[0,1]
+			%q: f32[4,8,3] = broadcast %k axes=[2]
+			%m: f32[4,8,3] = mul %p, %q
+			%u: f32[9,8] = unwindow %m axes=[0] size=[3] step=[2] dilate=[1]
+			%y: f32[8,9] = transpose %u axes=[1,0]
+			output y = %y`,
+		},
+		{
 			"a tie goes to the order as written",
 			`%x: f32[2,3] = input x
 			%z: f32[3,2] = input z
@@ -174,6 +205,7 @@ func TestConvolutions(t *testing.T) {
 	}{
 		{"the channels stay last between two", "%h: f32[2,4,6] = conv %x, %w" + padded + "%t: f32[2,4,6] = tanh %h\n%y: f32[2,4,6] = conv %t, %w" + padded, []int{2, 2, 0, 2}},
 		{"an input's gradient is a convolution too", "%y: f32[2,4,6] = conv_input %x, %w" + padded, []int{1, 1, 0, 2}},
+		{"and shares the filters' copy", "%h: f32[2,4,6] = conv %x, %w" + padded + "%y: f32[2,4,6] = conv_input %h, %w" + padded, []int{2, 2, 0, 2}},
 		{"but with a stride it multiplies no zeros", "%y: f32[2,4,6] = conv_input %dy, %w" + strided, []int{1, 0, 1, 2}},
 	} {
 		if got := count(t, target.CPU(), operands+c.body+"output y = %y", ir.Dot, ir.Window, ir.Unwindow, ir.Copy); !slices.Equal(got, c.want) {

@@ -27,11 +27,13 @@ func followMemory(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	case n.Op != ir.Concat && n.Op != ir.Unwindow && !n.Op.Is(ir.Elementwise|ir.Reduction):
 		return nil
 	}
-	isView := func(v *ir.Value) bool { return v.Op().Is(ir.View) }
-	if !slices.ContainsFunc(tensors, func(v *ir.Value) bool { return isView(v) && v.Rank() > 1 }) {
-		return nil // the usual case: all lie in the order as written
+	var order []int
+	if slices.ContainsFunc(tensors, func(v *ir.Value) bool { return v.Op().Is(ir.View) && v.Rank() > 1 }) {
+		order = commonOrder(tensors) // but usually all lie in the order as written
 	}
-	order := commonOrder(tensors)
+	if order == nil && n.Op == ir.Unwindow {
+		order = orderOfWindows(n.Args[0], n.Results[0].Rank())
+	}
 	a, resultOrder := *n.Attrs, order
 	switch {
 	case order == nil:
@@ -60,43 +62,6 @@ func followMemory(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		a.To.Shape = args[0].Shape
 	}
 	return b.Transpose(b.Emit(n.Op, a, args...), rewrite.Inverse(resultOrder)...)
-}
-
-// reshapeOperands moves a reshape of a transpose inside an op whose operands are
-// all broadcasts, such as a pool's gradient. The op has no order of its own in
-// memory, and under its final shape it can follow its operands'.
-//
-//	before:  reshape (transpose (mul (broadcast %a), (broadcast %b)))
-//	after:   mul (reshape (transpose (broadcast %a))), (reshape (transpose (broadcast %b)))
-func reshapeOperands(b *rewrite.Builder, n *ir.Node) *ir.Value {
-	if n.Op != ir.Reshape || n.Args[0].Op() != ir.Transpose {
-		return nil
-	}
-	transpose := n.Args[0].Def
-	if !expands(transpose.Args[0], maxExpansionDepth) {
-		return nil
-	}
-	var moved func(v *ir.Value) *ir.Value
-	moved = func(v *ir.Value) *ir.Value {
-		if v.Op() == ir.Broadcast {
-			return b.Reshape(b.Transpose(v, transpose.Attrs.Axes...), n.Results[0].Shape...)
-		}
-		args := make([]*ir.Value, len(v.Def.Args))
-		for i, arg := range v.Def.Args {
-			args[i] = moved(arg)
-		}
-		return b.Copy(v.Def, args...)[0]
-	}
-	return moved(transpose.Args[0])
-}
-
-// maxExpansionDepth is enough for a max-pool's gradient: a comparison, a conversion and a multiplication.
-const maxExpansionDepth = 3
-
-// expands reports whether v is at most depth elementwise ops on broadcasts.
-func expands(v *ir.Value, depth int) bool {
-	return depth > 0 && v.Op().Is(ir.Elementwise) && v.Op() != ir.Copy && !v.Op().Is(ir.Effect) &&
-		!slices.ContainsFunc(v.Def.Args, func(arg *ir.Value) bool { return arg.Op() != ir.Broadcast && !expands(arg, depth-1) })
 }
 
 // reorderUnwindow changes a for an operand with the given order in memory. It
@@ -150,10 +115,12 @@ func commonOrder(tensors []*ir.Value) []int {
 
 // memoryOrder returns v's axes from the most widely spaced to the closest,
 // leaving those of size 1 in their places. A broadcast has no order: nil.
-func memoryOrder(v *ir.Value) []int {
-	spacing := view.Spacing(v)
+func memoryOrder(v *ir.Value) []int { return orderOf(v.Shape, view.Spacing(v)) }
+
+// orderOf is [memoryOrder] for the axes that shape has.
+func orderOf(shape, spacing []int) []int {
 	var long []int
-	for axis, size := range v.Shape {
+	for axis, size := range shape {
 		if size > 1 && spacing[axis] == 0 {
 			return nil
 		}
@@ -162,7 +129,7 @@ func memoryOrder(v *ir.Value) []int {
 		}
 	}
 	sorted := slices.SortedStableFunc(slices.Values(long), func(a, b int) int { return cmp.Compare(spacing[b], spacing[a]) })
-	order := rewrite.OtherAxes(v.Rank(), nil)
+	order := rewrite.OtherAxes(len(shape), nil)
 	for i, axis := range long {
 		order[axis] = sorted[i]
 	}

@@ -36,6 +36,9 @@ type Target struct {
 	// FeedsScatters says that a scatter's kernel can compute its update as it goes.
 	FeedsScatters bool
 
+	// FusesPlacements says that a kernel can end in a pad or an unwindow, in the sense of kernel.NewPlacement.
+	FusesPlacements bool
+
 	// MinMatmulSide is the fewest rows, and columns, for which a matmul gains from being
 	// tiled. A thinner one runs as a multiplication and a sum. It is at least 2.
 	MinMatmulSide int
@@ -79,6 +82,7 @@ func CPU() Target {
 		CachedElements:        1 << 12, // 16 KiB of F32, half of a common L1
 		MaxKernelOps:          96,
 		FeedsScatters:         true,
+		FusesPlacements:       true,
 		MinMatmulSide:         2,
 		PanelWidths:           []int{64, 48, 32}, // whole register tiles on every instruction set
 		RowsThatHidePacking:   512,

@@ -8,7 +8,8 @@
 //     fused after it is its epilogue.
 //   - A sort is a merge sort (sort.go).
 //   - Everything else is a map-reduce kernel (mapreduce.go): a map, with or without
-//     reductions along some axes. A pad or a scatter is several (solitary.go).
+//     reductions along some axes. A pad or a scatter is several (solitary.go). A map
+//     that transposes goes by blocks (transpose.go).
 //
 // The loops are cut in tiles, which threads take one at a time. A kernel with few
 // results and long sums is split in stages (split.go), so that it has tiles too.
@@ -57,10 +58,19 @@ func Kernel(k *kernel.Kernel, t loop.Target, inPlace bool) []Stage {
 		return solitaryStages(k, t, inPlace)
 	}
 	g := fusedGraph(k)
-	if g.matmul != nil {
-		return matmulStages(g, t)
+	var stages []Stage
+	if p := k.Placement(); p != nil {
+		for _, fill := range fillGraphs(k, p.Node, t) {
+			stages = append(stages, orderedStage(fill, t))
+		}
+		if p.Op == ir.Unwindow {
+			return append(stages, orderedStage(g, t))
+		}
 	}
-	return mapReduceStages(g, t)
+	if g.matmul != nil {
+		return append(stages, matmulStages(g, t)...)
+	}
+	return append(stages, mapReduceStages(g, t)...)
 }
 
 // fusedGraph returns the graph of a kernel's members, with a store for each result.
@@ -68,7 +78,11 @@ func fusedGraph(k *kernel.Kernel) *graph {
 	g := newGraph(k, k.Domain)
 	made := g.members()
 	for i, v := range k.Results {
-		g.store(store{access: g.result(i, view.Dense(v.Elements())), value: made[v], perRow: v.Elements() != k.Domain.Points()})
+		places, count := view.Dense(v.Elements()), v.Elements()
+		if p := k.Placement(); p != nil && v.Def == p.Node {
+			places, count = kernel.Places(p.Node), p.Points
+		}
+		g.store(store{access: g.result(i, places), value: made[v], perRow: count != k.Domain.Points(), adds: v.Op() == ir.Unwindow})
 	}
 	return g
 }
@@ -87,6 +101,8 @@ func (g *graph) members() map[*ir.Value]*expr {
 		switch m.Op {
 		case ir.Dot:
 			x = g.dot(m)
+		case ir.Pad, ir.Unwindow:
+			x = read(0)
 		case ir.Gather:
 			table, _ := view.Of(m.Args[0])
 			at, _ := kernel.IndexingOf(m.Node, table)

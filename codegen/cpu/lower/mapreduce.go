@@ -72,6 +72,9 @@ func (m *mapReducer) cutRows(parts int) int {
 // orderedStage writes an op that must take its reduced axes in order, such as a
 // scatter. Rows that are too long for a tile are taken in waves.
 func orderedStage(g *graph, t loop.Target) Stage {
+	if w, ok := newTransposer(g, t); ok {
+		return w.lower() // it has no such axes
+	}
 	m := newMapReducer(g, t)
 	waves := m.cutRows(m.tilesPerRow())
 	if waves > 1 {

@@ -23,7 +23,7 @@ func solitaryStages(k *kernel.Kernel, t loop.Target, inPlace bool) []Stage {
 	case ir.Concat:
 		graphs = concatGraphs(k)
 	case ir.Unwindow:
-		graphs = unwindowGraphs(k)
+		graphs = unwindowGraphs(k, t)
 	case ir.LastOccurrence:
 		graphs = occurrenceGraphs(k)
 	case ir.CumSum:
@@ -54,21 +54,32 @@ func placeGraph(k *kernel.Kernel, v *ir.Value, to view.Layout, ordered ...int) *
 // padGraphs fills the borders, and then copies the operand between them.
 func padGraphs(k *kernel.Kernel, t loop.Target) []*graph {
 	n := k.Solitary
-	x, fill := n.Args[0], n.Args[1]
-	strides := view.RowMajor(n.Results[0].Shape)
+	return append(fillGraphs(k, n, t), placeGraph(k, n.Args[0], kernel.Places(n)))
+}
+
+// fillGraphs readies the result of n, a pad or an unwindow, for the elements of its operand.
+func fillGraphs(k *kernel.Kernel, n *ir.Node, t loop.Target) []*graph {
+	result := n.Results[0]
+	boxes := []box{{0, result.Shape}}
+	if n.Op == ir.Pad {
+		boxes = borders(n, t)
+	}
 	var graphs []*graph
-	for _, border := range borders(n, t) {
-		size := ir.Type{Shape: border.shape}.Elements()
-		everywhere := view.Strided(layoutOf(fill).Offset, []int{size}, []int{0})
-		to := view.Strided(border.offset, border.shape, strides)
-		graphs = append(graphs, copyGraph(k, fill, everywhere, to, kernel.Shaped(border.shape)))
+	for _, b := range boxes {
+		to := view.Strided(b.offset, b.shape, view.RowMajor(result.Shape))
+		d, _ := kernel.Over(kernel.Shaped(b.shape), to)
+		g := newGraph(k, d)
+		var value *expr
+		if n.Op == ir.Pad {
+			fill := n.Args[1]
+			value = g.read(view.Base(fill), view.Strided(layoutOf(fill).Offset, []int{d.Points()}, []int{0}))
+		} else {
+			value = g.integer(result.DType, 0)
+		}
+		g.store(store{access: g.result(slices.Index(k.Results, result), to), value: value})
+		graphs = append(graphs, g)
 	}
-	offset := 0
-	for axis := range strides {
-		offset += n.Attrs.Low[axis] * strides[axis]
-		strides[axis] *= n.Attrs.Step[axis]
-	}
-	return append(graphs, placeGraph(k, x, view.Strided(offset, x.Shape, strides)))
+	return graphs
 }
 
 // A box is part of a dense tensor.
@@ -116,19 +127,11 @@ func concatGraphs(k *kernel.Kernel) []*graph {
 }
 
 // unwindowGraphs clears the result, and adds each window to it. Windows overlap, so they go in order.
-func unwindowGraphs(k *kernel.Kernel) []*graph {
+func unwindowGraphs(k *kernel.Kernel, t loop.Target) []*graph {
 	n := k.Solitary
-	x, result := n.Args[0], n.Results[0]
-	dense := view.Dense(result.Elements())
-
-	d, _ := kernel.Over(kernel.Shaped(result.Shape))
-	zero := newGraph(k, d)
-	zero.store(store{access: zero.result(0, dense), value: zero.integer(result.DType, 0)})
-
-	windows, _ := dense.Through(ir.Window, n.Attrs, result.Shape, x.Shape)
-	add := placeGraph(k, x, windows, slices.Concat(n.Attrs.Axes, axesFrom(result.Rank(), x.Rank()))...)
+	add := copyGraph(k, n.Args[0], layoutOf(n.Args[0]), kernel.Places(n), kernel.WindowAxes(n))
 	add.stores[0].adds = true
-	return []*graph{zero, add}
+	return append(fillGraphs(k, n, t), add)
 }
 
 // cumSumGraph is a copy that stores the sum so far.

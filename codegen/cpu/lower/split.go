@@ -41,6 +41,9 @@ const (
 
 // mapReduceStages writes a fused map-reduce kernel.
 func mapReduceStages(g *graph, t loop.Target) []Stage {
+	if w, ok := newTransposer(g, t); ok {
+		return []Stage{w.lower()}
+	}
 	whole := newMapReducer(g, t)
 	parts := whole.partsWanted()
 	if parts == 1 {
@@ -49,11 +52,7 @@ func mapReduceStages(g *graph, t loop.Target) []Stage {
 
 	s := splitter{whole: g, known: map[*expr]access{}}
 	passes, perRow := g.passes()
-	for _, p := range passes {
-		for _, r := range p.reductions {
-			s.known[r] = g.perRow(r.dtype)
-		}
-	}
+	kept := g.keptBetween(passes)
 	var stages []Stage
 	for phase, p := range passes {
 		partial := s.partialGraph(p)
@@ -64,7 +63,7 @@ func mapReduceStages(g *graph, t loop.Target) []Stage {
 
 		combining := s.combiningGraph(partial, count)
 		if phase < len(passes)-1 {
-			combining.keep(p.reductions)
+			combining.keep(kept[phase])
 		} else {
 			combining.copyPass(perRow)
 		}
@@ -73,6 +72,33 @@ func mapReduceStages(g *graph, t loop.Target) []Stage {
 		}
 	}
 	return stages
+}
+
+// A keptValue has one element for each row, which passes from stage to stage through the workspace.
+type keptValue struct {
+	*expr
+	at access
+}
+
+// keptBetween returns what is to be kept after each pass: its reductions, and what the points
+// need that is made of them, such as a norm's inverse deviation. A later stage may have
+// its rows innermost, and would then compute that again at each point.
+func (g *graph) keptBetween(passes []pass) [][]keptValue {
+	kept := make([][]keptValue, len(passes)+1)
+	usedAtPoints := map[*expr]bool{}
+	for _, x := range g.exprs {
+		for _, arg := range x.args {
+			usedAtPoints[arg] = usedAtPoints[arg] || !g.isPerRow(x)
+		}
+	}
+	for _, x := range g.exprs {
+		isDerived := usedAtPoints[x] && x.node != nil && x.dtype.IsFloat() && x.axes == g.keptAxes()
+		if x.op.Is(ir.Reduction) || isDerived {
+			after := max(x.phase-1, 0)
+			kept[after] = append(kept[after], keptValue{x, g.perRow(x.dtype)})
+		}
+	}
+	return kept
 }
 
 // partsWanted returns among about how many tiles each row should be shared.
@@ -88,7 +114,7 @@ func (m *mapReducer) partsWanted() int {
 	// With very many rows, the partial results would outgrow the operands. They get more
 	// room than a matmul's, since these parts are what keeps a tile short.
 	most := max(4*maxPartials/d.Rows(), minShares)
-	return max(forThreads, min(m.tilesPerRow(), most))
+	return max(forThreads, min(max(m.tilesPerRow(), m.bandsWanted()), most))
 }
 
 // matmulStages writes a matmul and its epilogue.
@@ -127,7 +153,7 @@ func matmulParts(k, points int, t loop.Target) int {
 // A splitter makes the graphs of a kernel's stages from the graph of the whole.
 type splitter struct {
 	whole *graph
-	known map[*expr]access // where a reduction's results lie, once they are combined
+	known map[*expr]access // where the values lie that earlier stages have kept
 }
 
 // A copier builds the graph of one stage. The axes of its domain begin with those of the whole.
@@ -149,9 +175,10 @@ func (c copier) copy(x *expr) *expr {
 		return c.copies[x]
 	}
 	var y *expr
+	at, isKnown := c.known[x]
 	switch {
-	case x.op.Is(ir.Reduction):
-		y = c.load(x.dtype, c.copyAccess(c.known[x]))
+	case isKnown:
+		y = c.load(x.dtype, c.copyAccess(at))
 	case x.op == opLoad:
 		y = c.load(x.dtype, c.copyAccess(x.mem))
 	case x.node != nil:
@@ -256,10 +283,11 @@ func (s splitter) combiningGraph(partial partialStage, parts int) combiningStage
 	return combiningStage{c}
 }
 
-// keep stores the results of reductions for the stages that follow.
-func (c combiningStage) keep(reductions []*expr) {
-	for _, r := range reductions {
-		c.store(store{access: c.copyAccess(c.known[r]), value: c.copy(r), perRow: true})
+// keep stores values for the stages that follow.
+func (c combiningStage) keep(values []keptValue) {
+	for _, v := range values {
+		c.store(store{access: c.copyAccess(v.at), value: c.copy(v.expr), perRow: true})
+		c.known[v.expr] = v.at
 	}
 }
 

@@ -45,7 +45,7 @@ func TestInstructionCounts(t *testing.T) {
 		{"a dense iota is not scaled", plusIota.on(i32(8)), loop.Mul, 0},
 
 		{"neighbours are not gathered", square.on(f32(8)), loop.Gather, 0},
-		{"a column is gathered, but for its one last element", expTransposed.on(f32(9, 64)), loop.Gather, 1},
+		{"a column is gathered, but for its one last element", expTransposed.on(f32(9, 2)), loop.Gather, 1},
 		{"a table is gathered", op(ir.Gather, ir.Attrs{}).on(f32(100), i32(64)), loop.Gather, 4},
 
 		{"a ReLU does not test for NaN", relu.on(f32(8)), loop.Ne, 0},

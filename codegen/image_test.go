@@ -1,0 +1,88 @@
+package codegen
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/ir/rewrite"
+)
+
+// The kernels of image models need a vector's worth of channels, which random graphs seldom
+// have. These cases have little more than that, so each instruction set can be evaluated.
+func TestImageKernels(t *testing.T) {
+	targets := slices.Clone(runnable())
+	for _, target := range []loop.Target{loop.AVX512, loop.AVX2, loop.NEON} {
+		targets = append(targets, tiny(target))
+	}
+	for _, c := range slices.Concat(transposes(), paddedResults(), imageGradients()) {
+		t.Run(c.name, func(t *testing.T) { agree(t, c.reference(t), targets) })
+	}
+}
+
+// transposes have whole and partial squares, one and two turned operands, and an axis that stays.
+func transposes() (cases []*largeCase) {
+	for i, shape := range [][]int{{1, 3, 19}, {2, 17, 35}, {1, 270, 9}, {3, 8, 4}} {
+		turned := []int{shape[0], shape[2], shape[1]}
+		cases = append(cases, &largeCase{
+			name: fmt.Sprint("transpose ", shape), floats: []ir.DType{ir.F32, ir.F64}[i/3], shapes: [][]int{shape, shape, turned, turned},
+			body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+				turn := func(x *ir.Value) *ir.Value { return b.Transpose(x, 0, 2, 1) }
+				return b.Add(b.Mul(turn(xs[0]), xs[2]), b.Sub(xs[3], turn(xs[1])))
+			},
+		})
+	}
+	return cases
+}
+
+// paddedResults pad what a norm, a sum and a matmul compute.
+func paddedResults() (cases []*largeCase) {
+	shape := []int{2, 25, 11}
+	for _, producer := range []struct {
+		name string
+		emit func(b *rewrite.Builder, x, w *ir.Value) *ir.Value
+	}{
+		{"norm", func(b *rewrite.Builder, x, _ *ir.Value) *ir.Value {
+			return b.Mul(x, b.Unreduce(b.Op(ir.Sqrt, b.Sum(b.Mul(x, x), 0, 1)), shape, 0, 1))
+		}},
+		{"sum", func(b *rewrite.Builder, x, w *ir.Value) *ir.Value {
+			return b.Sum(b.Mul(b.Unreduce(x, []int{11, 2, 25, 11}, 0), b.Unreduce(w, []int{11, 2, 25, 11}, 1, 2)), 0)
+		}},
+		{"matmul", func(b *rewrite.Builder, x, w *ir.Value) *ir.Value {
+			return b.Dot(ir.Formula{X: "npc", Y: "cf", Out: "npf"}, x, w)
+		}},
+	} {
+		for _, step := range []int{1, 2} {
+			cases = append(cases, &largeCase{
+				name: fmt.Sprint("padded ", producer.name, step), floats: ir.F32, shapes: [][]int{shape, {11, 11}},
+				body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+					a := ir.Attrs{Low: []int{0, 2, 0}, High: []int{1, 1, 0}, Step: []int{1, step, 1}}
+					return b.Emit(ir.Pad, a, producer.emit(b, xs[0], xs[1]), b.Const(ir.Scalar(ir.F32, 3)))
+				},
+			})
+		}
+	}
+	return cases
+}
+
+// imageGradients are the three convolutions, one after another, with each kind of groups.
+func imageGradients() (cases []*largeCase) {
+	for _, c := range []struct{ channels, groups, kernel, stride int }{{19, 19, 3, 1}, {19, 19, 3, 2}, {9, 9, 5, 2}, {17, 1, 3, 1}} {
+		cases = append(cases, &largeCase{
+			name: fmt.Sprintf("convolutions %+v", c), floats: ir.F32,
+			shapes: [][]int{{2, c.channels, 4, 5}, {c.channels, c.channels / c.groups, c.kernel, c.kernel}},
+			body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+				pad := []int{c.kernel / 2, c.kernel / 2}
+				a := ir.Attrs{Step: []int{c.stride, c.stride}, Dilate: []int{1, 1}, Low: pad, High: pad, Groups: c.groups}
+				y := b.Emit(ir.Conv, a, xs...)
+				a.To = xs[0].Type
+				dx := b.Emit(ir.ConvInput, a, y, xs[1])
+				a.To = xs[1].Type
+				return b.Emit(ir.ConvWeight, a, dx, y)
+			},
+		})
+	}
+	return cases
+}
