@@ -27,7 +27,7 @@ func eachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
 }
 
 // planned returns a module of primitives after the remaining passes, less those named.
-func planned(t *testing.T, m *ir.Module, without ...string) passes.Planned {
+func planned(t testing.TB, m *ir.Module, without ...string) passes.Planned {
 	t.Helper()
 	optimized, err := passes.Optimize(passes.Primitive{Module: m}, target.CPU(), passes.Verify(), passes.Without(without...))
 	if err != nil {

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"unsafe"
 
+	"github.com/gradc/gradc/codegen/cpu/exec"
 	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/looptest"
 	"github.com/gradc/gradc/ir"
@@ -28,7 +28,7 @@ type runner struct {
 	spaces  map[program.Space]map[int][]byte
 	scratch []byte
 	guards  [][]byte
-	order   *rand.Rand
+	order   func(tiles int) []int
 }
 
 // guarded returns a copy of data with guard bytes on both sides.
@@ -53,20 +53,18 @@ func spread(p *plan.Plan) {
 // planOf plans the one function of m afresh, so that the caller may change the plan.
 func planOf(m *ir.Module) *plan.Plan { return plan.Make(m.Funcs[0], target.CPU()) }
 
-// execute compiles the one function of m, on which all passes have run, and
-// calls it: as machine code, or in the evaluator of loops if this processor lacks
-// the target. With apart set, no buffers share memory, and each has guards.
-func execute(m *ir.Module, target loop.Target, args map[string]*ir.Array, apart bool) ([]*ir.Array, error) {
-	f, u := m.Funcs[0], newUnit(m, target)
-	p := planOf(m)
+// newRunner compiles p, the plan of m's one function: to machine code, or for the evaluator of loops
+// if this processor lacks the target. With apart set, no buffers share memory, and each has guards.
+func newRunner(m *ir.Module, p *plan.Plan, target loop.Target, args map[string]*ir.Array, apart bool) (*runner, error) {
+	u := newUnit(m, target)
 	if apart {
 		spread(p)
 	}
 	if err := u.add(p); err != nil {
 		return nil, err
 	}
-	r := &runner{Func: u.funcs[0], unit: u, order: rand.New(rand.NewPCG(1, 1))}
-	if !slices.ContainsFunc(runnable(), func(t loop.Target) bool { return t.Name == target.Name }) {
+	r := &runner{Func: u.funcs[0], unit: u, order: rand.New(rand.NewPCG(1, 1)).Perm}
+	if len(runnable()) == 0 || !exec.Runs(target) {
 		for _, k := range u.kernels {
 			r.Scratch = max(r.Scratch, k.Scratch)
 		}
@@ -96,7 +94,16 @@ func execute(m *ir.Module, target loop.Target, args map[string]*ir.Array, apart 
 			r.guards = append(r.guards, arena[end:end+program.Align])
 		}
 	}
+	return r, nil
+}
 
+// execute calls the one function of m, on which all passes have run, with a [newRunner].
+func execute(m *ir.Module, target loop.Target, args map[string]*ir.Array, apart bool) ([]*ir.Array, error) {
+	f, p := m.Funcs[0], planOf(m)
+	r, err := newRunner(m, p, target, args, apart)
+	if err != nil {
+		return nil, err
+	}
 	for _, steps := range r.Steps() {
 		if err := r.run(steps, nil); err != nil {
 			return nil, err
@@ -111,9 +118,9 @@ func execute(m *ir.Module, target loop.Target, args map[string]*ir.Array, apart 
 	for i, port := range f.Results {
 		results[i] = ir.NewArray(f.Body.Results[i].Type)
 		if port.Role == ir.RoleVariable {
-			copy(results[i].Data, r.spaces[program.InVariable][u.variables[port.Var]])
+			copy(results[i].Data, r.spaces[program.InVariable][r.unit.variables[port.Var]])
 		} else {
-			copy(results[i].Data, arena[p.Results[i].Offset:])
+			copy(results[i].Data, r.spaces[program.InArena][0][p.Results[i].Offset:])
 		}
 	}
 	return results, nil
@@ -157,7 +164,7 @@ func (r *runner) kernel(s program.Step, memory [][]byte) error {
 	}
 	var tiles []int
 	for wave := range s.Waves {
-		for _, tile := range r.order.Perm(s.Tiles) {
+		for _, tile := range r.order(s.Tiles) {
 			tiles = append(tiles, wave*s.Tiles+tile)
 		}
 	}

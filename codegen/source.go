@@ -7,8 +7,10 @@ import (
 
 	"github.com/gradc/gradc/codegen/cpu/gosrc"
 	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/cpu/lower"
 	"github.com/gradc/gradc/codegen/gopkg"
 	"github.com/gradc/gradc/codegen/signature"
+	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
 	"github.com/gradc/gradc/runtime/program"
 )
@@ -19,7 +21,7 @@ import (
 func Source(m passes.Planned, name string) (map[string][]byte, error) {
 	p := &gopkg.Package{Name: name}
 	p.Variables, _ = signature.Of(m.Module)
-	for _, target := range []loop.Target{loop.AVX512, loop.AVX2, loop.NEON, loop.Go} {
+	for _, target := range targetsFor(m) {
 		u := newUnit(m.Module, target)
 		for _, plan := range m.Plans {
 			if err := u.add(plan); err != nil {
@@ -35,9 +37,29 @@ func Source(m passes.Planned, name string) (map[string][]byte, error) {
 	return p.Files()
 }
 
+// targetsFor returns every target, but an extension only if one of m's matmuls would use what it adds.
+func targetsFor(m passes.Planned) (targets []loop.Target) {
+	var dots loop.OpSet // that the latest of the targets uses
+	for _, t := range loop.Native {
+		var used loop.OpSet
+		for _, f := range m.Funcs {
+			for n := range f.Body.All() {
+				if n.Op == ir.Dot {
+					used |= 1 << lower.Multiplication(n, t)
+				}
+			}
+		}
+		if t.Extension == "" || used != dots {
+			targets = append(targets, t)
+		}
+		dots = used
+	}
+	return append(targets, loop.Go)
+}
+
 // source returns the unit's kernels as machine code or, for the target Go, as Go functions.
 func (u *unit) source() (gopkg.Target, error) {
-	t := gopkg.Target{Name: u.target.Name, Funcs: u.funcs, Kernels: u.nameKernels()}
+	t := gopkg.Target{Name: u.target.FullName(), Funcs: u.funcs, Kernels: u.nameKernels()}
 	if u.target != loop.Go {
 		for i, code := range u.emit() {
 			t.Kernels[i].Code = code
@@ -70,7 +92,7 @@ func (u *unit) nameKernels() []gopkg.Kernel {
 			if kernels[s.Kernel].Name != "" {
 				return
 			}
-			stem := gopkg.Symbol(u.target.Name + "_" + f.Name + "_" + strings.Replace(s.Pos, ".go:", "_", 1))
+			stem := gopkg.Symbol(u.target.FullName() + "_" + f.Name + "_" + strings.Replace(s.Pos, ".go:", "_", 1))
 			name := stem
 			for taken[name] {
 				repeats[stem]++

@@ -23,6 +23,7 @@ import (
 	"github.com/gradc/gradc/passes/sparse"
 	"github.com/gradc/gradc/passes/stabilize"
 	"github.com/gradc/gradc/passes/target"
+	"github.com/gradc/gradc/passes/unpack"
 )
 
 // A stage is a run of passes, after which the module has a type of its own.
@@ -66,6 +67,7 @@ var table = []pass{
 	{name: "chunk", stage: optimizing, run: eachFor(chunk.Run), optional: true},
 	{name: "flush", stage: optimizing, run: eachFor(flush.Run), optional: true},
 	{name: "sparse", stage: optimizing, run: each(sparse.Run), optional: true},
+	{name: "unpack", stage: optimizing, run: each(unpack.Run), optional: true},
 	{name: "layout", stage: optimizing, run: eachFor(layout.Run)},
 	{name: "hoist", stage: optimizing, run: eachFor(hoist.Run), optional: true},
 	{name: "fuse", stage: planning, run: eachFor(fuse.Run)},
@@ -97,6 +99,8 @@ var constraints = []struct{ before, after, reason string }{
 	{"chunk", "layout", "layout's simplifications tidy what it emits, and a chunk's matmuls get their form"},
 	{"flush", "sparse", "it looks for the moments as the optimizer wrote them"},
 	{"sparse", "layout", "layout's simplifications tidy what it emits"},
+	{"chunk", "unpack", "a chunk's loop captures the head's weight"},
+	{"unpack", "layout", "a matmul in a loop gets its form by how its narrow operand lies in memory"},
 	{"layout", "hoist", "a weight is packed for the matmul's final form, and a convolution must be one by then"},
 	{"layout", "fuse", "a kernel holds no convolution, and no matmul that is too thin to tile"},
 	{"hoist", "fuse", "fixed work must not join a kernel that runs in every call"},

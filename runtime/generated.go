@@ -29,11 +29,12 @@ func Generated(data string, checksum uint32, kernels map[string][]func(operands 
 		if err != nil {
 			return nil, err
 		}
-		p, err := program.Decode(data, backend)
+		variant := linkedVariant(backend, kernels)
+		p, err := program.Decode(data, variant)
 		if err != nil {
 			return nil, fmt.Errorf("its data file cannot be read: %w", err)
 		}
-		linked := withKernels(p, backend, kernels[backend])
+		linked := withKernels(p, backend, kernels[variant])
 		linked.Device = cpu.New(threads)
 		return linked, nil
 	}, opts...)
@@ -58,6 +59,16 @@ func chooseLinked(name string, kernels map[string][]program.Kernel) (string, err
 		}
 	}
 	return "", fmt.Errorf("no back end named %q runs here; the Backend option and $GRADC_BACKEND may name %s", name, list(usable))
+}
+
+// linkedVariant returns the best form of a back end that runs here. A package has only those that its model gains by.
+func linkedVariant(backend string, kernels map[string][]program.Kernel) string {
+	for _, variant := range isa.Variants(backend) {
+		if _, linked := kernels[variant]; linked {
+			return variant
+		}
+	}
+	return backend
 }
 
 func withKernels(p *program.Program, backend string, kernels []program.Kernel) *executable.Program {

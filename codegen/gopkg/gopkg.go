@@ -42,7 +42,10 @@ type Kernel struct {
 }
 
 // architectures gives the GOARCH of each target that is machine code.
-var architectures = map[string]string{"avx512": "amd64", "avx2": "amd64", "neon": "arm64"}
+var architectures = map[string]string{
+	"avx512": "amd64", "avx512vnni": "amd64", "avx512bf16": "amd64", "avx2": "amd64", "avx2vnni": "amd64",
+	"neon": "arm64", "neondot": "arm64", "neonbf16": "arm64",
+}
 
 // wordDirectives gives each assembler's name for 64 bits of raw code.
 var wordDirectives = map[string]string{"amd64": "QUAD", "arm64": "DWORD"}

@@ -51,10 +51,12 @@ func (k *Kernel) ParamIndex(v *ir.Value) int {
 // Of analyses a region that the fuse pass made.
 func Of(r *ir.Region) *Kernel {
 	k := &Kernel{Region: r}
+	prologues := onlyInPrologues(r)
 	for _, n := range r.Nodes {
 		switch {
+		case prologues[n]:
 		case IsFusable(n.Op):
-			m, _ := NewMember(n)
+			m, _ := NewMemberWith(n, inPrologue)
 			k.Members = append(k.Members, m)
 		case !IsSolitary(n.Op):
 		case len(k.Members) > 0 && !IsScatter(n.Op): // they compute its operand

@@ -1,9 +1,7 @@
 package kernel
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/view"
@@ -34,7 +32,20 @@ func IsRematerializable(v *ir.Value) bool {
 type Member struct {
 	*ir.Node
 	Points int    // how many times it is computed: a reduction once for each element of its operand
-	Reads  []Read // one for each operand
+	Reads  []Read // one for each operand; a matmul's prologues may add more
+
+	// For a matmul: see matmul.go.
+	Summed []SummedAxis
+	leaves []leaf // what each of the Reads stands for
+}
+
+// Bases returns the base of each of m's reads.
+func (m *Member) Bases() []*ir.Value {
+	bases := make([]*ir.Value, len(m.Reads))
+	for i, r := range m.Reads {
+		bases[i] = r.Base
+	}
+	return bases
 }
 
 // A Read says which element of Base a member reads at each of its points.
@@ -44,10 +55,20 @@ type Read struct {
 	// Ranges is set if the member also reads other elements, reached from that
 	// one: a gather along its axis, and a matmul along its K axes.
 	Ranges bool
+	Along  []int // for a matmul, the stride along each of its Summed axes
 }
 
 // NewMember describes n. It fails if an operand must first be copied to memory.
 func NewMember(n *ir.Node) (*Member, bool) {
+	return NewMemberWith(n, func(*ir.Value) bool { return false })
+}
+
+// NewMemberWith is [NewMember] for a node that may be a matmul with prologues.
+// inPrologue tells their values from the leaves that they read.
+func NewMemberWith(n *ir.Node, inPrologue func(*ir.Value) bool) (*Member, bool) {
+	if n.Op == ir.Dot {
+		return newMatmul(n, inPrologue)
+	}
 	m := &Member{Node: n, Points: n.Results[0].Elements(), Reads: make([]Read, len(n.Args))}
 	if n.Op.Is(ir.Reduction) {
 		m.Points = n.Args[0].Elements()
@@ -59,8 +80,7 @@ func NewMember(n *ir.Node) (*Member, bool) {
 		}
 		m.Reads[i] = Read{Base: view.Base(arg), Layout: l}
 	}
-	switch n.Op {
-	case ir.Gather:
+	if n.Op == ir.Gather {
 		table, index := &m.Reads[0], &m.Reads[1]
 		at, ok := IndexingOf(n, table.Layout)
 		if !ok {
@@ -69,18 +89,9 @@ func NewMember(n *ir.Node) (*Member, bool) {
 		table.Layout = at.Table
 		table.Ranges = true
 		index.Layout = at.Index
-	case ir.Dot:
-		if _, ok := SummedAxes(n); !ok {
-			return m, false
-		}
-		for i := range m.Reads {
-			m.Reads[i].Layout = overResult(n, i)
-			m.Reads[i].Ranges = true
-		}
+		return m, !IsRematerializable(table.Base) // which is not in memory, so there is nothing to range over
 	}
-	// An iota or a scalar constant is not in memory, so there is nothing to range over.
-	needsMemory := func(r Read) bool { return r.Ranges && IsRematerializable(r.Base) }
-	return m, !slices.ContainsFunc(m.Reads, needsMemory)
+	return m, true
 }
 
 // An Indexing says where a gather reads or a scatter writes, for each element
@@ -116,68 +127,4 @@ func repeated(shape []int) [][]view.Run {
 		axes[i] = []view.Run{{Size: size}}
 	}
 	return axes
-}
-
-func letters(dot *ir.Node, operand int) string {
-	return [...]string{dot.Attrs.Formula.X, dot.Attrs.Formula.Y}[operand]
-}
-
-// overResult returns the first element of a dot's operand that each element of its result needs.
-func overResult(dot *ir.Node, operand int) view.Layout {
-	axes, offset, _ := view.Axes(dot.Args[operand])
-	result := repeated(dot.Results[0].Shape)
-	for i, letter := range dot.Attrs.Formula.Out {
-		if axis := strings.IndexRune(letters(dot, operand), letter); axis >= 0 {
-			result[i] = axes[axis]
-		}
-	}
-	return view.Join(offset, result...)
-}
-
-// A SummedAxis is a K axis of a matmul, with each operand's stride.
-type SummedAxis struct {
-	Size    int
-	Strides [2]int
-}
-
-// SummedAxes returns the loops of a dot's sum, outermost first, as few as can be.
-func SummedAxes(dot *ir.Node) ([]SummedAxis, bool) {
-	x, _, xOK := view.Axes(dot.Args[0])
-	y, _, yOK := view.Axes(dot.Args[1])
-	if !xOK || !yOK {
-		return nil, false
-	}
-	var summed []SummedAxis
-	f := dot.Attrs.Formula
-	for i, letter := range f.X {
-		if strings.ContainsRune(f.Out, letter) {
-			continue
-		}
-		layouts := [2]view.Layout{view.Join(0, x[i]), view.Join(0, y[strings.IndexRune(f.Y, letter)])}
-		d, ok := Over([]Axis{{Size: dot.Args[0].Shape[i]}}, layouts[:]...)
-		if !ok {
-			return nil, false
-		}
-		xStrides, yStrides := d.Strides(layouts[0]), d.Strides(layouts[1])
-		for j, axis := range d {
-			summed = append(summed, SummedAxis{axis.Size, [2]int{xStrides[j], yStrides[j]}})
-		}
-	}
-	return mergeNeighbours(summed), true
-}
-
-// mergeNeighbours puts innermost the axis along which an operand's elements lie closest,
-// and then makes one axis of each two that both operands cross with a single stride.
-func mergeNeighbours(summed []SummedAxis) []SummedAxis {
-	nearest := func(a SummedAxis) int {
-		return min(max(a.Strides[0], -a.Strides[0]), max(a.Strides[1], -a.Strides[1]))
-	}
-	slices.SortStableFunc(summed, func(a, b SummedAxis) int { return cmp.Compare(nearest(b), nearest(a)) })
-	for i := len(summed) - 1; i > 0; i-- {
-		outer, inner := summed[i-1], summed[i]
-		if outer.Strides == [2]int{inner.Size * inner.Strides[0], inner.Size * inner.Strides[1]} {
-			summed = slices.Replace(summed, i-1, i+1, SummedAxis{outer.Size * inner.Size, inner.Strides})
-		}
-	}
-	return summed
 }

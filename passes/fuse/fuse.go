@@ -11,7 +11,8 @@
 // It works in four steps:
 //
 //  1. Views that their user cannot read through strides are copied (copies.go).
-//  2. Cheap values are rematerialized for each of their users (rematerialize.go).
+//  2. Cheap values are rematerialized for each of their users (rematerialize.go), and so are
+//     unpacked ones, which become a matmul's prologue (prologue.go).
 //  3. Each node starts as a group of its own, and groups merge greedily. Package kernel
 //     says which merges are possible, graph.go which keep the graph acyclic, and
 //     policy.go which are worth making, and in what order to try them.
@@ -45,8 +46,8 @@ func Run(f *ir.Func, t target.Target) {
 
 // fuseRegion fuses r, whose results at the places listed are variables' new values.
 func fuseRegion(r *ir.Region, assigned []int, t target.Target) *ir.Region {
-	r = rematerialize(withCopies(r), t)
-	g := newGraph(r, assigned, t)
+	r, inPrologue := withUnpacking(rematerialize(withCopies(r), t))
+	g := newGraph(r, inPrologue, assigned, t)
 	g.joinFMAs()
 	g.joinConsumers()
 	g.joinNeighbours()
@@ -98,7 +99,7 @@ func (g *graph) extract(grp *group) (body *ir.Region, args, results []*ir.Value)
 		for _, v := range values {
 			switch {
 			case inner[v] != nil:
-			case kernel.IsRematerializable(v):
+			case kernel.IsRematerializable(v) || g.prologues[v]:
 				inner[v] = b.Copy(v.Def, fetch(v.Def.Args)...)[0]
 			default:
 				inner[v] = b.Param(v.Type)

@@ -13,10 +13,11 @@ import (
 // A graph is a region's nodes, less the views and constants, in groups that grow by
 // merging. The groups always have an order in which they can run.
 type graph struct {
-	region *ir.Region
-	target target.Target
-	items  map[*ir.Node]*item
-	list   []*item // in the region's order
+	region    *ir.Region
+	target    target.Target
+	prologues prologues // which belong to their matmuls, and are no items
+	items     map[*ir.Node]*item
+	list      []*item // in the region's order
 }
 
 // An item is a node with its neighbours, seen through views.
@@ -43,18 +44,20 @@ type group struct {
 
 func (grp *group) last() *item { return grp.items[len(grp.items)-1] }
 
-func newGraph(r *ir.Region, assigned []int, t target.Target) *graph {
-	g := &graph{region: r, target: t, items: make(map[*ir.Node]*item, len(r.Nodes))}
+func newGraph(r *ir.Region, p prologues, assigned []int, t target.Target) *graph {
+	g := &graph{region: r, target: t, prologues: p, items: make(map[*ir.Node]*item, len(r.Nodes))}
 	for _, n := range r.Nodes {
-		if n.Op.Is(ir.View) || n.Op == ir.Iota || n.Op == ir.Const {
+		if n.Op.Is(ir.View) || n.Op == ir.Iota || n.Op == ir.Const || len(n.Results) == 1 && p[n.Results[0]] {
 			continue
 		}
 		it := &item{Node: n, index: len(g.list)}
 		it.group = &group{items: []*item{it}, rank: it.index}
+		read := n.Args
 		if kernel.IsFusable(n.Op) {
-			it.member, _ = kernel.NewMember(n)
+			it.member, _ = kernel.NewMemberWith(n, p.has)
+			read = it.member.Bases()
 		}
-		for _, arg := range n.Args {
+		for _, arg := range read {
 			if source := g.items[view.Base(arg).Def]; source != nil {
 				it.sources = append(it.sources, source)
 				source.users = append(source.users, it)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
+	"github.com/gradc/gradc/passes/unpack"
 )
 
 // This file chooses the entries of the module's cache. Each is a Once node that
@@ -25,6 +26,7 @@ const maxCheapOps = 8
 // A cacher has what is known about the invariant values of a function's body.
 type cacher struct {
 	invariant set
+	unpacked  set // computed wherever they are read, and so never kept
 	facts     map[*ir.Value]facts
 	kept      map[*ir.Node]bool
 }
@@ -40,6 +42,7 @@ type facts struct {
 // fixed are variables.
 func outOfCall(r *ir.Region, fixed []int) *ir.Region {
 	c := cacher{invariant: invariants(r, fixed, anyNode), facts: map[*ir.Value]facts{}, kept: map[*ir.Node]bool{}}
+	c.unpacked = unpack.Trees{}.Inside(r)
 	for _, p := range rewrite.Pick(r.Params, fixed) {
 		c.facts[p] = facts{readsVariable: true, largestSource: p.Bytes()}
 	}
@@ -138,6 +141,9 @@ func (c *cacher) keepForCall(r *ir.Region) {
 func picks(n *ir.Node) bool { return n.Op == ir.Slice || n.Op == ir.Gather }
 
 func (c *cacher) isWorthKeeping(n *ir.Node, readInPart bool) bool {
+	if c.unpacked[n.Results[0]] {
+		return false
+	}
 	f := c.facts[n.Results[0]]
 	if !f.readsVariable && (readInPart || f.ops > maxCheapOps) {
 		return true

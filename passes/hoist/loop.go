@@ -7,6 +7,7 @@ import (
 	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/ir/view"
 	"github.com/gradc/gradc/passes/prune"
+	"github.com/gradc/gradc/passes/unpack"
 )
 
 // outOfLoop is the rule that moves invariant work out of a loop.
@@ -95,6 +96,7 @@ func (l loop) split(movable func(*ir.Node) bool) halves {
 	s := splitter{
 		early: rewrite.New(), inEarly: rewrite.Mapping{},
 		late: rewrite.New(rewrite.Types(r.Params)...), inLate: rewrite.Mapping{},
+		unpacked: unpack.Trees{}.Inside(r),
 	}
 	s.inLate.Set(r.Params, s.late.Region.Params)
 	for _, p := range rewrite.Pick(r.Params, fixed) {
@@ -115,6 +117,7 @@ func (l loop) split(movable func(*ir.Node) bool) halves {
 type splitter struct {
 	early, late     *rewrite.Builder
 	inEarly, inLate rewrite.Mapping
+	unpacked        set
 }
 
 // fetch returns values as the late half has them.
@@ -122,7 +125,7 @@ func (s *splitter) fetch(values []*ir.Value) []*ir.Value {
 	for _, v := range values {
 		switch {
 		case s.inLate[v] != nil:
-		case isRematerializable(v):
+		case isRematerializable(v) || s.unpacked[v]:
 			s.inLate[v] = s.late.Copy(v.Def, s.fetch(v.Def.Args)...)[0]
 		default:
 			s.early.Region.Results = append(s.early.Region.Results, s.inEarly[v])

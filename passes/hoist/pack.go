@@ -11,6 +11,7 @@ import (
 	"github.com/gradc/gradc/ir/view"
 	"github.com/gradc/gradc/passes/prune"
 	"github.com/gradc/gradc/passes/target"
+	"github.com/gradc/gradc/passes/unpack"
 )
 
 // A matmul reads its second operand fastest in blocks of columns, each of them dense:
@@ -60,8 +61,9 @@ func (p packer) choose(r *ir.Region, invariant set) map[*ir.Node]bool {
 	}
 	room, admitted := p.target.PackedBytes, map[form]bool{}
 	packs := map[*ir.Node]bool{}
+	unpacked := unpack.Trees{}
 	for _, n := range r.Nodes {
-		if n.Op != ir.Dot || invariant[n.Args[0]] || !invariant[n.Args[1]] {
+		if n.Op != ir.Dot || invariant[n.Args[0]] || !invariant[n.Args[1]] || unpacked.Unpacks(n.Args[1]) {
 			continue
 		}
 		if y := n.Args[1]; packsInRuns(n) && rowsOf(n) >= p.fewRows {

@@ -6,6 +6,7 @@
 //   - reshapeOperands clears the way for that where a pool's gradient would block it.
 //   - expandInOrder lets the gradients of windows fuse with the unwindow that adds them up.
 //   - mergePads pads several axes in one copy.
+//   - moveLeaves and separateNibbles keep narrow tensors narrow, and in runs that suit vectors.
 //
 // The rules emit transposes freely. These are views, and simplify's rules, which run
 // along with them, cancel them in pairs.
@@ -18,10 +19,14 @@ import (
 	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/passes/simplify"
 	"github.com/gradc/gradc/passes/target"
+	"github.com/gradc/gradc/passes/unpack"
 )
 
 // Run rewrites f.
 func Run(f *ir.Func, t target.Target) {
 	shapeMatmuls := func(b *rewrite.Builder, n *ir.Node) *ir.Value { return shapeMatmul(b, n, t.MinMatmulSide) }
-	f.Body = simplify.With(f.Body, lowerConv, shapeMatmuls, reshapeOperands, expandInOrder, followMemory, mergePads)
+	unpacked := narrow{unpack.Trees{}}
+	f.Body = simplify.With(f.Body,
+		lowerConv, unpacked.moveLeaves, unpacked.separateNibbles,
+		shapeMatmuls, reshapeOperands, expandInOrder, followMemory, mergePads)
 }

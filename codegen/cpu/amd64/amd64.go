@@ -15,8 +15,8 @@ import (
 	"github.com/gradc/gradc/codegen/cpu/machine"
 )
 
-// Emit returns the code of k for t, which is [loop.AVX512] or [loop.AVX2], and
-// the bytes of scratch that it needs.
+// Emit returns the code of k for t, which is [loop.AVX512], [loop.AVX2] or an
+// extension of one, and the bytes of scratch that it needs.
 func Emit(k *loop.Kernel, t loop.Target) (code []byte, scratch int) {
 	e := &emitter{
 		assembler: assembler{code: make([]byte, 0, 8*k.Regs+128), poolAt: map[string]int32{}},
@@ -59,7 +59,13 @@ func processor(t loop.Target) *machine.Processor {
 			return 0b111
 		case loop.Add, loop.Mul, loop.And, loop.Or, loop.Xor:
 			return 0b11
-		case loop.Sub, loop.Div, loop.Max, loop.Min, loop.Select:
+		case loop.DotBF16:
+			return 0b11
+		case loop.DotI16:
+			if !p.Elements { // VPMADDWD cannot broadcast
+				return 0b11
+			}
+		case loop.DotU8I8, loop.Sub, loop.Div, loop.Max, loop.Min, loop.Select:
 			return 0b10
 		case loop.AndNot, loop.Sqrt, loop.Floor, loop.Trunc, loop.Round:
 			return 0b1
@@ -105,6 +111,8 @@ func (e *emitter) instr(in *machine.Instr) {
 		e.move(in.Kind, in.Dst, in.Args[0])
 	case loop.Load:
 		e.load(in)
+	case loop.LoadPairs:
+		e.loadPairs(in)
 	case loop.Store:
 		e.store(in)
 	case loop.Gather:

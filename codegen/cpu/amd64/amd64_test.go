@@ -23,6 +23,12 @@ func TestRandomKernels(t *testing.T) {
 	forTargets(t, func(t *testing.T, target loop.Target) { looptest.Differential(t, Emit, target, 600) })
 }
 
+func TestRandomKernelsWithExtensions(t *testing.T) {
+	for _, target := range []loop.Target{loop.AVX512VNNI, loop.AVX512BF16, loop.AVX2VNNI} {
+		t.Run(target.FullName(), func(t *testing.T) { looptest.Differential(t, Emit, target, 100) })
+	}
+}
+
 func TestTails(t *testing.T) {
 	forTargets(t, func(t *testing.T, target loop.Target) { looptest.Tails(t, Emit, target) })
 }

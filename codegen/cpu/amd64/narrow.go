@@ -6,7 +6,7 @@ import (
 	"github.com/gradc/gradc/internal/dtype"
 )
 
-// This file moves elements that are narrower than the lanes that hold them.
+// This file moves and multiplies elements that are narrower than the lanes that hold them.
 
 // bf16Shift is how far up an F32 the bits of its BF16 lie.
 const bf16Shift = 16
@@ -26,6 +26,14 @@ func (e *emitter) loadNarrow(in *machine.Instr, m rm) {
 	if in.Elem == dtype.BF16 && k == loop.F32 {
 		e.shift(loop.Shl, k, dst, dst, bf16Shift)
 	}
+}
+
+func (e *emitter) loadPairs(in *machine.Instr) {
+	op := vpmovzxbw
+	if in.Elem == dtype.I8 {
+		op = vpmovsxbw
+	}
+	e.vector(op, e.full, in.Dst.Reg, 0, e.elements(in.Kind, in.Dst.Reg, e.address(in.Addr), 2, in.Lanes))
 }
 
 // elements returns an operand with an element of the given size for each lane of kind k: the
@@ -126,4 +134,27 @@ func (e *emitter) compress(k loop.Kind, src uint8, first, size int) {
 	if perHalf < 8 {
 		e.vector(vpshufb, xmm, temp, temp, e.constant(join[:16]))
 	}
+}
+
+func (e *emitter) dot(in *machine.Instr) {
+	k, dst, a, b, c := in.Kind, in.Dst, in.Args[0], in.Args[1], in.Args[2]
+	if a.Place != machine.Register { // as only that of an op which commutes may be
+		a, b = b, a
+	}
+	if in.Op == loop.DotI16 {
+		e.vector(vpmaddwd, e.full, temp, a.Reg, e.operand(k, b))
+		e.vector(lanewise[loop.Add][k], e.full, dst.Reg, c.Reg, reg(temp))
+		return
+	}
+	op := vpdpbusd
+	if in.Op == loop.DotBF16 {
+		op = vdpbf16ps
+	}
+	sum := dst // which the instruction both reads and writes
+	if dst != c && (dst == a || dst == b) {
+		sum = machine.InRegister(temp)
+	}
+	e.move(k, sum, c)
+	e.vector(op, e.full, sum.Reg, a.Reg, e.operand(k, b))
+	e.move(k, dst, sum)
 }

@@ -165,12 +165,18 @@ var (
 	// vmovdqu takes a mask with a bit for each element, and is indexed by their size.
 	vmovdqu = [...]vectorOp{1: {pF2, x0F, 0x6F, w0}, 2: {pF2, x0F, 0x6F, w1}}
 
+	vpmovzxbw    = vectorOp{p66, x0F38, 0x30, w0}
+	vpmovsxbw    = vectorOp{p66, x0F38, 0x20, w0}
 	vpmovsxbd    = vectorOp{p66, x0F38, 0x21, w0}
 	vpmovzxwd    = vectorOp{p66, x0F38, 0x33, w0}
 	vpmovdw      = vectorOp{pF3, x0F38, 0x33, w0}
 	vpbroadcastw = vectorOp{p66, x0F38, 0x79, w0}
 	vcvtph2ps    = vectorOp{p66, x0F38, 0x13, w0}
 	vcvtps2ph    = vectorOp{p66, x0F3A, 0x1D, w0}
+
+	vpmaddwd  = vectorOp{p66, x0F, 0xF5, w0}
+	vpdpbusd  = vectorOp{p66, x0F38, 0x50, w0} // AVX-VNNI's as VEX, and AVX-512's as EVEX
+	vdpbf16ps = vectorOp{pF3, x0F38, 0x52, w0}
 
 	vmovups      = vectorOp{np, x0F, 0x10, w0}
 	vmovupsStore = vectorOp{np, x0F, 0x11, w0}

@@ -23,8 +23,8 @@ const (
 	temp        = 31 // a vector
 )
 
-// Emit returns the code of k for t, which is [loop.NEON], and the bytes of
-// scratch that it needs.
+// Emit returns the code of k for t, which is [loop.NEON] or an extension of it, and
+// the bytes of scratch that it needs.
 func Emit(k *loop.Kernel, t loop.Target) (code []byte, scratch int) {
 	p := &machine.Processor{
 		VectorBytes: t.VectorBytes,

@@ -31,7 +31,6 @@ const (
 // Vector instructions. Those that depend on the width of a lane are given for
 // 32 bits, and [opcode.of] widens them.
 const (
-	fmla       opcode = 0x4E20CC00
 	fcmgt      opcode = 0x6EA0E400
 	vorr       opcode = 0x4EA01C00
 	bsl        opcode = 0x6E601C00
@@ -101,8 +100,10 @@ var (
 		loop.Eq: 0x6EA08C00, loop.Ne: 0x6EA08C00, loop.Lt: 0x4EA03400, loop.Le: 0x4EA03C00,
 		loop.ZipLo: 0x4E803800, loop.ZipHi: 0x4E807800,
 	}
-	bitwiseOps = [...]opcode{loop.And: 0x4E201C00, loop.Or: vorr, loop.Xor: 0x6E201C00, loop.AndNot: 0x4E601C00}
-	shiftOps   = [...]opcode{loop.Shl: 0x4F005400, loop.Shr: 0x6F000400, loop.Sar: 0x4F000400}
+	// These add to their destination.
+	accumulatingOps = [...]opcode{loop.FMA: 0x4E20CC00, loop.DotBF16: 0x6E40FC00, loop.DotI8: 0x4E809400, loop.DotU8: 0x6E809400}
+	bitwiseOps      = [...]opcode{loop.And: 0x4E201C00, loop.Or: vorr, loop.Xor: 0x6E201C00, loop.AndNot: 0x4E601C00}
+	shiftOps        = [...]opcode{loop.Shl: 0x4F005400, loop.Shr: 0x6F000400, loop.Sar: 0x4F000400}
 )
 
 // of returns op for lanes of kind k.

@@ -15,13 +15,13 @@ func (e *emitter) lanewise(in *machine.Instr) {
 	switch op := in.Op; {
 	case op == loop.Iota:
 		e.setHalves(dst, 1<<32, 3<<32|2)
-	case op == loop.FMA:
+	case op == loop.FMA || loop.DotBF16 <= op && op <= loop.DotU8:
 		sum := dst
 		if dst != c && (dst == a || dst == b) {
 			sum = temp
 		}
 		e.copyVector(sum, c)
-		e.put(fmla.of(k), sum, a, b)
+		e.put(accumulatingOps[op].of(k), sum, a, b)
 		e.copyVector(dst, sum)
 	case op == loop.RoundF16:
 		e.put(fcvtn, dst, a, 0)

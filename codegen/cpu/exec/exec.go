@@ -16,11 +16,19 @@ import (
 	"github.com/gradc/gradc/runtime/program"
 )
 
-// Targets returns the native targets that this processor runs, best first.
-func Targets() []loop.Target {
-	return slices.DeleteFunc([]loop.Target{loop.AVX512, loop.AVX2, loop.NEON}, func(t loop.Target) bool {
-		return !slices.Contains(isa.Native(), t.Name)
-	})
+// Targets returns, for each instruction set that this processor runs, the target with
+// all the extensions that it has. The best comes first.
+func Targets() (targets []loop.Target) {
+	for _, name := range isa.Native() {
+		best := isa.Variants(name)[0]
+		targets = append(targets, loop.Native[slices.IndexFunc(loop.Native, func(t loop.Target) bool { return t.FullName() == best })])
+	}
+	return targets
+}
+
+// Runs reports whether this processor runs the code for t.
+func Runs(t loop.Target) bool {
+	return slices.Contains(isa.Native(), t.Name) && slices.Contains(isa.Variants(t.Name), t.FullName())
 }
 
 // Stubs holds, as enter_GOARCH.s, the assembly through which Go calls a kernel.

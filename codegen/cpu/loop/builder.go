@@ -114,6 +114,11 @@ func (b *Builder) Gather(k Kind, elem dtype.DType, at Addr, index Reg, lanes int
 	return b.define(k, Instr{Op: Gather, Addr: at, Elem: elem, Lanes: lanes}, index)
 }
 
+// LoadPairs reads two bytes into each of some lanes.
+func (b *Builder) LoadPairs(elem dtype.DType, at Addr, lanes int) Reg {
+	return b.define(I32, Instr{Op: LoadPairs, Addr: at, Elem: elem, Lanes: lanes})
+}
+
 // Store writes the first lanes of x.
 func (b *Builder) Store(elem dtype.DType, at Addr, x Reg, lanes int) {
 	b.add(Instr{Op: Store, Addr: at, Elem: elem, Lanes: lanes}, x)

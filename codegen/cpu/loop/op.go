@@ -31,6 +31,14 @@ const (
 	Round    // to the nearest integer, halves to even
 	RoundF16 // an F32 to the nearest F16, ties to even
 
+	// Dot products, which only some targets have. Each lane of a and b is a word of two or
+	// four narrow elements, the first lowest, and the products of these are added to c's.
+	DotBF16 // F32; the processor chooses how to round, and takes subnormal numbers for zero
+	DotI16  // I32, as are the rest
+	DotI8
+	DotU8
+	DotU8I8 // a's bytes have no sign, and b's have
+
 	// Bitwise ops on any kind, floats and masks too.
 	And
 	Or
@@ -82,6 +90,7 @@ const (
 	Load      // Lanes elements from Addr; the other lanes are 0
 	Broadcast // the one element at Addr in every lane of a vector; Elem is narrower only for F32
 	Gather    // F32 or I32: lane i, below Lanes, is the element at Addr + 4*a[i]; the others are 0
+	LoadPairs // I32: like Load, but each lane takes two U8s or I8s, as numbers of 16 bits
 	Store     // the first Lanes lanes of a to Addr
 	Prefetch  // a hint that Addr, which need not be valid, will be read
 

@@ -3,10 +3,12 @@ package loop
 // A Target describes a processor to the code that shapes loops for it.
 type Target struct {
 	Name        string
-	VectorBytes int // 0 if there are no vectors: each register then has one lane
-	Registers   int // vector registers
-	L1, L2      int // bytes of data cache for one core
-	Threads     int // how many are expected to share a kernel; it never changes a result
+	Extension   string // what it needs beyond the instruction set of that name, if anything
+	Dots        OpSet  // the dot products that it has
+	VectorBytes int    // 0 if there are no vectors: each register then has one lane
+	Registers   int    // vector registers
+	L1, L2      int    // bytes of data cache for one core
+	Threads     int    // how many are expected to share a kernel; it never changes a result
 	Limits      Limits
 }
 
@@ -41,11 +43,38 @@ var limits = Limits{
 
 // The profile of each instruction set.
 var (
-	AVX512 = Target{Name: "avx512", VectorBytes: 64, Registers: 32, L1: 32 << 10, L2: 1 << 20, Threads: 8, Limits: limits}
-	AVX2   = Target{Name: "avx2", VectorBytes: 32, Registers: 16, L1: 32 << 10, L2: 512 << 10, Threads: 8, Limits: limits}
+	AVX512 = Target{Name: "avx512", Dots: 1 << DotI16, VectorBytes: 64, Registers: 32, L1: 32 << 10, L2: 1 << 20, Threads: 8, Limits: limits}
+	AVX2   = Target{Name: "avx2", Dots: 1 << DotI16, VectorBytes: 32, Registers: 16, L1: 32 << 10, L2: 512 << 10, Threads: 8, Limits: limits}
 	NEON   = Target{Name: "neon", VectorBytes: 16, Registers: 32, L1: 64 << 10, L2: 1 << 20, Threads: 8, Limits: limits}
 	Go     = Target{Name: "go", Registers: 15, L1: 32 << 10, L2: 512 << 10, Threads: 8, Limits: limits}
 )
+
+// The same, for processors with more dot products.
+var (
+	AVX512VNNI = AVX512.extended("vnni", 1<<DotU8I8)
+	AVX512BF16 = AVX512VNNI.extended("bf16", 1<<DotBF16)
+	AVX2VNNI   = AVX2.extended("vnni", 1<<DotU8I8)
+	NEONDot    = NEON.extended("dot", 1<<DotI8|1<<DotU8)
+	NEONBF16   = NEONDot.extended("bf16", 1<<DotBF16)
+)
+
+// Native lists the targets that are machine code. Each extension follows what it extends.
+var Native = []Target{AVX512, AVX512VNNI, AVX512BF16, AVX2, AVX2VNNI, NEON, NEONDot, NEONBF16}
+
+func (t Target) extended(extension string, dots OpSet) Target {
+	t.Extension = extension
+	t.Dots |= dots
+	return t
+}
+
+// FullName returns the name with the extension, such as avx512bf16.
+func (t Target) FullName() string { return t.Name + t.Extension }
+
+// An OpSet has a bit for each [Op].
+type OpSet uint64
+
+// Has reports whether op is in the set.
+func (s OpSet) Has(op Op) bool { return s>>op&1 != 0 }
 
 const (
 	// Quad is the bytes in a part of a vector within which shuffles are cheap.

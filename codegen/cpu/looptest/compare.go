@@ -78,8 +78,8 @@ type Emitter func(*loop.Kernel, loop.Target) (code []byte, scratch int)
 // that it keeps to it. It skips the test if this processor cannot run target.
 func Native(t *testing.T, emit Emitter, k *loop.Kernel, target loop.Target) func(operands [][]byte, first, last int) int {
 	t.Helper()
-	if !slices.Contains(exec.Targets(), target) {
-		t.Skipf("this processor does not run %s", target.Name)
+	if !exec.Runs(target) {
+		t.Skipf("this processor does not run %s", target.FullName())
 	}
 	code, size := emit(k, target)
 	kernels, err := exec.Map([][]byte{code})

@@ -27,6 +27,9 @@ func Tails(t *testing.T, emit Emitter, target loop.Target) {
 				if elem == dtype.F32 {
 					b.Store(elem, to, b.Gather(k, elem, from, b.Iota(), lanes), lanes)
 				}
+				if k == loop.I32 && elem.Size() == 2 && target.Dots.Has(loop.DotI16) {
+					b.Store(dtype.I32, b.Reserve(64), b.LoadPairs(dtype.I8, from, lanes), lanes)
+				}
 				clear(dest)
 				Native(t, emit, b.Kernel(), target)([][]byte{nil, source, dest}, 0, 1)
 				if want := slices.Concat(make([]byte, start), source[start:]); !bytes.Equal(dest, want) {

@@ -162,6 +162,21 @@ func (e *evaluator) lane(in *loop.Instr, i int) uint64 {
 		quad, lanes := loop.Quad/k.Size(), e.target.Lanes(k)
 		from := (i/quad*2+choose(in.Op == loop.OddQuads, 1, 0))*quad + i%quad
 		return choose(from < lanes, x[from%lanes], y[from%lanes])
+	case loop.DotBF16:
+		return dotBF16(x[i], y[i], z[i])
+	case loop.DotI16:
+		return dot[int16, int16](x[i], y[i], z[i], 16)
+	case loop.DotI8:
+		return dot[int8, int8](x[i], y[i], z[i], 8)
+	case loop.DotU8:
+		return dot[uint8, uint8](x[i], y[i], z[i], 8)
+	case loop.DotU8I8:
+		return dot[uint8, int8](x[i], y[i], z[i], 8)
+	case loop.LoadPairs:
+		if i >= in.Lanes {
+			return 0
+		}
+		return e.load(in, int64(2*i))&math.MaxUint16 | e.load(in, int64(2*i+1))<<16
 	case loop.Broadcast:
 		return e.load(in, 0)
 	case loop.Load, loop.Gather:
@@ -181,6 +196,20 @@ func (e *evaluator) lane(in *loop.Instr, i int) uint64 {
 		return 0
 	}
 	return uint64(choose(in.Op == loop.Div, a/b, a%b))
+}
+
+// dot adds to sum the products of the elements of two words, each of so many bits.
+func dot[A, B int8 | uint8 | int16](a, b, sum uint64, bits int) uint64 {
+	for shift := 0; shift < 32; shift += bits {
+		sum += uint64(int64(A(a>>shift)) * int64(B(b>>shift)))
+	}
+	return sum
+}
+
+// dotBF16 rounds once. No processor does quite that, so only exact sums can be compared bit for bit.
+func dotBF16(a, b, sum uint64) uint64 {
+	element := func(word uint64, shift int) float64 { return Float(loop.F32, word>>shift<<16) }
+	return Bits(loop.F32, Float(loop.F32, sum)+element(a, 0)*element(b, 0)+element(a, 16)*element(b, 16))
 }
 
 // numberOp evaluates what integers and floats have in common.

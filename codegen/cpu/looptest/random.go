@@ -125,6 +125,8 @@ func (g *generator) loadOf(k loop.Kind, elem dtype.DType) loop.Reg {
 	switch choice := g.IntN(6); {
 	case choice == 0 && k != loop.Int && elem.Widened().Size() == k.Size() && elem.IsFloat() == k.IsFloat():
 		return g.Broadcast(k, elem, at)
+	case choice == 2 && k == loop.I32 && elem.Size() == 1 && g.Target.Dots.Has(loop.DotI16):
+		return g.LoadPairs(elem, at, g.lanes(k))
 	case choice == 1 && elem.Size() == 4 && k != loop.Int:
 		index := g.Do(loop.Sub, g.Do(loop.And, g.reg(loop.I32), g.Const(loop.I32, 15)), g.Const(loop.I32, 4))
 		return g.Gather(k, elem, at, index, g.lanes(k))
@@ -263,8 +265,23 @@ func (g *generator) factor(k loop.Kind) loop.Reg {
 	return g.Do(loop.Max, x, g.Float(k, -1e6))
 }
 
+// smallFloats returns whole numbers that a BF16 holds exactly. They are odd, so none is zero.
+func (g *generator) smallFloats() loop.Reg {
+	return g.To(loop.Convert, loop.F32, g.Do(loop.Or, g.DoImm(loop.Sar, g.reg(loop.I32), 25), g.Const(loop.I32, 1)))
+}
+
+// smallPairs returns words of two BF16s whose products and sums are exact.
+func (g *generator) smallPairs() loop.Reg {
+	if g.IntN(3) == 0 {
+		return g.Const(loop.F32, 0x4040_C0A0) // 3 and -5
+	}
+	low := g.DoImm(loop.Shr, g.To(loop.Bitcast, loop.I32, g.smallFloats()), 16)
+	return g.Do(loop.Or, g.smallFloats(), g.To(loop.Bitcast, loop.F32, low))
+}
+
 // operation returns an op without an immediate, and arguments, that give kind k.
 func (g *generator) operation(k loop.Kind) (loop.Op, []loop.Reg) {
+	dot := pick(g.Rand, loop.DotI16, loop.DotI8, loop.DotU8, loop.DotU8I8)
 	switch choice := g.IntN(10); {
 	case choice == 0:
 		return loop.Move, []loop.Reg{g.reg(k)}
@@ -277,6 +294,10 @@ func (g *generator) operation(k loop.Kind) (loop.Op, []loop.Reg) {
 		return pick(g.Rand, loop.EvenQuads, loop.OddQuads), []loop.Reg{g.reg(k), g.reg(k)}
 	case choice == 2 && g.Target.VectorBytes > 0:
 		return pick(g.Rand, loop.ZipLo, loop.ZipHi), []loop.Reg{g.reg(k), g.reg(k)}
+	case choice == 5 && k == loop.F32 && g.Target.Dots.Has(loop.DotBF16):
+		return loop.DotBF16, []loop.Reg{g.smallPairs(), g.smallPairs(), g.smallFloats()}
+	case choice < 6 && k == loop.I32 && g.Target.Dots.Has(dot):
+		return dot, []loop.Reg{g.reg(k), g.reg(k), g.reg(k)}
 	case choice == 3 && k == loop.F32 && g.IntN(4) == 0:
 		return loop.RoundF16, []loop.Reg{g.reg(k)}
 	case choice == 3 && k.IsFloat():

@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"cmp"
+
 	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/kernel"
 )
@@ -24,6 +26,7 @@ import (
 type blocking struct {
 	mm     *matmul
 	target loop.Target
+	format
 
 	floats        loop.Kind
 	lanes         int // in a vector of floats
@@ -42,17 +45,20 @@ type blocking struct {
 	innerK []kernel.SummedAxis // the other K axes, which each K block has whole
 
 	packsA, packsB bool
+	packsRowTiles  bool // whether A, if it is not packed by groups, is packed a register tile's rows at a time
 	takesDots      bool // whether vectors run along K, and nothing is packed: see dots.go
 }
 
 // chooseBlocking plans g's matmul, whose K is split in about so many parts.
 func chooseBlocking(g *graph, floats loop.Kind, t loop.Target, parts int) *blocking {
 	b := &blocking{mm: g.matmul, target: t, floats: floats, lanes: t.Lanes(floats), kPerTile: ceilDiv(g.matmul.k(), parts)}
+	b.format = formatOf(g.matmul.result.node, t)
 	b.classifyAxes(g.domain)
 	b.takesDots = b.shouldTakeDots()
 	b.chooseRegisterTile()
 	b.packsB = !b.takesDots && b.shouldPackB()
 	b.packsA = !b.takesDots && b.shouldPackA()
+	b.packsRowTiles = !b.takesDots && !b.packsA && !b.isWords(operandA)
 	b.chooseKBlocks(len(g.domain), parts)
 	b.chooseTiles()
 	return b
@@ -64,7 +70,7 @@ func (b *blocking) classifyAxes(d kernel.Domain) {
 	b.columns = &span{axis: last, size: d[last].Size, perTile: 1}
 	for axis := range last {
 		s := &span{axis: axis, size: d[axis].Size, step: 1, perTile: 1}
-		if b.mm.b.strides[axis] == 0 {
+		if !b.mm.b.value.axes.has(axis) {
 			b.rows = append(b.rows, s)
 		} else {
 			b.batch = append(b.batch, s)
@@ -74,9 +80,15 @@ func (b *blocking) classifyAxes(d kernel.Domain) {
 	b.batchCount = stepsOf(b.batch)
 }
 
+// rowAxis returns the axis along which register tiles lie. If there is only one row, any along which A stays the same will do.
+func (b *blocking) rowAxis() int { return cmp.Or(b.group, b.columns).axis }
+
+// copiesA reports whether the micro-kernel reads A from the scratch.
+func (b *blocking) copiesA() bool { return b.packsA || b.packsRowTiles }
+
 // isLarge reports whether the matmul is long on every side.
 func (b *blocking) isLarge() bool {
-	return min(b.rowCount, b.columns.size, b.kPerTile) >= b.target.Limits.LargeSide
+	return min(b.rowCount, b.columns.size, b.kPerTile/b.depth) >= b.target.Limits.LargeSide
 }
 
 // panelFitsL1 reports whether a usual K block of one panel of B can stay in L1.
@@ -90,13 +102,27 @@ func (b *blocking) cutK() *span { return b.kBlocks[len(b.kBlocks)-1] }
 // kBlockLength returns the K indices in a full K block.
 func (b *blocking) kBlockLength() int { return min(b.cutK().step, b.cutK().size) * lengthOf(b.innerK) }
 
+// kBlockWords returns the words in a full K block.
+func (b *blocking) kBlockWords() int { return b.wordsIn(min(b.cutK().step, b.cutK().size)) }
+
+// wordsIn returns the words in a K block with so many steps along the axis that is cut.
+func (b *blocking) wordsIn(steps int) int {
+	if len(b.innerK) == 0 {
+		return ceilDiv(steps, b.depth)
+	}
+	last := len(b.innerK) - 1
+	return steps * lengthOf(b.innerK[:last]) * ceilDiv(b.innerK[last].Size, b.depth)
+}
+
 // kBlocksPerTile returns the most K blocks that a tile sums.
 func (b *blocking) kBlocksPerTile() int { return stepsPerTile(b.kBlocks) }
 
 // matmuls returns how many separate matmuls there are: one for each part of K in each batch.
 func (b *blocking) matmuls() int { return b.batchCount * partsOf(b.kBlocks) }
 
-func (b *blocking) bytesOfB() int { return b.matmuls() * b.columns.size * b.kPerTile * b.floats.Size() }
+func (b *blocking) bytesOfB() int {
+	return b.matmuls() * b.columns.size * b.kPerTile * b.mm.b.elem.Size()
+}
 
 // registerTileBytes returns the size of a full register tile.
 func (b *blocking) registerTileBytes() int { return b.height * b.panel * b.floats.Size() }
@@ -122,7 +148,7 @@ const (
 
 // isSpread reports whether an operand's K indices lie too far apart to stay in L1.
 func (b *blocking) isSpread(operand int) bool {
-	stride := abs(b.mm.kStride(operand)) * b.floats.Size()
+	stride := abs(b.mm.kStride(operand)) * b.mm.operand(operand).elem.Size()
 	return stride > maxDenseStrideLines*lineBytes && stride*b.kPerTile > b.target.L1
 }
 
@@ -130,6 +156,10 @@ func (b *blocking) shouldPackB() bool {
 	switch {
 	case b.lanes > 1 && b.mm.b.strides[b.columns.axis] != 1:
 		return true // the micro-kernel needs the columns side by side
+	case b.depth > 1:
+		return true // and their K indices interleaved
+	case b.mm.b.hasPrologue():
+		return b.rowCount > b.height // each register tile would run it again
 	case b.isSpread(operandB) && b.rowCount >= minRowTilesToPack*b.height:
 		return true
 	}
@@ -159,13 +189,13 @@ const unpackedKDivisor = 16
 
 // readsBFromMemory reports whether the micro-kernel reads a large B where it is, row by distant row.
 func (b *blocking) readsBFromMemory() bool {
-	large := b.columns.size*b.mm.k()*b.floats.Size() > b.target.L2
+	large := b.columns.size*b.mm.k()*b.mm.b.elem.Size() > b.target.L2
 	return large && !b.packsB && len(b.mm.kAxes) == 1 && b.mm.b.strides[b.columns.axis] == 1 && b.isSpread(operandB)
 }
 
 // idealKBlock returns the length of K block at which what a register tile reads again stays in L1.
 func (b *blocking) idealKBlock() int {
-	usual := b.target.Limits.KBlock
+	usual := b.target.Limits.KBlock * b.depth
 	switch {
 	case b.packsA:
 		return usual
@@ -174,7 +204,7 @@ func (b *blocking) idealKBlock() int {
 	case b.readsBFromMemory():
 		// A short block makes the tiles wide, so each of B's rows is read in long runs.
 		return max(usual/unpackedKDivisor, 2)
-	case abs(b.mm.kStride(operandA))*b.floats.Size() >= lineBytes:
+	case abs(b.mm.kStride(operandA))*b.mm.a.elem.Size() >= lineBytes:
 		return usual / 2 // each K index of A takes a cache line to itself
 	case b.isLarge() && !b.panelFitsL1():
 		// L1 holds only a few rows of A here, while B streams in from L2. A K block
@@ -203,8 +233,11 @@ func (b *blocking) chooseKBlocks(firstAxis, parts int) {
 		// Equal blocks, which may be an eighth too long if that saves one.
 		cut.step = evenly(cut.step, ideal*9/8/stepLength)
 		if len(b.innerK) == 0 {
-			cut.step = roundUp(cut.step, b.lanes) // packing transposes whole squares
+			cut.step = roundUp(cut.step, b.lanes*b.depth) // packing transposes whole squares
 		}
+	}
+	if len(b.innerK) == 0 {
+		cut.step = roundUp(cut.step, b.depth)
 	}
 	portion(b.kBlocks, ceilDiv(stepsOf(b.kBlocks), parts))
 	b.kPerTile = ceilDiv(b.mm.k(), partsOf(b.kBlocks))

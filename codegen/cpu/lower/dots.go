@@ -35,15 +35,23 @@ const (
 // a vector's lanes for each result and K block, which on a Zen 3 costs half as much again.
 func (b *blocking) shouldTakeDots() bool {
 	mm := b.mm
-	if b.lanes == 1 || len(mm.kAxes) > 1 || mm.kStride(operandA) != 1 || mm.kStride(operandB) != 1 {
+	if b.lanes == 1 || mm.kStride(operandA) != 1 || mm.kStride(operandB) != 1 {
 		return false
 	}
-	return 3*b.rowCount*b.lanes <= 2*min(b.kPerTile, dotKFactor*b.target.Limits.KBlock)
+	// A quantized weight's groups split K in several axes, but each holds whole vectors.
+	inGroups := mm.b.leaves > 1 && mm.kAxes[len(mm.kAxes)-1].Size%b.lanes == 0
+	if len(mm.kAxes) > 1 && !inGroups {
+		return false
+	}
+	return 3*b.rowCount*b.lanes <= 2*min(b.kPerTile/b.depth, dotKFactor*b.target.Limits.KBlock)
 }
 
 // dotColumns returns how many columns the micro-kernel takes at a time: a power of two,
 // each with an accumulator for each row and a register for B.
 func (b *blocking) dotColumns(rows int) int {
+	if b.flipsA {
+		rows++ // for the excess
+	}
 	columns := 1
 	for 2*columns*(rows+1)+reservedRegisters <= b.target.Registers && 2*columns <= min(b.lanes, maxDotColumns) {
 		columns *= 2
@@ -57,7 +65,7 @@ func (m *matmulWriter) dotProducts(rows int, slots []slot, number loop.Reg) regi
 	vector := p.lanes * m.dtype.Size()
 	last := slots[len(slots)-1]
 	first := m.at[axis]
-	m.Flushing(func() {
+	m.multiplying(func() {
 		m.each(span{axis: axis, size: last.offset + last.lanes, step: p.dotColumns(rows)}, func(columns int) {
 			to := m.at[axis].since(first).from(m.laneSums, vector)
 			for r, row := range m.dotLanes(rows, columns, number) {
@@ -89,37 +97,68 @@ func (m *matmulWriter) dotProducts(rows int, slots []slot, number loop.Reg) regi
 
 // dotLanes writes the loop over the K block, and returns a vector of partial sums for each row and column.
 func (m *matmulWriter) dotLanes(rows, columns int, number loop.Reg) registerTile {
-	p, size := m.plan, m.dtype.Size()
+	p, b := m.plan, &m.mm.b
 	acc := m.zeros(rows, columns)
-	columnBytes := m.mm.b.strides[p.columns.axis] * size
-
-	// The register tiles of a panel each prefetch a share of the next one, as they go along K.
-	tiles := p.registerTiles()
-	ahead := m.nextBlockOfB().start.Indexed(number, m.kSteps*size/tiles)
-	m.eachK(lineBytes/size, func(count int) {
-		if m.nextB.count > 0 {
-			at := ahead
-			for _, t := range m.at[p.cutK().axis].since(m.kStart).terms {
-				at = at.Indexed(t.Reg, ceilDiv(t.Scale*size, tiles))
+	var excess []loop.Reg
+	if p.flipsA {
+		excess = m.zeros(1, columns)[0]
+	}
+	prefetch := m.prefetcherOfNextPanel(columns, number)
+	m.along(m.innermostK(), func() {
+		m.eachKHoisting(lineBytes/b.elem.Size(), m.hoisting(b, nil, p.columns.axis), func(count int) {
+			prefetch()
+			for _, s := range slotsOf(count, p.lanes*p.depth) {
+				m.addProducts(acc, excess, s)
 			}
-			for c := range columns {
-				m.Prefetch(at.Plus(c * columnBytes))
-			}
-		}
-		for _, s := range slotsOf(count, p.lanes) {
-			bs := make([]loop.Reg, columns)
-			for c := range bs {
-				bs[c] = m.Load(p.floats, m.dtype, m.addressB().Plus(c*columnBytes+s.offset*size), s.lanes)
-			}
-			for r, row := range acc {
-				a := m.Load(p.floats, m.dtype, m.addressA(r, rows).Plus(s.offset*size), s.lanes)
-				for c, b := range bs {
-					m.Update(row[c], loop.FMA, a, b, row[c])
-				}
-			}
-		}
+		})
 	})
+	for c := range excess {
+		for _, row := range acc {
+			m.Update(row[c], loop.Sub, row[c], excess[c])
+		}
+	}
 	return acc
+}
+
+// addProducts takes one slot of the K indices into the sums of each row and column, and into any excess.
+func (m *matmulWriter) addProducts(acc registerTile, excess []loop.Reg, s slot) {
+	bs := make([]loop.Reg, len(acc[0]))
+	for c := range bs {
+		m.moved(m.plan.columns.axis, c, nil, func() { bs[c] = m.alongK(&m.mm.b, s) })
+	}
+	for r, row := range acc {
+		m.atRow(r, loop.Reg{}, func() {
+			a := m.alongK(&m.mm.a, s)
+			for c, b := range bs {
+				m.multiply(row[c], a, b)
+			}
+		})
+	}
+	for c, sum := range excess {
+		m.multiply(sum, m.Const(loop.I32, topBits), bs[c])
+	}
+}
+
+// prefetcherOfNextPanel returns what each step along K calls, so that the register tiles of
+// a panel each prefetch a share of the next one. number is that of the current tile.
+func (m *matmulWriter) prefetcherOfNextPanel(columns int, number loop.Reg) func() {
+	p, size := m.plan, m.mm.b.elem.Size()
+	if m.nextB.count == 0 {
+		return func() {}
+	}
+	columnBytes := m.mm.b.strides[p.columns.axis] * size
+	stepBytes := lengthOf(p.innerK) * size
+	tiles := p.registerTiles()
+	ahead := m.nextBlockOfB().start.Indexed(number, m.kSteps*stepBytes/tiles)
+	return func() {
+		at := ahead
+		for _, t := range m.at[p.cutK().axis].since(m.kStart).terms {
+			at = at.Indexed(t.Reg, ceilDiv(t.Scale*stepBytes, tiles))
+		}
+		for c := range columns {
+			m.Prefetch(at.Plus(c * columnBytes))
+		}
+	}
 }
 
 // sumEach returns a vector with the sum of each of a square's vectors. It is [transpose] with

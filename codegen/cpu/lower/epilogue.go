@@ -52,8 +52,7 @@ func (m *matmulWriter) loopedEpilogue(acc registerTile, slots []slot) {
 func (m *matmulWriter) finishElements(row loop.Addr, columns int) {
 	m.For(columns, func(c loop.Reg) {
 		m.moved(m.plan.columns.axis, 0, []loop.Term{{Reg: c, Scale: 1}}, func() {
-			sum := m.Broadcast(m.plan.floats, m.dtype, row.Indexed(c, m.dtype.Size()))
-			m.finishSum(sum, slot{lanes: 1})
+			m.finishSum(m.uniform(m.dtype, row.Indexed(c, m.dtype.Size())), slot{lanes: 1})
 		})
 	})
 }

@@ -157,14 +157,15 @@ func (g *graph) integer(t ir.DType, bits int) *expr {
 }
 
 // read returns the element of a parameter, a constant or an iota that l finds.
-func (g *graph) read(base *ir.Value, l view.Layout) *expr {
+func (g *graph) read(base *ir.Value, l view.Layout) *expr { return g.readAt(base, g.param(base, l)) }
+
+func (g *graph) readAt(base *ir.Value, a access) *expr {
 	switch base.Op() {
 	case ir.Const:
 		return g.add(&expr{op: ir.Const, dtype: base.DType, bits: bitsOf(base.Def.Attrs.Data)})
 	case ir.Iota:
-		return g.add(&expr{op: opIota, dtype: ir.I32, mem: g.param(base, l)})
+		return g.add(&expr{op: opIota, dtype: ir.I32, mem: a})
 	}
-	a := g.param(base, l)
 	for _, x := range g.exprs {
 		if x.op == opLoad && x.mem.isSameAs(a) {
 			return x

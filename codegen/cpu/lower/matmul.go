@@ -30,16 +30,17 @@ import (
 // window. blocking.go chooses every size, and this file writes the loops. dots.go has
 // a second micro-kernel, for a few rows times a transposed B.
 //
+// An operand may have a prologue (operand.go), and a lane may hold several K indices (word.go).
+//
 // Each K block's sum starts from zero, so rounding errors grow with a block's length
 // and not with K. The blocks do not depend on the number of threads, and so neither
 // does the result.
 
-// A matmul is the dot of a graph. Its accesses have strides for the domain's axes
-// and then for the K axes. The layout pass has seen to it that the domain's last
-// axis, the columns, is B's alone.
+// A matmul is the dot of a graph. The layout pass has seen to it that the domain's
+// last axis, the columns, is B's alone.
 type matmul struct {
 	result *expr
-	a, b   access
+	a, b   operand
 	kAxes  []kernel.SummedAxis // outermost first
 }
 
@@ -51,17 +52,13 @@ const (
 
 // dot makes m the graph's matmul, and returns its result.
 func (g *graph) dot(m *kernel.Member) *expr {
-	a, b := m.Reads[operandA], m.Reads[operandB]
-	mm := &matmul{a: g.param(a.Base, a.Layout), b: g.param(b.Base, b.Layout)}
-	mm.kAxes, _ = kernel.SummedAxes(m.Node)
-	for _, axis := range mm.kAxes {
-		mm.a.strides = append(mm.a.strides, axis.Strides[operandA])
-		mm.b.strides = append(mm.b.strides, axis.Strides[operandB])
-	}
+	mm := &matmul{a: g.operandOf(m, operandA), b: g.operandOf(m, operandB), kAxes: m.Summed}
 	mm.result = g.add(&expr{op: ir.Dot, dtype: m.Results[0].DType, node: m.Node, axes: g.allAxes()})
 	g.matmul = mm
 	return mm.result
 }
+
+func (mm *matmul) operand(which int) *operand { return [...]*operand{&mm.a, &mm.b}[which] }
 
 // k returns the length of the sum.
 func (mm *matmul) k() int { return lengthOf(mm.kAxes) }
@@ -83,12 +80,13 @@ type matmulWriter struct {
 	*writer
 	mm    *matmul
 	plan  *blocking
-	dtype ir.DType // of A, B and the sums
+	dtype ir.DType // of the sums, and of the words of A and B
 
 	// Places in the scratch.
 	packedA, packedB loop.Addr
 	unfinished       loop.Addr // the sums of each register tile, between K blocks
 	finished         loop.Addr // where a register tile waits for a looped epilogue
+	excess           loop.Addr // for each column of the block, what a flipped A adds to its sums
 	laneSums         loop.Addr // a vector for each element of a register tile, if it takes dot products
 
 	// The loops that are open.
@@ -130,7 +128,7 @@ func (m *matmulWriter) lower() Stage {
 	const fmasPerCycle = 1.5 // of the two that a core can start; the rest is lost to packing and to edges
 	points := m.graph.domain.Points()
 	vectors := points / p.columns.size * ceilDiv(p.columns.size, p.lanes)
-	cycles := float64(vectors*m.mm.k())/fmasPerCycle + m.vec.cycles
+	cycles := float64(vectors*m.mm.k()/p.depth)/fmasPerCycle + m.vec.cycles
 	return m.stage(tiles, cycles, 2*m.mm.k()*points)
 }
 
@@ -143,6 +141,12 @@ func (m *matmulWriter) reserve() {
 	}
 	if p.packsA {
 		m.packedA = m.Reserve(p.group.step * m.rowPitch() * size)
+	}
+	if p.packsRowTiles {
+		m.packedA = m.Reserve(p.height * m.rowPitch() * size)
+	}
+	if p.flipsA {
+		m.excess = m.Reserve(p.columns.step * size)
 	}
 	if p.takesDots {
 		m.laneSums = m.Reserve(p.registerTileBytes() * p.lanes)
@@ -178,15 +182,20 @@ func (m *matmulWriter) kBlock(blockColumns int) {
 	m.nextB = m.nextBlockOfB()
 	if m.plan.packsB {
 		m.packB(blockColumns)
+		if m.plan.flipsA {
+			m.sumExcess(blockColumns)
+		}
 	}
 	m.nest(m.plan.rows, func(groupRows int) {
 		if !m.plan.packsA {
 			m.eachRowTile(groupRows, func(rows int) {
+				if m.plan.packsRowTiles {
+					m.packA(rows)
+				}
 				m.eachPanel(blockColumns, func(columns int) { m.registerTile(rows, columns) })
 			})
 			return
 		}
-		m.groupStart = m.at[m.plan.group.axis]
 		m.packA(groupRows)
 		m.eachPanel(blockColumns, func(columns int) {
 			m.eachRowTile(groupRows, func(rows int) { m.registerTile(rows, columns) })
@@ -214,14 +223,35 @@ func (m *matmulWriter) eachPanel(blockColumns int, body func(columns int)) {
 }
 
 // eachK writes the loops over the current K block. The innermost takes step indices at a time.
-func (m *matmulWriter) eachK(step int, body func(count int)) {
+func (m *matmulWriter) eachK(step int, body func(count int)) { m.eachKHoisting(step, func() {}, body) }
+
+// eachKHoisting is eachK, and calls hoist before it opens each loop.
+func (m *matmulWriter) eachKHoisting(step int, hoist func(), body func(count int)) {
 	cut := m.plan.cutK().axis
 	spans := []*span{{axis: cut, size: m.kSteps, step: 1}}
 	for i, axis := range m.plan.innerK {
 		spans = append(spans, &span{axis: cut + 1 + i, size: axis.Size, step: 1})
 	}
 	spans[len(spans)-1].step = step
-	m.nest(spans, body)
+	bound := m.bound
+	m.bound &= 1<<cut - 1 // the loops within the block are still to be opened
+	m.moved(m.plan.columns.axis, 0, nil, func() { m.nestHoisting(spans, hoist, body) })
+	m.bound = bound
+}
+
+// eachWord calls body at each word of the K block, in loops that take so many at a time.
+func (m *matmulWriter) eachWord(unroll int, hoist, body func()) {
+	p := m.plan
+	unrolled := func(count int) {
+		for k := 0; k < count; k += p.depth {
+			m.moved(m.innermostK(), k, nil, body)
+		}
+	}
+	if p.packsB && p.copiesA() { // the copies have one K axis
+		m.each(span{axis: m.innermostK(), size: p.wordsIn(m.kSteps) * p.depth, step: unroll * p.depth}, unrolled)
+	} else {
+		m.eachKHoisting(unroll*p.depth, hoist, unrolled)
+	}
 }
 
 // atRow runs body at a row of the register tile: r, plus the counter i if there is one.
@@ -293,23 +323,24 @@ func (m *matmulWriter) zeros(rows, vectors int) registerTile {
 	return acc
 }
 
-// microKernel returns a register tile's sums over the K block. On Intel's processors an FMA that meets
-// a subnormal number takes over a hundred cycles, and the gradient of a confident
-// softmax is full of them, so here alone they count as zero.
+// microKernel returns a register tile's sums over the K block.
 func (m *matmulWriter) microKernel(rows int, slots []slot, number loop.Reg) registerTile {
-	if m.plan.takesDots {
+	p := m.plan
+	if p.takesDots {
 		return m.dotProducts(rows, slots, number)
 	}
 	acc := m.zeros(rows, len(slots))
 	unroll := min(ceilDiv(fmasPerIteration, len(acc)*len(slots)), maxKUnroll)
-	innermost := len(m.at) - 1
-	m.Flushing(func() {
-		m.eachK(unroll, func(count int) {
-			for k := range count {
-				m.moved(innermost, k, nil, func() { m.outerProduct(acc, slots) })
-			}
-		})
+	hoist := func() {}
+	if !p.packsB {
+		hoist = m.hoisting(&m.mm.b, slots)
+	}
+	m.along(p.columns.axis, func() {
+		m.multiplying(func() { m.eachWord(unroll, hoist, func() { m.outerProduct(acc, slots) }) })
 	})
+	if p.flipsA {
+		m.dropExcess(acc, slots)
+	}
 	return acc
 }
 
@@ -321,38 +352,29 @@ func (m *matmulWriter) outerProduct(acc registerTile, slots []slot) {
 		bs[i] = m.loadB(s)
 	}
 	if p.packsA && p.packsB && p.panelFitsL1() {
-		m.prefetch(m.addressB().Plus(streamAhead), len(slots)*p.lanes*m.dtype.Size())
+		m.prefetch(m.inPackedB().Plus(streamAhead), len(slots)*p.lanes*m.dtype.Size())
 	}
 	for r, row := range acc {
 		a := m.Broadcast(p.floats, m.dtype, m.addressA(r, len(acc)))
 		for i, b := range bs {
-			m.Update(row[i], loop.FMA, a, b, row[i])
+			m.multiply(row[i], a, b)
 		}
 	}
 }
 
 // addressA returns where A has the current K index, for one of a register tile's rows.
 func (m *matmulWriter) addressA(row, rows int) (at loop.Addr) {
-	if m.plan.packsA {
+	if m.plan.copiesA() {
 		return m.inPackedA(row, rows)
 	}
-	m.atRow(row, loop.Reg{}, func() { at = m.address(m.mm.a, m.dtype.Size()) })
+	m.atRow(row, loop.Reg{}, func() { at = m.place(&m.mm.a) })
 	return at
 }
 
-// addressB returns where B has the current K index, for the panel's first column.
-func (m *matmulWriter) addressB() loop.Addr {
-	if m.plan.packsB {
-		return m.inPackedB()
-	}
-	return m.address(m.mm.b, m.dtype.Size())
-}
-
+// loadB returns B's words at the current K index, for a slot of the panel.
 func (m *matmulWriter) loadB(s slot) loop.Reg {
-	if m.plan.packsB {
-		s.lanes = m.plan.lanes // packing has filled the last vector with zeros
-	} else {
-		s.offset *= m.mm.b.strides[m.plan.columns.axis]
+	if m.plan.packsB { // packing has filled up the last vector
+		return m.Load(m.plan.floats, m.dtype, m.inPackedB().Plus(s.offset*m.dtype.Size()), m.plan.lanes)
 	}
-	return m.Load(m.plan.floats, m.dtype, m.addressB().Plus(s.offset*m.dtype.Size()), s.lanes)
+	return m.across(&m.mm.b, s, m.plan.depth)
 }

@@ -59,7 +59,7 @@ type runs struct {
 // nextBlockOfB returns the part of B that the next K block will read, or nothing if B
 // is small, much used, or not laid out in plain runs.
 func (m *matmulWriter) nextBlockOfB() runs {
-	p, size := m.plan, m.dtype.Size()
+	p, size := m.plan, m.mm.b.elem.Size()
 	if p.bytesOfB() <= m.Target.L2 || p.packsB && p.rowCount >= rowsThatHidePacking || !m.mm.hasFlatK(operandB) {
 		return runs{}
 	}
@@ -86,7 +86,7 @@ func (m *matmulWriter) nextBlockOfB() runs {
 	case partsOf(p.kBlocks) > 1:
 		toNextTile = toNextPart
 	}
-	next.start = m.address(m.mm.b, size).Plus(toNextKBlock).Indexed(m.isLastKBlock, toNextTile-toNextPart)
+	next.start = m.place(&m.mm.b).Plus(toNextKBlock).Indexed(m.isLastKBlock, toNextTile-toNextPart)
 	return next
 }
 

@@ -119,7 +119,7 @@ func (m *mapReducer) partsWanted() int {
 
 // matmulStages writes a matmul and its epilogue.
 func matmulStages(g *graph, t loop.Target) []Stage {
-	parts := matmulParts(g.matmul.k(), g.domain.Points(), t)
+	parts := matmulParts(g.matmul.k()/formatOf(g.matmul.result.node, t).depth, g.domain.Points(), t)
 	if parts == 1 {
 		return []Stage{newMatmulWriter(g, t, 1).lower()}
 	}

@@ -68,7 +68,7 @@ func (b *blocking) largestTile() tileSize {
 		blockBytes = 2 * b.target.L2
 	}
 	panelRowBytes := b.panel * b.floats.Size()
-	panels := evenly(ceilDiv(b.columns.size, b.panel), blockBytes/(b.kBlockLength()*panelRowBytes))
+	panels := evenly(ceilDiv(b.columns.size, b.panel), blockBytes/(b.kBlockWords()*panelRowBytes))
 	if b.kBlocksPerTile() == 1 {
 		return tileSize{b.rowCount, panels}
 	}
@@ -91,7 +91,7 @@ func (b *blocking) halve(size tileSize) tileSize {
 func (b *blocking) prefersHalf(size, half tileSize) bool {
 	threads := b.target.Threads
 	tiles := b.matmuls() * ceilDiv(b.rowCount, size.rows) * ceilDiv(ceilDiv(b.columns.size, b.panel), size.panels)
-	fmas := size.rows * size.panels * b.panel / b.lanes * b.kPerTile
+	fmas := size.rows * size.panels * b.panel / b.lanes * b.kPerTile / b.depth
 	loss := b.overhead(half) - b.overhead(size)
 	switch {
 	case fmas < 2*minTileFMAs:

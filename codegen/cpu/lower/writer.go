@@ -203,10 +203,8 @@ func (w *writer) read(a access, t ir.DType, s slot, varying bool) loop.Reg {
 	at := w.locate(a, t, s)
 	k := w.kind(t, varying)
 	switch {
-	case !varying && t.IsFloat():
-		return w.Broadcast(k, t, at)
 	case !varying:
-		return w.Load(k, stored(t), at, 1)
+		return w.uniform(t, at)
 	case a.index != nil && w.varies(a.index):
 		places := w.Do(loop.Mul, w.value(a.index, s), w.Const(loop.I32, int64(a.indexStride)))
 		return w.Gather(k, t, at, w.Do(loop.Add, places, w.ramp(a.strides[w.vec.axis])), s.lanes)
@@ -214,6 +212,14 @@ func (w *writer) read(a access, t ir.DType, s slot, varying bool) loop.Reg {
 		return w.Do(loop.Ne, w.strided(w.vec.integers, ir.U8, at, a.strides[w.vec.axis], s.lanes), w.Const(w.vec.integers, 0))
 	}
 	return w.strided(k, t, at, a.strides[w.vec.axis], s.lanes)
+}
+
+// uniform loads one element as a value that does not vary.
+func (w *writer) uniform(t ir.DType, at loop.Addr) loop.Reg {
+	if t.IsFloat() {
+		return w.Broadcast(w.kind(t, false), t, at)
+	}
+	return w.Load(loop.Int, stored(t), at, 1)
 }
 
 // bitsOfSize holds, for each size, a type that an Int loads and stores unchanged.

@@ -181,7 +181,7 @@ func (s *simplifier) translate(in *loop.Instr) (n node, pure bool) {
 		if n.kind == n.argKind && !n.kind.IsFloat() {
 			n.op = loop.Move
 		}
-	case loop.Load, loop.Broadcast, loop.Gather, loop.Store, loop.Prefetch:
+	case loop.Load, loop.Broadcast, loop.Gather, loop.LoadPairs, loop.Store, loop.Prefetch:
 		n.base, n.offset = s.address(in.Addr)
 		pure = false
 	}

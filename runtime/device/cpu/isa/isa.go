@@ -22,3 +22,27 @@ func Native() []string {
 	}
 	return []string{"avx2"}
 }
+
+// Variants names the forms of a native instruction set that this processor runs, best first.
+// They differ only in their dot products of narrow numbers. Each has all that those after
+// it have, and the last is the name itself.
+func Variants(name string) []string {
+	var hasBytes, hasBF16 bool
+	bytes := "vnni"
+	switch name {
+	case "avx512":
+		hasBytes, hasBF16 = cpu.X86.HasAVX512VNNI, cpu.X86.HasAVX512BF16
+	case "avx2":
+		hasBytes = cpu.X86.HasAVXVNNI
+	case "neon":
+		hasBytes, hasBF16 = cpu.ARM64.HasASIMDDP, neonHasBF16()
+		bytes = "dot"
+	}
+	switch {
+	case hasBytes && hasBF16:
+		return []string{name + "bf16", name + bytes, name}
+	case hasBytes:
+		return []string{name + bytes, name}
+	}
+	return []string{name}
+}

@@ -1,0 +1,208 @@
+package codegen
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/ir/rewrite"
+)
+
+// All numbers here are small integers, so that every order of summing gives the same bits.
+
+// A narrowCase is a function that is being drawn at random.
+type narrowCase struct {
+	*rewrite.Builder
+	*rand.Rand
+	arrays []*ir.Array
+}
+
+func (c *narrowCase) input(t ir.DType, shape ...int) *ir.Value {
+	c.arrays = append(c.arrays, smallNumbers(c.Rand, t, shape...))
+	return c.Param(c.arrays[len(c.arrays)-1].Type)
+}
+
+// module returns the function with the results given, and its arguments.
+func (c *narrowCase) module(results ...*ir.Value) (*ir.Module, map[string]*ir.Array) {
+	return functionOf(func(b *rewrite.Builder, xs []*ir.Value) []*ir.Value { return b.Inline(c.Return(results...), xs...) }, c.arrays...)
+}
+
+func oneOf[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
+
+// An encoding returns a matrix of the type t, made from new inputs.
+type encoding func(c *narrowCase, t ir.DType, rows, columns int) *ir.Value
+
+func wide(c *narrowCase, t ir.DType, rows, columns int) *ir.Value { return c.input(t, rows, columns) }
+
+func storedAs(narrow ir.DType) encoding {
+	return func(c *narrowCase, t ir.DType, rows, columns int) *ir.Value {
+		return c.Convert(c.input(narrow, rows, columns), t)
+	}
+}
+
+// byChannel has a scale and a zero point for each row.
+func byChannel(c *narrowCase, t ir.DType, rows, columns int) *ir.Value {
+	forRows := func(v *ir.Value) *ir.Value { return c.Broadcast(v, []int{rows, columns}, []int{0}) }
+	q := c.Sub(c.Convert(c.input(ir.I8, rows, columns), t), forRows(c.Convert(c.input(ir.U8, rows), t)))
+	return c.Mul(q, forRows(c.input(t, rows)))
+}
+
+// nibbles has a scale for each group of a row, which has an even length. Neighbours share a byte or,
+// if apart is set, the two halves of a group share its bytes.
+func nibbles(apart bool) encoding {
+	return func(c *narrowCase, t ir.DType, rows, columns int) *ir.Value {
+		group := 32
+		for columns%group != 0 {
+			group -= 2
+		}
+		shape, bytes, half := []int{rows, columns / group, group / 2, 2}, 2, 3
+		if apart {
+			shape, bytes, half = []int{rows, columns / group, 2, group / 2}, 3, 2
+		}
+		q := c.Convert(c.Broadcast(c.input(ir.U8, rows, columns/group, group/2), shape, []int{0, 1, bytes}), ir.I32)
+		isLow := c.Op(ir.Eq, c.Iota(shape, half), c.Like(q, 0))
+		q = c.Select(isLow, c.Op(ir.And, q, c.Like(q, 15)), c.Emit(ir.Shr, ir.Attrs{Count: 4}, q))
+		scale := c.Broadcast(c.input(t, rows, columns/group), shape, []int{0, 1})
+		return c.Reshape(c.Mul(c.Convert(c.Shift(q, -8), t), scale), rows, columns)
+	}
+}
+
+// operandPairs are the types of a matmul's sums, and the encodings of its operands.
+var operandPairs = []struct {
+	sums ir.DType
+	a, b encoding
+	even bool // whether B needs even sizes
+}{
+	{ir.F32, storedAs(ir.BF16), storedAs(ir.BF16), false},
+	{ir.F32, wide, storedAs(ir.BF16), false},
+	{ir.F32, storedAs(ir.F16), storedAs(ir.I8), false},
+	{ir.F32, wide, byChannel, false},
+	{ir.F32, byChannel, wide, false},
+	{ir.F32, wide, nibbles(false), true},
+	{ir.F32, storedAs(ir.BF16), nibbles(true), true},
+	{ir.I32, storedAs(ir.U8), storedAs(ir.I8), false},
+	{ir.I32, storedAs(ir.I8), storedAs(ir.I8), false},
+	{ir.I32, storedAs(ir.I8), storedAs(ir.U8), false},
+	{ir.I32, storedAs(ir.U8), storedAs(ir.U8), false},
+	{ir.I32, wide, byChannel, false},
+	{ir.I32, wide, wide, false},
+}
+
+// matmul returns a product of operands in either orientation, with one of several epilogues.
+func (c *narrowCase) matmul(pair int, m, k, n int) *ir.Value {
+	p := operandPairs[pair]
+	if p.even {
+		k, n = k+k%2, n+n%2
+	}
+	size := map[byte]int{'m': m, 'k': k, 'n': n}
+	f := ir.Formula{X: oneOf(c.Rand, "mk", "mk", "km"), Y: oneOf(c.Rand, "nk", "kn"), Out: "mn"}
+	y := c.Dot(f, p.a(c, p.sums, size[f.X[0]], size[f.X[1]]), p.b(c, p.sums, size[f.Y[0]], size[f.Y[1]]))
+	switch c.IntN(4) {
+	case 0:
+		return c.Add(c.Convert(y, ir.F32), c.Broadcast(c.Convert(c.input(ir.BF16, n), ir.F32), y.Shape, []int{1}))
+	case 1:
+		return c.Op(ir.Abs, c.Convert(y, ir.F64)) // which has other lanes
+	}
+	return y
+}
+
+// storesNothingWide checks that no kernel stores more than so many elements of a wide type.
+func storesNothingWide(t *testing.T, m *ir.Module, limit int) {
+	t.Helper()
+	for n := range m.Funcs[0].Body.All() {
+		if n.Op == ir.Kernel && slices.ContainsFunc(n.Results, func(v *ir.Value) bool { return v.DType.Size() > 2 && v.Elements() > limit }) {
+			t.Fatalf("a kernel stores %v\n%v", rewrite.Types(n.Results), m)
+		}
+	}
+}
+
+// targetsOf returns this processor's targets, and one that may have to be evaluated.
+func targetsOf(seed uint64) []loop.Target {
+	all := append(slices.Clone(loop.Native), loop.Go)
+	targets := append(slices.Clone(runnable()), all[seed%uint64(len(all))])
+	if seed%2 == 1 {
+		for i := range targets {
+			targets[i] = tiny(targets[i])
+		}
+	}
+	return targets
+}
+
+func TestRandomNarrowMatmuls(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(seed, 1))}
+		m, k, n := oneOf(c.Rand, 1, 2, 3, 7, 13, 27, 50), oneOf(c.Rand, 2, 3, 7, 32, 45, 64, 131, 192), oneOf(c.Rand, 2, 5, 16, 33, 64, 99)
+		module, args := c.module(c.matmul(int(seed)%len(operandPairs), m, k, n))
+		sameBits(t, module, args, targetsOf(seed)...)
+	})
+}
+
+func TestLargeNarrowMatmuls(t *testing.T) {
+	sizes := [][3]int{{5, 1728, 300}, {101, 1101, 131}, {16, 4500, 40}, {131, 384, 130}}
+	for pair := range operandPairs {
+		for i, size := range sizes {
+			t.Run(fmt.Sprint(pair, size), func(t *testing.T) {
+				c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(uint64(pair), uint64(i)))}
+				m, args := c.module(c.matmul(pair, size[0], size[1], size[2]))
+				sameBits(t, m, args, runnable()...)
+			})
+		}
+	}
+}
+
+func TestWeightsAreNeverStoredWide(t *testing.T) {
+	for name, weight := range map[string]encoding{"bf16": storedAs(ir.BF16), "int8": byChannel, "int4": nibbles(false), "split int4": nibbles(true)} {
+		for _, rows := range []int{1, 3} {
+			t.Run(fmt.Sprint(name, rows), func(t *testing.T) {
+				c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(1, 1))}
+				w, x := weight(c, ir.F32, 96, 64), c.input(ir.F32, rows, 64)
+				y := c.Dot(ir.Formula{X: "mk", Y: "nk", Out: "mn"}, x, w)
+				back := c.Dot(ir.Formula{X: "mn", Y: "nk", Out: "mk"}, c.input(ir.F32, rows, 96), w)
+				picked := c.Emit(ir.Gather, ir.Attrs{}, w, c.Const(ir.ArrayOf([]int32{95, 4}, 2)))
+
+				body := rewrite.New(x.Type, w.Type)
+				body.Return(body.Dot(ir.Formula{X: "mk", Y: "nk", Out: "mn"}, body.Region.Params[0], body.Region.Params[1]))
+				looped := c.EmitNode(ir.Scan, ir.Attrs{Count: 2, Scanned: 1}, []*ir.Region{body.Region}, c.input(ir.F32, 2, rows, 64), w)[0]
+
+				m, args := c.module(y, back, picked, looped)
+				storesNothingWide(t, sameBits(t, m, args, runnable()...), 2*rows*96)
+			})
+		}
+	}
+}
+
+func TestOperandThatTheEpilogueReadsToo(t *testing.T) {
+	c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(1, 1))}
+	x := storedAs(ir.BF16)(c, ir.F32, 19, 19)
+	m, args := c.module(c.Add(c.Dot(ir.Formula{X: "mk", Y: "nk", Out: "mn"}, x, x), x))
+	if fused := sameBits(t, m, args, everyTarget...); strings.Count(fused.String(), "= kernel") != 1 {
+		t.Errorf("there are several kernels:\n%v", fused)
+	}
+}
+
+func TestRandomNarrowConvolutions(t *testing.T) {
+	types := [][3]ir.DType{{ir.F32, ir.BF16, ir.BF16}, {ir.F32, ir.BF16, ir.BF16}, {ir.F32, ir.F16, ir.I8}, {ir.I32, ir.U8, ir.I8}, {ir.I32, ir.I8, ir.I8}}
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		if seed%4 != 0 {
+			return
+		}
+		c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(seed, 2))}
+		of := oneOf(c.Rand, types...)
+		step, size, pad, groups := 1+c.IntN(2), oneOf(c.Rand, 1, 3), c.IntN(2), oneOf(c.Rand, 1, 1, 2)
+		a := ir.Attrs{Step: []int{step, step}, Dilate: []int{1, 1}, Low: []int{pad, pad}, High: []int{pad, pad}, Groups: groups}
+		channels, filters := oneOf(c.Rand, 1, 3, 8, 17), oneOf(c.Rand, 2, 9, 20)
+		x := c.Convert(c.input(of[1], 1+c.IntN(3), groups*channels, 5, oneOf(c.Rand, 4, 7)), of[0])
+		w := c.Convert(c.input(of[2], groups*filters, channels, size, size), of[0])
+		y := c.Emit(ir.Conv, a, x, w)
+		dy := c.Convert(c.input(of[1], y.Shape...), of[0])
+		a.To = x.Type
+		dx := c.Emit(ir.ConvInput, a, dy, w)
+		a.To = w.Type
+		m, args := c.module(y, dx, c.Emit(ir.ConvWeight, a, x, dy))
+		sameBits(t, m, args, targetsOf(seed/4)...)
+	})
+}

@@ -1,0 +1,5 @@
+//go:build !linux || !arm64
+
+package isa
+
+func neonHasBF16() bool { return false }
