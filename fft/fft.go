@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/builder"
-	"github.com/gradc/gradc/ir"
 )
 
 // FFT returns the discrete Fourier transform of the complex x, along its last axis.
@@ -132,12 +131,11 @@ func (k kind) apply(v builder.Value, opts []Option) builder.Tensor {
 	}, x)
 }
 
-// precisely returns f(x), computed in F32 at least. A narrower type would round at every stage.
-func precisely(x builder.Tensor, f func(builder.Tensor) builder.Tensor) builder.Tensor {
-	if x.DType() == ir.F64 {
-		return f(x)
-	}
-	return f(x.To(ir.F32)).To(x.DType())
+// precisely returns f(x), computed in F32 at least, even under mixed precision.
+// A narrower type would round at every stage.
+func precisely(x builder.Tensor, f func(builder.Tensor) builder.Tensor) (y builder.Tensor) {
+	x.Graph().WithoutAutocast(func() { y = f(x.To(x.DType().Widened())) })
+	return y.To(x.DType())
 }
 
 // A step is a transform of the length n along one axis.

@@ -113,6 +113,23 @@ func TestMistakesAreReportedAtTheirLine(t *testing.T) {
 	}
 }
 
+func TestMixedPrecisionLeavesTransformsAlone(t *testing.T) {
+	prog, err := gradc.Compile(func(g *builder.Graph) {
+		g.Autocast(ir.BF16)
+		g.Func("Run", func(f *builder.Func) {
+			x := f.Input("x", ir.F32, 256)
+			f.Output("error", fft.IRFFT(fft.RFFT(x)).Sub(x).Abs().Amax())
+		})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var worst float32
+	if err := prog.Func("Run").Call(noise[float32](256), &worst); err != nil || worst > 1e-5 {
+		t.Errorf("a round trip is out by %v, with the error %v", worst, err)
+	}
+}
+
 func TestEmptyBatch(t *testing.T) {
 	prog, err := gradc.Compile(func(g *builder.Graph) {
 		g.Func("Run", func(f *builder.Func) { f.Output("y", fft.IRFFT(fft.RFFT(f.Input("x", ir.F32, 0, 262)))) })

@@ -98,7 +98,7 @@ func (p *pass) reportDeadTerm(t term) {
 	}
 	related, fixes := explainCut(cut)
 	train := "to train on it, " + fixes[0]
-	if cut.Op != ir.Detach {
+	if cut.Op != ir.Detach && !isSample(cut) {
 		train = "to train on it, use a smooth surrogate, such as a cross-entropy for a count of errors"
 	}
 	p.f.c.report(diag.Diagnostic{

@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/gradc/gradc/diag"
@@ -185,6 +186,8 @@ func explainCut(n *ir.Node) ([]diag.Related, []string) {
 	why := "has no gradient"
 	fixes := []string{"take the loss of the value before this " + called(n)}
 	switch {
+	case isSample(n):
+		why, fixes = explainSample(n)
 	case n.Op == ir.Detach:
 		why = "stops the gradient"
 		fixes = []string{"remove this Detach, or apply it only to a copy that the loss does not read"}
@@ -202,6 +205,19 @@ func explainCut(n *ir.Node) ([]diag.Related, []string) {
 		fixes = append(fixes, "use a soft form, such as Softmax for ArgMax or Sigmoid for a comparison")
 	}
 	return []diag.Related{note(n.Pos, "this %s %s", called(n), why)}, fixes
+}
+
+// isSample reports whether n is part of the Sample of one of package dist's distributions.
+func isSample(n *ir.Node) bool { return strings.HasSuffix(n.Call, ".Sample") }
+
+// explainSample is [explainCut] for a Sample, whose own ops mean nothing to the user.
+func explainSample(n *ir.Node) (why string, fixes []string) {
+	const score = "weight the sample's LogProb by its detached cost, as REINFORCE does, and minimize that"
+	switch strings.TrimSuffix(n.Call, ".Sample") {
+	case "Bernoulli", "Categorical", "Poisson":
+		return "draws whole numbers, which do not move smoothly with the parameters", []string{score}
+	}
+	return "draws values that pass no gradient", []string{"draw with RSample, whose values move with the parameters", score}
 }
 
 // disconnected says what the loss reads in place of x, which is called name.

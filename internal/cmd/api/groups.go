@@ -19,6 +19,7 @@ var forUsers = []string{
 	"builder",
 	"cmd/gradc/driver",
 	"diag",
+	"dist",
 	"fft",
 	"gonum",
 	"gradtest",

@@ -19,6 +19,7 @@ const names = `package page
 
 import (
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/dist"
 	"github.com/gradc/gradc/fft"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/loss"
@@ -32,7 +33,7 @@ var (
 	params               []*builder.Variable
 	grads                *builder.Grads
 	_, _, _, _           = ir.F32, loss.Mean, nn.Nearest, optim.LR
-	_                    = fft.FFT
+	_, _                 = fft.FFT, dist.NewNormal
 )
 `
 
@@ -64,7 +65,7 @@ func TestPyTorchPage(t *testing.T) {
 			}
 		}
 	}
-	for _, file := range []string{"ops", "losses", "optim", "special", "fourier"} {
+	for _, file := range []string{"ops", "losses", "optim", "special", "fourier", "distributions"} {
 		for _, c := range load[struct{ Op string }](t, file) {
 			if !listed[c.Op] {
 				t.Errorf("the page has no row for %s", c.Op)
