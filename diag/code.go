@@ -80,5 +80,6 @@ const (
 	CheckFailed    Code = "check-failed"    // a check of the model's own does not hold
 	IndexRange     Code = "index-range"     // an index is out of range
 	LengthMismatch Code = "length-mismatch" // selections of different lengths meet
+	SingularMatrix Code = "singular-matrix" // a matrix is singular, or not positive definite
 	EmptyMask      Code = "empty-mask"      // an op needs an element, but nothing was selected
 )

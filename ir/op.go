@@ -33,6 +33,8 @@ const (
 	Flat
 	// Effect is for ops that must run even if nothing uses their results.
 	Effect
+	// Routine ops are computed by Go code on the host, and never by a kernel.
+	Routine
 )
 
 // A row is an op's entry in the table.
@@ -45,7 +47,7 @@ type row struct {
 // atLeast is the operand count of an op that takes n or more.
 func atLeast(n int) int { return -n - 1 }
 
-var table = merge(primitives, composites, markers, control, bounding)
+var table = merge(primitives, composites, matrices, markers, control, bounding)
 
 func merge(parts ...map[Op]row) map[Op]row {
 	all := map[Op]row{}

@@ -9,6 +9,7 @@ import (
 	"github.com/gradc/gradc/passes/bypass"
 	"github.com/gradc/gradc/passes/chunk"
 	"github.com/gradc/gradc/passes/decompose"
+	"github.com/gradc/gradc/passes/factor"
 	"github.com/gradc/gradc/passes/flash"
 	"github.com/gradc/gradc/passes/flush"
 	"github.com/gradc/gradc/passes/fuse"
@@ -68,6 +69,7 @@ var table = []pass{
 	{name: "flush", stage: optimizing, run: eachFor(flush.Run), optional: true},
 	{name: "sparse", stage: optimizing, run: each(sparse.Run), optional: true},
 	{name: "unpack", stage: optimizing, run: each(unpack.Run), optional: true},
+	{name: "factor", stage: optimizing, run: each(factor.Run), optional: true},
 	{name: "layout", stage: optimizing, run: eachFor(layout.Run)},
 	{name: "hoist", stage: optimizing, run: eachFor(hoist.Run), optional: true},
 	{name: "fuse", stage: planning, run: eachFor(fuse.Run)},
@@ -101,6 +103,8 @@ var constraints = []struct{ before, after, reason string }{
 	{"sparse", "layout", "layout's simplifications tidy what it emits"},
 	{"chunk", "unpack", "a chunk's loop captures the head's weight"},
 	{"unpack", "layout", "a matmul in a loop gets its form by how its narrow operand lies in memory"},
+	{"simplify", "factor", "equal factorizations are one node by then"},
+	{"factor", "layout", "its matmuls need their form, and its slices of slices merge there"},
 	{"layout", "hoist", "a weight is packed for the matmul's final form, and a convolution must be one by then"},
 	{"layout", "fuse", "a kernel holds no convolution, and no matmul that is too thin to tile"},
 	{"hoist", "fuse", "fixed work must not join a kernel that runs in every call"},

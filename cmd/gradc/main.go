@@ -17,6 +17,7 @@ import (
 	_ "github.com/gradc/gradc/cmd/gradc/driver" // so that go mod vendor keeps it
 	"github.com/gradc/gradc/cmd/gradc/internal/command"
 	"github.com/gradc/gradc/cmd/gradc/internal/launch"
+	_ "github.com/gradc/gradc/runtime/host/matrix" // for IR text that factors matrices
 )
 
 func main() {

@@ -94,8 +94,18 @@ func (p *Package) Files() (map[string][]byte, error) {
 	write("gradc.go", "model.tmpl", struct {
 		Methods  []*method
 		Checksum uint32
-	}{methods, crc32.ChecksumIEEE(files["gradc.bin"])})
+		Routines bool
+	}{methods, crc32.ChecksumIEEE(files["gradc.bin"]), slices.ContainsFunc(p.Targets[0].Funcs, hasRoutines)})
 	return files, err
+}
+
+func hasRoutines(f *program.Func) bool {
+	for s := range f.AllSteps() {
+		if s.Kind == program.Routine {
+			return true
+		}
+	}
+	return false
 }
 
 func render(t *template.Template, name string, data any) ([]byte, error) {

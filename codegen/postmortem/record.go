@@ -31,7 +31,7 @@ type note struct {
 	message string
 }
 
-// A task is a kernel, a copy, a loop or a branch. Host calls are left out.
+// A task is a kernel, a routine, a copy, a loop or a branch. Host calls are left out.
 type task struct {
 	steps    []program.Step    // a kernel's stages, or else one
 	region   *ir.Region        // nil if only the steps are needed
@@ -141,6 +141,12 @@ func (w *recorder) task(from *plan.Task, steps []program.Step) *task {
 			b := rewrite.New(from.In[0].Type)
 			w.keep(t, b.Return(b.Op(ir.Copy, b.Region.Params[0])))
 			t.operands = []program.Operand{steps[0].Operands[1], steps[0].Operands[0]}
+		}
+	case program.Routine:
+		if w.traces {
+			b := rewrite.New(rewrite.Types(from.Node.Args)...)
+			w.keep(t, b.Return(b.Copy(from.Node, b.Region.Params...)...))
+			t.operands = steps[0].Operands
 		}
 	case program.Run:
 		for i, checks := range w.kernels[from].Checks {

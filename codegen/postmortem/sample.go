@@ -156,8 +156,10 @@ func multiply(factors []factor) *ir.Array {
 }
 
 // isOpaque reports whether n can only be interpreted whole. Such a node is never part of
-// a kernel with floats, but a cached value may be made with one.
-func isOpaque(n *ir.Node) bool { return len(n.Regions) > 0 || n.Op == ir.ArgSort }
+// a kernel with floats, but a cached value may be made with one, and a routine is one.
+func isOpaque(n *ir.Node) bool {
+	return len(n.Regions) > 0 || n.Op == ir.ArgSort || n.Op.Is(ir.Routine)
+}
 
 func (s *sampler) whole(n *ir.Node) []*ir.Array {
 	if s.wholes[n] != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/gradc/gradc/codegen/signature"
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/ir/interp"
 	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/passes/plan"
 	"github.com/gradc/gradc/runtime/program"
@@ -93,6 +94,11 @@ func (w *stepWriter) steps(tasks []*plan.Task) []program.Step {
 		case program.Run:
 			steps = append(steps, w.stages(t, s)...)
 			continue
+		case program.Routine:
+			describe(&s, t)
+			s.Operands = w.operands(t.In, t.Out)
+			s.Count = len(t.In)
+			s.Host = interp.RoutineOf(t.Node)
 		case program.Copy:
 			s.Operands = w.operands(t.Out, t.In)
 			s.Count = t.In[0].Type.Bytes()
@@ -115,8 +121,8 @@ func (w *stepWriter) steps(tasks []*plan.Task) []program.Step {
 	return steps
 }
 
-// stages returns the steps of a kernel, each like s.
-func (w *stepWriter) stages(t *plan.Task, s program.Step) []program.Step {
+// describe fills in what a profile shows of a task.
+func describe(s *program.Step, t *plan.Task) {
 	s.Task = t.Time
 	s.Scope = t.Scope()
 	s.Gradient = t.Node.Gradient
@@ -127,6 +133,11 @@ func (w *stepWriter) stages(t *plan.Task, s program.Step) []program.Step {
 	for _, at := range slices.Concat(t.In, t.Out) {
 		s.Bytes += at.Type.Bytes()
 	}
+}
+
+// stages returns the steps of a kernel, each like s.
+func (w *stepWriter) stages(t *plan.Task, s program.Step) []program.Step {
+	describe(&s, t)
 	var steps []program.Step
 	stages := w.backend.Stages(t)
 	operands := append(w.operands(t.In, t.Out), w.workspace(stages))

@@ -10,6 +10,9 @@ const Retained = "retain"
 // FirstOfTies is the Name of a Max, Min, Amax or Amin whose gradient is not shared in a tie.
 const FirstOfTies = "first"
 
+// Transposed is the Name of a Solve with the transpose of its matrix.
+const Transposed = "transposed"
+
 // The ways to ask for a Grad, in its Message.
 const (
 	AskOf     = "of"

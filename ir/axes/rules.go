@@ -32,6 +32,10 @@ func (a *Analysis) layout(v *ir.Value) Layout {
 		return filled(unknown, v.Shape)
 	case n.Op == ir.Barrier, n.Op == ir.HostStart, n.Op == ir.HostWait:
 		return a.Of(n.Args[v.Index])
+	case n.Op.IsMatrix(): // which mixes all of a matrix, and keeps those of a batch apart
+		l := filled(unknown, v.Shape)
+		copy(l, a.Of(n.Args[0])[:n.Args[0].Rank()-2])
+		return l
 	case n.Op == ir.Reshape:
 		return regroup(n, a.Of(n.Args[0]).Factors())
 	case n.Op == ir.Standardize && v.Index > 0:

@@ -180,6 +180,9 @@ func (m *machine) node(n *ir.Node, args []value) ([]value, error) {
 	case ir.HostStart:
 		return m.call(n, args)
 	}
+	if n.Op.Is(ir.Routine) {
+		return m.routine(n, args)
+	}
 
 	k, ok := kernels[n.Op]
 	if !ok {

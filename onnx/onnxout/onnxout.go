@@ -8,6 +8,7 @@
 package onnxout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -73,6 +74,13 @@ func model(f *ir.Func, weight func(*ir.Variable) (*ir.Array, error)) (*onnxpb.Mo
 	for n := range f.Body.All() {
 		if n.Op == ir.HostStart && n.Attrs.Name != "print" {
 			return nil, fmt.Errorf("%s makes the host call %q, which ONNX cannot express", f.Name, n.Attrs.Name)
+		}
+		if n.Op.Is(ir.Routine) || n.Op == ir.Solve {
+			what := cmp.Or(n.Call, string(n.Op))
+			if pos := n.Pos.String(); pos != "" {
+				what += " at " + pos
+			}
+			return nil, fmt.Errorf("%s cannot be exported: ONNX has no op for %s", f.Name, what)
 		}
 	}
 	body := rewrite.Apply(f.Body, lower)

@@ -20,7 +20,7 @@
 //   - backward.go walks the nodes in reverse, and cotangent.go has what it carries.
 //   - rules.go lists the rules, which are in elementwise.go, move.go and reduce.go.
 //   - region.go has residuals and the gradient of a Cond; scan.go and scansum.go, that of a Scan.
-//   - attention.go has the gradient of an Attention.
+//   - attention.go has the gradient of an Attention, and matrix.go those of linear algebra.
 //   - norm.go recognises a norm, whose gradient at 0 is special.
 //   - vmap.go batches a region.
 //

@@ -129,6 +129,9 @@ func (p *backwardPass) node(n *ir.Node, dys []cotangent) []cotangent {
 	if derive, ok := rules[n.Op]; ok {
 		return p.byRule(derive, n, dys[0])
 	}
+	if derive, ok := matrixRules[n.Op]; ok {
+		return p.matrix(derive, n, dys)
+	}
 	switch {
 	case n.Op.Is(ir.Flat):
 		return nil

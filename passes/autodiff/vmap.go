@@ -207,6 +207,8 @@ func (v batcher) widen(n *ir.Node, args []batch) []*ir.Value {
 		return b.EmitNode(n.Op, a, nil, values(args)...)
 	case ir.Conv, ir.ConvInput:
 		return v.conv(n, args)
+	case ir.TriangularSolve, ir.Solve:
+		return v.solve(n, args)
 	case ir.Scan:
 		return v.scan(n, args)
 	case ir.Cond:
@@ -225,7 +227,7 @@ func (v batcher) widen(n *ir.Node, args []batch) []*ir.Value {
 	default:
 		if n.Op.Is(ir.Reduction) {
 			a.Axes = shift(a.Axes)
-		} else if !n.Op.Is(ir.Elementwise) {
+		} else if !n.Op.Is(ir.Elementwise) && !n.Op.IsMatrix() {
 			return nil
 		}
 	}
@@ -250,6 +252,21 @@ func (v batcher) conv(n *ir.Node, args []batch) []*ir.Value {
 	merged := v.b.Reshape(args[0].value, lead(images, x.Shape[1:])...)
 	all := v.b.Emit(n.Op, a, merged, args[1].value)
 	return []*ir.Value{v.b.Reshape(all, lead(v.size, y.Shape)...)}
+}
+
+// solve treats the samples as more columns of the right-hand side, if they share the matrix.
+func (v batcher) solve(n *ir.Node, args []batch) []*ir.Value {
+	shape := n.Results[0].Shape
+	last := len(shape) - 1
+	columns := shape[last] * v.size
+	if args[0].varies || slices.ContainsFunc(args[2:], func(x batch) bool { return x.varies }) || columns > limits.Size {
+		return v.b.Copy(n, v.full(args...)...)
+	}
+	operands := values(args)
+	samplesLast := v.b.Transpose(operands[1], append(rewrite.OtherAxes(1+len(shape), []int{0}), 0)...)
+	operands[1] = v.b.Reshape(samplesLast, slices.Concat(shape[:last], []int{columns})...)
+	x := v.b.Reshape(v.b.Copy(n, operands...)[0], samplesLast.Shape...)
+	return []*ir.Value{toFront(v.b, x, len(shape))}
 }
 
 // varied returns args with an axis for the samples on each of the first count.

@@ -69,6 +69,9 @@ var rules = map[ir.Op]rewrite.Rule{
 	ir.Lgamma:    single(lgamma),
 	ir.Polygamma: single(polygamma),
 
+	ir.Solve:     solve,
+	ir.MatrixExp: single(matrixExp),
+
 	ir.Attention:     attention,
 	ir.AttentionGrad: attentionGrad,
 

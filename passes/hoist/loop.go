@@ -47,7 +47,7 @@ func (p packer) outOfLoop(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 
 // isOnePass reports whether n takes time in proportion to data that is in memory anyway.
 func isOnePass(n *ir.Node) bool {
-	if len(n.Regions) > 0 || n.Op == ir.Dot || n.Op == ir.ArgSort {
+	if len(n.Regions) > 0 || n.Op == ir.Dot || n.Op == ir.ArgSort || n.Op.Is(ir.Routine) {
 		return false
 	}
 	if isRematerializable(n.Results[0]) {

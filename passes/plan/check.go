@@ -91,11 +91,14 @@ func (c *checker) task(t *Task) error {
 	return c.read(t.Out)
 }
 
-// inPlace checks that a kernel writes over an operand only if it can.
+// inPlace checks that a kernel writes over an operand only if it can, and a routine never.
 func (c *checker) inPlace(t *Task) error {
 	for i, out := range t.Out {
 		for j, in := range t.In {
-			if t.Kernel != nil && in.Buffer == out.Buffer && !(in.same(out) && t.Kernel.CanOverwrite(i, j)) {
+			if in.Buffer != out.Buffer {
+				continue
+			}
+			if t.Kind == program.Routine || t.Kernel != nil && !(in.same(out) && t.Kernel.CanOverwrite(i, j)) {
 				return fmt.Errorf("result %d overwrites operand %d too early", i, j)
 			}
 		}

@@ -68,7 +68,7 @@ type Place struct {
 	Strides []int // bytes further for each iteration of each enclosing loop
 }
 
-// A Task is a kernel, a copy, a host call, or a loop or branch over more tasks.
+// A Task is a kernel, a routine, a copy, a host call, or a loop or branch over more tasks.
 type Task struct {
 	Kind       program.StepKind
 	Node       *ir.Node       // nil for a copy

@@ -196,7 +196,13 @@ func (pl *planner) node(n *ir.Node) {
 		t.Kind = program.Wait
 		t.In = t.In[1:] // all but the token
 	default:
-		panic("gradc: internal error: " + string(n.Op) + " was not fused")
+		if !n.Op.Is(ir.Routine) {
+			panic("gradc: internal error: " + string(n.Op) + " was not fused")
+		}
+		t.Kind = program.Routine
+		for _, v := range n.Results {
+			t.Out = append(t.Out, pl.allocate(v, never))
+		}
 	}
 	pl.add(t)
 }

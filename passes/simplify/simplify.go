@@ -37,6 +37,9 @@ func With(r *ir.Region, extra ...func(*rewrite.Builder, *ir.Node) *ir.Value) *ir
 		if len(n.Regions) > 0 {
 			return inlineKnownBranch(b, n)
 		}
+		if n.Op.Is(ir.Routine) {
+			return dropEmptyRoutine(b, n)
+		}
 		if n.Op == ir.Const || n.Op == ir.Barrier || n.Op == ir.HostStart || n.Op == ir.HostWait {
 			return nil
 		}
@@ -75,6 +78,17 @@ func dropEmpty(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		return b.Broadcast(evaluate(b, n.Op, ir.Attrs{Axes: []int{0}}, nothing), result.Shape, nil)
 	}
 	return b.Like(result, 0) // a sum of no products
+}
+
+// dropEmptyRoutine replaces a routine whose results are all empty.
+func dropEmptyRoutine(b *rewrite.Builder, n *ir.Node) (results []*ir.Value) {
+	for _, v := range n.Results {
+		if !isEmpty(v) {
+			return nil
+		}
+		results = append(results, b.Const(ir.NewArray(v.Type)))
+	}
+	return results
 }
 
 // foldLimit is the most elements that folding makes. Larger constant work is

@@ -191,17 +191,17 @@ type Step struct {
 	Nanos    int // a rough time for all tiles on one thread
 	Failures []int
 
-	// For a profile of Run.
+	// For a profile of Run and Routine.
 	Task         int // its number in the function's plan, which the stages of one kernel share
 	Name, Scope  string
 	Gradient     bool
 	FLOPs, Bytes int
 
-	// For Copy, Repeat, Branch and While.
+	// For Copy, Repeat, Branch, While and Routine.
 	Count      int
 	Body, Else []Step
 
-	// For Start and Wait.
+	// For Start, Wait and Routine.
 	Host *Host
 }
 
@@ -209,13 +209,14 @@ type Step struct {
 type StepKind uint8
 
 const (
-	Run    StepKind = iota // runs all tiles of a kernel
-	Copy                   // copies Count bytes from Operands[1] to Operands[0]
-	Repeat                 // runs Body Count times
-	Branch                 // runs Body if the bool at Operands[0] is true, and Else if not
-	While                  // runs Body for as long as the bool at Operands[0] is true
-	Start                  // begins a host call, which may read and write its operands until the Wait
-	Wait                   // waits for the host call with the same ID
+	Run     StepKind = iota // runs all tiles of a kernel
+	Copy                    // copies Count bytes from Operands[1] to Operands[0]
+	Repeat                  // runs Body Count times
+	Branch                  // runs Body if the bool at Operands[0] is true, and Else if not
+	While                   // runs Body for as long as the bool at Operands[0] is true
+	Start                   // begins a host call, which may read and write its operands until the Wait
+	Wait                    // waits for the host call with the same ID
+	Routine                 // runs Go code on the host, which reads Operands[:Count] and writes the others
 )
 
 // A Host is a call out of the program, resolved by name when it is loaded.

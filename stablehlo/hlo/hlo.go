@@ -24,10 +24,10 @@ type Options struct {
 }
 
 // Marshal returns the text of f, which has been checked. It refuses a function
-// that calls the host, to print or to average over ranks, and names that call.
+// that calls the host, to print, to average over ranks or to factor a matrix, and names that call.
 func Marshal(f *ir.Func, o Options) ([]byte, error) {
 	for n := range f.Body.All() {
-		if n.Op == ir.HostStart {
+		if n.Op == ir.HostStart || n.Op.Is(ir.Routine) || n.Op == ir.Solve {
 			return nil, refusal(f, n)
 		}
 	}
@@ -90,6 +90,9 @@ func Marshal(f *ir.Func, o Options) ([]byte, error) {
 
 func refusal(f *ir.Func, n *ir.Node) error {
 	what := fmt.Sprintf("the host call %q", n.Attrs.Name)
+	if n.Op != ir.HostStart {
+		what = "the op " + string(n.Op)
+	}
 	if n.Call != "" {
 		what = n.Call + ", " + what + ","
 	}

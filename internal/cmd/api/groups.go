@@ -24,6 +24,7 @@ var forUsers = []string{
 	"gonum",
 	"gradtest",
 	"ir",
+	"linalg",
 	"loss",
 	"mpi",
 	"nn",

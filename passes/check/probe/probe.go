@@ -106,6 +106,10 @@ func (f *Func) Work() float64 {
 			return 0
 		}
 		out := float64(n.Results[0].Elements())
+		if n.Op.Is(ir.Routine) {
+			rows, columns := rewrite.Sides(n.Args[0])
+			return max(out, float64(n.Args[0].Elements())) * float64(min(rows, columns))
+		}
 		switch n.Op {
 		case ir.Dot, ir.Conv, ir.ConvInput, ir.ConvWeight:
 			// Operands of m*k and k*n elements, and a result of m*n, take m*k*n.
@@ -178,6 +182,9 @@ func (r *Run) Nearby(args []*ir.Array, watch Watcher) ([]*ir.Array, error) {
 
 // StopsGradient reports whether [Run.Nearby] holds the results of n still.
 func StopsGradient(n *ir.Node) bool {
+	if n.Op == ir.LU {
+		return false // the ops that read its results send their gradients around it
+	}
 	isFloat := func(v *ir.Value) bool { return v.DType.IsFloat() }
 	return n.Op.Is(ir.Flat) || n.Op == ir.Copy && n.Attrs.Name == detached ||
 		slices.ContainsFunc(n.Args, isFloat) && !slices.ContainsFunc(n.Results, isFloat)

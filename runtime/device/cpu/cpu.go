@@ -62,12 +62,13 @@ type code struct {
 	*program.Func
 	constants []unsafe.Pointer
 	hosts     map[*program.Host]host.Start
+	routines  map[*program.Host]host.Routine
 	operands  int // the longest table of any step, with its place for the scratch
 	variables int // one more than the highest index that it uses
 }
 
 func (processor) Load(f *program.Func, constants []device.Buffer) (device.Code, error) {
-	c := &code{Func: f, hosts: map[*program.Host]host.Start{}}
+	c := &code{Func: f, hosts: map[*program.Host]host.Start{}, routines: map[*program.Host]host.Routine{}}
 	for _, b := range constants {
 		c.constants = append(c.constants, addressOf(b))
 	}
@@ -78,14 +79,16 @@ func (processor) Load(f *program.Func, constants []device.Buffer) (device.Code, 
 	}
 	for s := range f.AllSteps() {
 		c.operands = max(c.operands, 1+len(s.Operands))
-		if s.Kind != program.Start {
-			continue
+		var err error
+		switch s.Kind {
+		case program.Start:
+			c.hosts[s.Host], err = host.Resolve(s.Host)
+		case program.Routine:
+			c.routines[s.Host], err = host.ResolveRoutine(s.Host)
 		}
-		start, err := host.Resolve(s.Host)
 		if err != nil {
 			return nil, err
 		}
-		c.hosts[s.Host] = start
 	}
 	return c, nil
 }

@@ -24,6 +24,7 @@ type queue struct {
 	spaces     [program.InKey + 1][]unsafe.Pointer // by space and index: where operands start
 	iterations []int                               // how many each enclosing loop has finished
 	pending    []pendingCall
+	routine    routineCall
 }
 
 func (p processor) NewQueue() device.Queue {

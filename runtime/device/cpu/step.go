@@ -51,7 +51,7 @@ func (q *queue) run(done <-chan struct{}, steps []program.Step) (err error) {
 		}
 		q.poll()
 		switch s := &steps[i]; s.Kind {
-		case program.Run:
+		case program.Run, program.Routine:
 			if q.call.Profile == nil {
 				err = q.launch(done, s)
 			} else {
@@ -83,8 +83,11 @@ func (q *queue) poll() {
 	}
 }
 
-// launch runs all tiles of a kernel.
+// launch runs all tiles of a kernel or a routine.
 func (q *queue) launch(done <-chan struct{}, s *program.Step) error {
+	if s.Kind == program.Routine {
+		return q.runRoutine(done, s)
+	}
 	job := pool.Job{Kernel: q.code.Kernels[s.Kernel], Operands: q.resolve(s), Tiles: s.Tiles, Nanos: s.Nanos, Done: done}
 	status := q.team.RunWaves(&job, s.Waves)
 	switch status {
