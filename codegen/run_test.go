@@ -12,6 +12,7 @@ import (
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/plan"
 	"github.com/gradc/gradc/passes/target"
+	"github.com/gradc/gradc/runtime/host"
 	"github.com/gradc/gradc/runtime/program"
 )
 
@@ -138,6 +139,8 @@ func (r *runner) run(steps []program.Step, iterations []int) (err error) {
 		switch s.Kind {
 		case program.Run:
 			err = r.kernel(s, memory)
+		case program.Routine:
+			err = r.routine(s, memory[1:])
 		case program.Copy:
 			copy(memory[1][:s.Count], memory[2][:s.Count])
 		case program.Branch:
@@ -157,11 +160,24 @@ func (r *runner) run(steps []program.Step, iterations []int) (err error) {
 	return nil
 }
 
-func (r *runner) kernel(s program.Step, memory [][]byte) error {
+func addresses(memory [][]byte) []unsafe.Pointer {
 	table := make([]unsafe.Pointer, len(memory))
 	for i, m := range memory {
 		table[i] = unsafe.Pointer(unsafe.SliceData(m))
 	}
+	return table
+}
+
+func (r *runner) routine(s program.Step, memory [][]byte) error {
+	routine, err := host.ResolveRoutine(s.Host)
+	for _, tile := range r.order.Perm(routine.Tiles) {
+		routine.Run(addresses(memory), tile, tile+1, nil)
+	}
+	return err
+}
+
+func (r *runner) kernel(s program.Step, memory [][]byte) error {
+	table := addresses(memory)
 	var tiles []int
 	for wave := range s.Waves {
 		for _, tile := range r.order(s.Tiles) {

@@ -33,6 +33,7 @@ import (
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/passes/check/numeric"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/linalg"
 	"github.com/gradc/gradc/loss"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/optim"

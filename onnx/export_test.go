@@ -42,7 +42,7 @@ func (w arrayWeights) Get(name string, dst any) error {
 
 // randomExport is a random function, its gradients included.
 func randomExport(t *testing.T, seed uint64) exported {
-	c, e, weights := randgraph.New(seed, ir.F32), exported{name: fmt.Sprint("random", seed)}, arrayWeights{}
+	c, e, weights := randgraph.WithoutRoutines(seed, ir.F32), exported{name: fmt.Sprint("random", seed)}, arrayWeights{}
 	f := c.Module.Funcs[0]
 	for i, port := range f.Params {
 		if weights[port.Name] = c.Args[i]; port.Role == ir.RoleArgument {

@@ -68,7 +68,7 @@ func TestRandomGraphsMatchTheInterpreter(t *testing.T) {
 	python(t)
 	for seed := *firstSeed; seed < *firstSeed+*graphs; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			c, values := randgraph.New(seed, []ir.DType{ir.F32, ir.F64}[seed%2]), map[string][]byte{}
+			c, values := randgraph.WithoutRoutines(seed, []ir.DType{ir.F32, ir.F64}[seed%2]), map[string][]byte{}
 			for i, p := range c.Module.Funcs[0].Params {
 				values[p.Name] = c.Args[i].Data
 			}

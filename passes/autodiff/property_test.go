@@ -97,7 +97,7 @@ func TestEachRuleUnderAMask(t *testing.T) {
 			m.Set(r.Params, masked.Region.Params)
 			for _, n := range r.Nodes {
 				for k, v := range masked.Copy(n, m.Get(n.Args)...) {
-					if n.Op == op && v.DType == ir.F64 {
+					if n.Op == op && v.DType == ir.F64 && op != ir.LU { // whose factors must stay those of its matrix
 						noise := masked.Const(irtest.Floats(rng, v.Shape...))
 						v = masked.Select(masked.Op(ir.Lt, noise, masked.Like(v, 0)), v, masked.Shift(noise, 1))
 					}

@@ -22,6 +22,7 @@ import (
 	"github.com/gradc/gradc/dist"
 	"github.com/gradc/gradc/fft"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/linalg"
 	"github.com/gradc/gradc/loss"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/optim"
@@ -33,6 +34,7 @@ var (
 	params               []*builder.Variable
 	grads                *builder.Grads
 	_, _, _, _           = ir.F32, loss.Mean, nn.Nearest, optim.LR
+	_                    = linalg.Lower
 	_, _                 = fft.FFT, dist.NewNormal
 )
 `
@@ -65,7 +67,7 @@ func TestPyTorchPage(t *testing.T) {
 			}
 		}
 	}
-	for _, file := range []string{"ops", "losses", "optim", "special", "fourier", "distributions"} {
+	for _, file := range []string{"ops", "losses", "optim", "special", "fourier", "linalg", "distributions"} {
 		for _, c := range load[struct{ Op string }](t, file) {
 			if !listed[c.Op] {
 				t.Errorf("the page has no row for %s", c.Op)

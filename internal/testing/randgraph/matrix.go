@@ -11,6 +11,28 @@ import (
 // This file has the recipes of linear algebra. Their matrices are a known diagonal with a
 // little noise, which keeps them far from singular, and their eigenvalues apart.
 
+func ofMatrix(g *generator, op ir.Op) []*ir.Value {
+	switch op {
+	case ir.Cholesky, ir.Eigh:
+		return symmetric(g, op)
+	case ir.QR, ir.SVD:
+		return rectangular(g, op)
+	case ir.MatrixExp:
+		return exponential(g, op)
+	}
+	return linearSystem(g, op)
+}
+
+// WithoutRoutines is like [New], for the exporters and whatever else runs nothing on the host.
+func WithoutRoutines(seed uint64, floats ir.DType) Case {
+	for ; ; seed += 7 << 32 {
+		c := New(seed, floats)
+		if !c.Module.Funcs[0].Body.Has(ir.Cholesky, ir.Eigh, ir.QR, ir.SVD, ir.TriangularSolve, ir.LU) {
+			return c
+		}
+	}
+}
+
 // side returns a number of rows or columns, up to most.
 func (g *generator) side(most int) int { return min(g.size(), most) }
 
