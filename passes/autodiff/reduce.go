@@ -31,7 +31,10 @@ func amaxGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
 		return b.Select(firstHit(b, n), unreduce(b, n, dy), b.Like(n.Args[0], 0))
 	}
 	hit := b.Convert(b.Op(ir.Eq, n.Args[0], unreduce(b, n, n.Results[0])), dy.DType)
-	return b.Mul(hit, unreduce(b, n, b.Div(dy, b.Sum(hit, n.Attrs.Axes...))))
+	// Nothing equals a NaN. Dividing by that NaN, and not by 0, lets a failed call trace it to its cause.
+	y := b.Op(ir.Detach, n.Results[0])
+	hits := b.Select(b.Op(ir.Ne, y, y), y, b.Sum(hit, n.Attrs.Axes...))
+	return b.Mul(hit, unreduce(b, n, b.Div(dy, hits)))
 }
 
 // firstHit emits where the first element lies that is n's result, or is NaN.
