@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/internal/testing/randgraph"
+	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -32,7 +33,7 @@ func slopeAtZero(f func(float64) float64) float64 {
 func agreeWithDifferences(t *testing.T, seed uint64) {
 	c := randgraph.New(seed, ir.F64)
 	m, args := primitives(t, c)
-	grads := interpret(t, m, args)[1:]
+	grads := reference.Interpret(t, m, args)[1:]
 	random := rand.New(rand.NewPCG(seed, 1))
 	for i, param := range c.Wrt {
 		x, name := c.Args[param], c.Module.Funcs[0].Params[param].Name
@@ -46,7 +47,7 @@ func agreeWithDifferences(t *testing.T, seed uint64) {
 			for j, d := range direction {
 				ir.Elems[float64](args[name])[j] += distance * d
 			}
-			return interpret(t, m, args)[0].At(0)
+			return reference.Interpret(t, m, args)[0].At(0)
 		})
 		if !(math.Abs(got-want) <= 1e-5*(1+math.Abs(want))) {
 			t.Fatalf("along a direction of %s, differences give %v and the gradient %v\n%v", name, got, want, c.Module)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
 )
@@ -22,7 +23,7 @@ type largeCase struct {
 	shapes [][]int
 	body   func(b *rewrite.Builder, xs []*ir.Value) *ir.Value
 
-	made *reference // which takes most of the time, and so is shared among tests
+	made *reference.Reference // which takes most of the time, and so is shared among tests
 }
 
 var largeCases = sync.OnceValue(func() (cases []*largeCase) {
@@ -32,7 +33,7 @@ var largeCases = sync.OnceValue(func() (cases []*largeCase) {
 	return cases
 })
 
-func (c *largeCase) reference(t *testing.T) *reference {
+func (c *largeCase) reference(t *testing.T) *reference.Reference {
 	if c.made != nil {
 		return c.made
 	}
@@ -51,7 +52,7 @@ func (c *largeCase) reference(t *testing.T) *reference {
 		b.Param(a.Type)
 	}
 	f.Body = b.Return(c.body(b, b.Region.Params))
-	c.made = newReference(t, &ir.Module{Funcs: []*ir.Func{f}}, args)
+	c.made = reference.New(t, &ir.Module{Funcs: []*ir.Func{f}}, args)
 	return c.made
 }
 

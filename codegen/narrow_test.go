@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
 )
@@ -34,7 +35,7 @@ func functionOf(body func(b *rewrite.Builder, xs []*ir.Value) []*ir.Value, array
 // returns the module that the passes have made.
 func sameBits(t *testing.T, m *ir.Module, args map[string]*ir.Array, targets ...loop.Target) *ir.Module {
 	t.Helper()
-	want := interpret(t, m, args)
+	want := reference.Interpret(t, m, args)
 	fused := planned(t, m).Module
 	for _, target := range targets {
 		got, err := execute(fused, target, args, true)
@@ -42,7 +43,7 @@ func sameBits(t *testing.T, m *ir.Module, args map[string]*ir.Array, targets ...
 			t.Fatalf("%+v: %v\n%v", target, err, fused)
 		}
 		for i := range want {
-			if j := firstBeyond(got[i], want[i], 0); j >= 0 {
+			if j := reference.FirstBeyond(got[i], want[i], 0); j >= 0 {
 				t.Fatalf("%+v: element %d of result %d is %v, want %v\n%v", target, j, i, got[i].At(j), want[i].At(j), fused)
 			}
 		}
@@ -80,7 +81,7 @@ func TestRoundingToHalves(t *testing.T) {
 			rounded := b.Convert(xs[0], half)
 			return []*ir.Value{rounded, b.Convert(rounded, ir.F32)}
 		}, x)
-		want := interpret(t, m, args)
+		want := reference.Interpret(t, m, args)
 		for _, target := range runnable() {
 			got, err := execute(planned(t, m).Module, target, args, true)
 			if err != nil {

@@ -1,7 +1,6 @@
 package codegen
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/internal/testing/randgraph"
+	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/interp"
 	"github.com/gradc/gradc/passes"
@@ -53,34 +53,16 @@ func primitives(t *testing.T, c randgraph.Case) (*ir.Module, map[string]*ir.Arra
 	return m.Module, args
 }
 
-// argList puts arguments in the order of the parameters of m's function.
-func argList(m *ir.Module, args map[string]*ir.Array) []*ir.Array {
-	var list []*ir.Array
-	for _, port := range m.Funcs[0].Params {
-		list = append(list, args[port.Name])
-	}
-	return list
-}
-
-func interpret(t *testing.T, m *ir.Module, args map[string]*ir.Array) []*ir.Array {
-	t.Helper()
-	results, err := interp.Run(context.Background(), m.Funcs[0].Body, argList(m, args), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return results
-}
-
 // agree checks that the code for each target computes what the interpreter does. It returns
 // the module that the passes, less those to skip, have made.
-func agree(t *testing.T, r *reference, targets []loop.Target, skip ...string) *ir.Module {
+func agree(t *testing.T, r *reference.Reference, targets []loop.Target, skip ...string) *ir.Module {
 	t.Helper()
-	fused := planned(t, r.module, skip...).Module
+	fused := planned(t, r.Module, skip...).Module
 	for _, target := range targets {
 		for _, apart := range []bool{true, false} {
-			got, err := execute(fused, target, r.args, apart)
+			got, err := execute(fused, target, r.Args, apart)
 			if err == nil {
-				err = r.check(got)
+				err = r.Check(got)
 			}
 			if err != nil {
 				passesAgree(t, r, fused)
@@ -92,10 +74,10 @@ func agree(t *testing.T, r *reference, targets []loop.Target, skip ...string) *i
 }
 
 // passesAgree interprets what the passes have made, which tells their faults from those of the back end.
-func passesAgree(t *testing.T, r *reference, fused *ir.Module) {
+func passesAgree(t *testing.T, r *reference.Reference, fused *ir.Module) {
 	t.Helper()
-	if err := r.check(interpret(t, fused, r.args)); err != nil {
-		t.Fatalf("the passes changed a result: %v\n%v\n%v", err, r.module, fused)
+	if err := r.Check(reference.Interpret(t, fused, r.Args)); err != nil {
+		t.Fatalf("the passes changed a result: %v\n%v\n%v", err, r.Module, fused)
 	}
 }
 
@@ -125,7 +107,7 @@ func TestRandomGraphsAgreeWithTheInterpreter(t *testing.T) {
 			targets = append(targets, foreign)
 		}
 		m, args := primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
-		r := newReference(t, m, args)
+		r := reference.New(t, m, args)
 		passesAgree(t, r, agree(t, r, targets, optional[seed%uint64(len(optional))]...))
 	})
 }

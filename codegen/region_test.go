@@ -7,6 +7,7 @@ import (
 
 	"github.com/gradc/gradc/internal/testing/irtest"
 	"github.com/gradc/gradc/internal/testing/randgraph"
+	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
 )
@@ -24,7 +25,7 @@ func TestGradientsOfNestedRegionsAgreeWithTheInterpreter(t *testing.T) {
 			m := irtest.Module(b.Return(y, b.Op(ir.Grad, pass, xs[0]), b.Op(ir.Grad, pass, xs[1])))
 			m.Funcs[0] = irtest.After(t, "decompose", m)
 			args := map[string]*ir.Array{"x0": irtest.Floats(rng, xs[0].Shape...), "x1": irtest.Floats(rng, xs[1].Shape...)}
-			agree(t, newReference(t, m, args), runnable())
+			agree(t, reference.New(t, m, args), runnable())
 		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gradc/gradc/internal/testing/modtest"
 	"github.com/gradc/gradc/internal/testing/randgraph"
+	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
 	"github.com/gradc/gradc/runtime/program"
@@ -49,14 +50,14 @@ func buildCaller(t *testing.T, m passes.Planned) string {
 }
 
 // qualifyVariables gives r's variables their arguments as initial values, and names that no other function's have.
-func qualifyVariables(r *reference, prefix string) {
-	for _, v := range r.module.Variables {
-		value := r.args[v.Name]
+func qualifyVariables(r *reference.Reference, prefix string) {
+	for _, v := range r.Module.Variables {
+		value := r.Args[v.Name]
 		v.Name = prefix + "." + v.Name
 		v.Init = ir.Init{Kind: program.Data, Data: value.Data}
-		r.args[v.Name] = value
+		r.Args[v.Name] = value
 	}
-	f := r.module.Funcs[0]
+	f := r.Module.Funcs[0]
 	for _, ports := range [][]ir.Port{f.Params, f.Results} {
 		for i, port := range ports {
 			if port.Var != nil {
@@ -70,12 +71,12 @@ func TestGeneratedPackagesAgreeWithTheInterpreter(t *testing.T) {
 	if host, _ := exec.Command("go", "env", "GOHOSTARCH").Output(); string(bytes.TrimSpace(host)) != runtime.GOARCH {
 		t.Skip("needs a go command whose programs can be run from here")
 	}
-	var references []*reference
+	var references []*reference.Reference
 	var names []string
 	for i := range *sourceGraphs {
 		seed := *firstSeed + i
 		m, args := primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
-		references = append(references, newReference(t, m, args))
+		references = append(references, reference.New(t, m, args))
 		names = append(names, fmt.Sprint("Seed", seed))
 	}
 	for i, c := range largeCases() {
@@ -89,14 +90,14 @@ func TestGeneratedPackagesAgreeWithTheInterpreter(t *testing.T) {
 	all := new(ir.Module)
 	inputs := map[string]map[string][]byte{}
 	for i, r := range references {
-		f := *r.module.Funcs[0]
+		f := *r.Module.Funcs[0]
 		f.Name = names[i]
 		inputs[f.Name] = map[string][]byte{}
-		for name, a := range r.args {
+		for name, a := range r.Args {
 			inputs[f.Name][name] = a.Data
 		}
 		qualifyVariables(r, f.Name)
-		all.Variables = append(all.Variables, r.module.Variables...)
+		all.Variables = append(all.Variables, r.Module.Variables...)
 		all.Funcs = append(all.Funcs, &f)
 	}
 	caller := buildCaller(t, planned(t, all))
@@ -120,10 +121,10 @@ func TestGeneratedPackagesAgreeWithTheInterpreter(t *testing.T) {
 				if port.Var != nil {
 					data = values[""][port.Var.Name]
 				}
-				got = append(got, ir.NewArray(references[i].results[j].Type))
+				got = append(got, ir.NewArray(references[i].Results[j].Type))
 				copy(got[j].Data, data)
 			}
-			if err := references[i].check(got); err != nil {
+			if err := references[i].Check(got); err != nil {
 				t.Errorf("%s on %s: %v\n%v", f.Name, backend, err, f)
 			}
 		}
