@@ -1,6 +1,3 @@
-// Package spirv turns a fused kernel into compute shaders for Vulkan 1.2.
-//
-// This package is gradc's own, and may change in any release.
 package spirv
 
 import (
@@ -23,8 +20,9 @@ type Device struct {
 
 	Float64 bool // shaderFloat64
 
-	// The float types for which SignedZeroInfNanPreserve and DenormPreserve may be asked.
-	KeepsNaN, KeepsSubnormals []ir.DType
+	// The float types for which a shader may ask for SignedZeroInfNanPreserve,
+	// DenormPreserve and RoundingModeRTE.
+	KeepsNaN, KeepsSubnormals, RoundsToEven []ir.DType
 
 	// Matrices are the cooperative matrices of subgroup scope that sum in F32. Shaders that
 	// use them need the features cooperativeMatrix and vulkanMemoryModel too. For F16 they need
