@@ -26,7 +26,7 @@ func TestEachStageCanBeKept(t *testing.T) {
 	_, err := passes.Lower(passes.Checked{Module: m}, passes.Without("attention", "bypass", "flash"), passes.Verify(), passes.Observe(func(pass string, m *ir.Module) {
 		names, stages[pass] = append(names, pass), m.Funcs[0].Body
 	}))
-	if want := []string{"pad", "stabilize", "promote", "autodiff", "prune", "decompose", "autocast"}; err != nil || !slices.Equal(names, want) {
+	if want := []string{"pad", "stabilize", "crop", "promote", "autodiff", "prune", "decompose", "autocast"}; err != nil || !slices.Equal(names, want) {
 		t.Fatalf("ran %v, want %v; %v", names, want, err)
 	}
 	if m.String() != before || irtest.Count(stages["autodiff"], ir.Grad) != 0 ||

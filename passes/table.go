@@ -8,6 +8,7 @@ import (
 	"github.com/gradc/gradc/passes/autodiff"
 	"github.com/gradc/gradc/passes/bypass"
 	"github.com/gradc/gradc/passes/chunk"
+	"github.com/gradc/gradc/passes/crop"
 	"github.com/gradc/gradc/passes/decompose"
 	"github.com/gradc/gradc/passes/factor"
 	"github.com/gradc/gradc/passes/flash"
@@ -56,6 +57,7 @@ type unit struct {
 var table = []pass{
 	{name: "pad", stage: differentiating, run: each(pad.Run)},
 	{name: "stabilize", stage: differentiating, run: each(stabilize.Run)},
+	{name: "crop", stage: differentiating, run: each(crop.Run), optional: true},
 	{name: "attention", stage: differentiating, run: each(attention.Run), optional: true},
 	{name: "promote", stage: differentiating, run: each(promote.Run)},
 	{name: "autodiff", stage: differentiating, run: differentiate},
@@ -82,6 +84,9 @@ var constraints = []struct{ before, after, reason string }{
 	{"pad", "stabilize", "the stable forms count elements by their shapes, which padding would falsify"},
 	{"pad", "autodiff", "no derivative rule knows of run-time lengths"},
 	{"stabilize", "autodiff", "the derivative of the stable form is the one that is wanted"},
+	{"pad", "crop", "it knows nothing of run-time lengths"},
+	{"crop", "attention", "it cuts the queries of attention that is still spelled out"},
+	{"crop", "autodiff", "the gradient of a cropped op is cropped too"},
 	{"pad", "attention", "a run-time length is then a mask like any other"},
 	{"attention", "autodiff", "the scores are then not saved for the backward pass"},
 	{"stabilize", "promote", "conversions would come between the ops of its patterns"},
