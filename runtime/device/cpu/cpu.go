@@ -9,10 +9,12 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gradc/gradc/internal/sys/memory"
 	"github.com/gradc/gradc/runtime/device"
+	"github.com/gradc/gradc/runtime/device/cpu/pool"
 	"github.com/gradc/gradc/runtime/host"
 	"github.com/gradc/gradc/runtime/program"
 )
@@ -65,9 +67,10 @@ type code struct {
 	routines  map[*program.Host]host.Routine
 	operands  int // the longest table of any step, with its place for the scratch
 	variables int // one more than the highest index that it uses
+	tuner     *pool.Tuner
 }
 
-func (processor) Load(f *program.Func, constants []device.Buffer) (device.Code, error) {
+func (p processor) Load(f *program.Func, constants []device.Buffer) (device.Code, error) {
 	c := &code{Func: f, hosts: map[*program.Host]host.Start{}, routines: map[*program.Host]host.Routine{}}
 	for _, b := range constants {
 		c.constants = append(c.constants, addressOf(b))
@@ -76,6 +79,9 @@ func (processor) Load(f *program.Func, constants []device.Buffer) (device.Code, 
 		for _, v := range used {
 			c.variables = max(c.variables, v+1)
 		}
+	}
+	if p.threads > 1 {
+		c.tuner = pool.NewTuner(jobTimes(slices.Concat(f.Compute, f.Commit), 1))
 	}
 	for s := range f.AllSteps() {
 		c.operands = max(c.operands, 1+len(s.Operands))
@@ -91,6 +97,20 @@ func (processor) Load(f *program.Func, constants []device.Buffer) (device.Code, 
 		}
 	}
 	return c, nil
+}
+
+// jobTimes returns the rough time of each kernel of some steps, in loops and branches too.
+func jobTimes(steps []program.Step, repeats int) (jobs []pool.JobTime) {
+	for _, s := range steps {
+		waves := max(s.Waves, 1)
+		jobs = append(jobs, pool.JobTime{Nanos: s.Nanos / waves, Count: repeats * waves})
+		inner := repeats
+		if s.Kind == program.Repeat {
+			inner *= s.Count
+		}
+		jobs = append(jobs, jobTimes(slices.Concat(s.Body, s.Else), inner)...)
+	}
+	return jobs
 }
 
 func (c *code) Bytes() int { return c.CodeBytes }

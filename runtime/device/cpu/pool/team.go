@@ -54,6 +54,9 @@ type Team struct {
 	hired []*worker
 	limit int // on len(hired) in this call, or -1 before its first large job
 
+	// Turn says which of this call's jobs are shared. The zero Turn shares all that can be.
+	Turn Turn
+
 	// A worker may read job only while it holds tiles: they keep it from ending.
 	job     Job
 	grain   atomic.Int64
@@ -114,7 +117,7 @@ func (t *Team) RunWaves(j *Job, waves int) int {
 
 // Run runs a job. It returns 0, [Cancelled], or the status of the lowest tile that failed.
 func (t *Team) Run(j *Job) int {
-	if j.Nanos < 2*shareNanos || j.Tiles < 2 {
+	if j.Nanos < max(thresholds[0], t.Turn.threshold) || j.Tiles < 2 {
 		if j.Tiles == 0 {
 			return 0
 		}
