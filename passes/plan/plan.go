@@ -85,7 +85,7 @@ func Make(f *ir.Func, t target.Target) *Plan {
 	p.measureLives()
 	blocks := make([]arena.Block, len(p.Buffers))
 	for i, b := range p.Buffers {
-		blocks[i] = arena.Block{Start: b.First, End: b.Last + 1, Size: p.aligned(b.Bytes)}
+		blocks[i] = arena.Block{Start: b.First, End: b.Last + 1, Size: p.aligned(b.Bytes + skew(b.Bytes, t))}
 	}
 	p.Arena = arena.Place(blocks, t.AnnealingSteps)
 	p.Peak = arena.Peak(blocks)
@@ -132,4 +132,13 @@ func (p *Plan) measureLives() {
 	}
 	walk(p.Prepare, p.Compute, p.Commit)
 	touch(p.Results)
+}
+
+// skew returns the spare bytes after a buffer. They are a fixed part of it, so that two
+// buffers still fit where one of twice their size was.
+func skew(bytes int, t target.Target) int {
+	if t.Skew == 0 || bytes < t.Skew*t.Align/8 {
+		return 0
+	}
+	return bytes / t.Skew
 }

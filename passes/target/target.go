@@ -69,6 +69,10 @@ type Target struct {
 	// Align is the alignment of each buffer, in bytes: a power of two.
 	Align int
 
+	// Skew, if it is set, leaves one spare byte for so many of a large buffer. Otherwise equal
+	// buffers lie a power of two apart, and a kernel that reads several uses few sets of the caches.
+	Skew int
+
 	// AnnealingSteps bounds the search for a smaller arena, which gains a few hundredths of it.
 	AnnealingSteps int
 }
@@ -92,6 +96,7 @@ func CPU() Target {
 		MinChunkRows:          256,
 		SlowSubnormals:        true, // on Intel's
 		Align:                 program.Align,
+		Skew:                  1 << 13,
 		AnnealingSteps:        arena.Thorough,
 	}
 }

@@ -274,15 +274,14 @@ func (m *matmulWriter) registerTile(rows, columns int) {
 		m.prefetchShare(m.nextB, number)
 	}
 
+	onTheWay := m.prefetchEpilogue(rows, columns)
 	if p.kBlocksPerTile() == 1 {
-		m.prefetchEpilogue(rows, columns)
-		m.epilogue(m.microKernel(rows, slots, number), slots)
+		m.epilogue(m.microKernel(rows, slots, number, onTheWay), slots)
 		return
 	}
 	unfinished := m.unfinished.Indexed(number, p.registerTileBytes())
-	m.If(m.isLastKBlock, func() { m.prefetchEpilogue(rows, columns) })
 	m.prefetch(unfinished, p.registerTileBytes())
-	acc := m.microKernel(rows, slots, number)
+	acc := m.microKernel(rows, slots, number, onTheWay)
 	m.If(m.not(m.isFirstKBlock), func() {
 		m.eachAccumulator(acc, unfinished, func(sum loop.Reg, at loop.Addr) {
 			m.Update(sum, loop.Add, sum, m.Load(p.floats, m.dtype, at, p.lanes))
@@ -323,8 +322,8 @@ func (m *matmulWriter) zeros(rows, vectors int) registerTile {
 	return acc
 }
 
-// microKernel returns a register tile's sums over the K block.
-func (m *matmulWriter) microKernel(rows int, slots []slot, number loop.Reg) registerTile {
+// microKernel returns a register tile's sums over the K block. It calls onTheWay, if there is one, for each row.
+func (m *matmulWriter) microKernel(rows int, slots []slot, number loop.Reg, onTheWay func(row loop.Reg)) registerTile {
 	p := m.plan
 	if p.takesDots {
 		return m.dotProducts(rows, slots, number)
@@ -335,8 +334,9 @@ func (m *matmulWriter) microKernel(rows int, slots []slot, number loop.Reg) regi
 	if !p.packsB {
 		hoist = m.hoisting(&m.mm.b, slots)
 	}
+	sum := func() { m.eachWord(unroll, hoist, func() { m.outerProduct(acc, slots) }) }
 	m.along(p.columns.axis, func() {
-		m.multiplying(func() { m.eachWord(unroll, hoist, func() { m.outerProduct(acc, slots) }) })
+		m.multiplying(func() { m.inStretches(rows, unroll*p.depth, onTheWay, sum) })
 	})
 	if p.flipsA {
 		m.dropExcess(acc, slots)

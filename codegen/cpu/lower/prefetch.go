@@ -10,6 +10,7 @@ const (
 	lineBytes = loop.CacheLine
 
 	maxLinesInFlight = 32      // that a core can wait for at once
+	maxBurstLines    = 12      // that are prefetched at once, beside what the micro-kernel loads
 	packAhead        = 8       // how many K indices packing looks ahead, where each has cache lines of its own
 	streamAhead      = 2 << 10 // how many bytes the micro-kernel looks ahead, in a packed block that outgrows L2
 
@@ -24,30 +25,98 @@ func (w *writer) prefetch(at loop.Addr, bytes int) {
 	}
 }
 
-// prefetchEpilogue prefetches what the epilogue will read and write for a register tile.
-func (m *matmulWriter) prefetchEpilogue(rows, columns int) {
+// A stream is a tensor that the epilogue reads or writes a row at a time.
+type stream struct {
+	access
+	size int // of an element
+}
+
+// epilogueStreams returns those that are worth prefetching.
+func (m *matmulWriter) epilogueStreams() (streams []stream) {
 	if m.graph.domain.Points()*m.dtype.Size() <= m.Target.L1 {
-		return
+		return nil
 	}
 	p := m.plan
-	prefetchRows := func(a access, size int) {
+	add := func(a access, size int) {
 		contiguous := a.index == nil && a.strides[p.columns.axis] == 1
 		sameForAllRows := p.group != nil && a.strides[p.group.axis] == 0 // as a bias is, which stays in L1
-		if !contiguous || sameForAllRows {
-			return
-		}
-		for r := range rows {
-			m.atRow(r, loop.Reg{}, func() { m.prefetch(m.address(a, size), columns*size) })
+		if contiguous && !sameForAllRows {
+			streams = append(streams, stream{a, size})
 		}
 	}
 	for _, x := range m.graph.exprs {
 		if x.op == opLoad {
-			prefetchRows(x.mem, x.dtype.Size())
+			add(x.mem, x.dtype.Size())
 		}
 	}
 	for _, st := range m.graph.stores {
-		prefetchRows(st.access, st.value.dtype.Size())
+		add(st.access, st.value.dtype.Size())
 	}
+	return streams
+}
+
+// prefetchRow prefetches the streams' columns at the row r, plus the counter i if there is one.
+func (m *matmulWriter) prefetchRow(streams []stream, r int, i loop.Reg, columns int) {
+	m.atRow(r, i, func() {
+		for _, s := range streams {
+			m.prefetch(m.address(s.access, s.size), columns*s.size)
+		}
+	})
+}
+
+// prefetchEpilogue prefetches for the epilogue of a register tile. Where that has few streams it does so at
+// once. More would stall the core until they arrive, so it then returns work for the micro-kernel to
+// do on its way: a row at a time, and for the tile below, which gives the last row time to arrive too.
+func (m *matmulWriter) prefetchEpilogue(rows, columns int) (onTheWay func(row loop.Reg)) {
+	streams := m.epilogueStreams()
+	lines := 0
+	for _, s := range streams {
+		lines += rows * ceilDiv(columns*s.size, lineBytes)
+	}
+	if lines > maxBurstLines && m.plan.group != nil && !m.plan.takesDots {
+		return func(row loop.Reg) {
+			m.inLastKBlock(func() { m.prefetchRow(streams, rows, row, columns) })
+		}
+	}
+	m.inLastKBlock(func() {
+		for r := range rows {
+			m.prefetchRow(streams, r, loop.Reg{}, columns)
+		}
+	})
+	return nil
+}
+
+func (m *matmulWriter) inLastKBlock(body func()) {
+	if m.plan.kBlocksPerTile() == 1 {
+		body()
+	} else {
+		m.If(m.isLastKBlock, body)
+	}
+}
+
+// inStretches cuts the current K block in so many stretches and a rest, and writes sum for each.
+// Before a stretch it calls before, if there is one. A stretch is a multiple of unit K indices.
+func (m *matmulWriter) inStretches(count, unit int, before func(stretch loop.Reg), sum func()) {
+	if before == nil {
+		sum()
+		return
+	}
+	steps, cut := m.kSteps, m.plan.cutK().axis
+	length := steps / count
+	if len(m.plan.innerK) == 0 {
+		length -= length % unit
+	}
+	m.kSteps = length
+	m.For(count, func(i loop.Reg) {
+		before(i)
+		if length > 0 {
+			m.moved(cut, 0, []loop.Term{{Reg: i, Scale: length}}, sum)
+		}
+	})
+	if m.kSteps = steps - count*length; m.kSteps > 0 {
+		m.moved(cut, count*length, nil, sum)
+	}
+	m.kSteps = steps
 }
 
 // runs are count stretches of memory, each of the given bytes, and stride apart.

@@ -81,3 +81,31 @@ func TestPrefetchesComeAFewAtATime(t *testing.T) {
 		}
 	}
 }
+
+func TestALongEpiloguePrefetchesARowAtATime(t *testing.T) {
+	const tensors = 6
+	c := f32(512, 64)
+	k := body(func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+		y := b.Dot(ir.Formula{X: "mk", Y: "kn", Out: "mn"}, xs[operandA], xs[operandB])
+		for _, x := range xs[2:] {
+			y = b.Mul(y, x)
+		}
+		return y
+	}).on(f32(512, 64), f32(64, 64), c, c, c, c, c)
+	spread := false
+	for _, in := range flat(only(t, k)) {
+		direct := 0
+		for _, inner := range in.Body {
+			if inner.Op == loop.Prefetch {
+				direct++
+			}
+		}
+		if direct > tensors {
+			t.Fatalf("%d lines are prefetched at once", direct)
+		}
+		spread = spread || direct == tensors
+	}
+	if !spread {
+		t.Error("no loop prefetches a row")
+	}
+}
