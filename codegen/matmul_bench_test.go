@@ -9,19 +9,6 @@ import (
 	"github.com/gradc/gradc/ir/rewrite"
 )
 
-// blocks is a matrix whose rows lie side by side in blocks of 32, with a scale and an offset for each 32 columns.
-func blocks(c *narrowCase, t ir.DType, rows, columns int) *ir.Value {
-	shape := []int{rows / 32, columns / 32, 2, 16, 32}
-	forHalves := func(a *ir.Array) *ir.Value { return c.Broadcast(c.Const(a), shape, []int{2}) }
-	forGroups := func() *ir.Value {
-		return c.Broadcast(c.Convert(c.input(ir.BF16, shape[0], shape[1], 32), t), shape, []int{0, 1, 4})
-	}
-	q := c.Broadcast(c.Convert(c.input(ir.U8, shape[0], shape[1], 16, 32), ir.I32), shape, []int{0, 1, 3, 4})
-	q = c.Convert(c.Op(ir.And, q, forHalves(ir.ArrayOf([]int32{15, 240}, 2))), t)
-	w := c.Add(c.Mul(c.Mul(q, forHalves(ir.ArrayOf([]float32{1, 1.0 / 16}, 2))), forGroups()), forGroups())
-	return c.Reshape(c.Transpose(w, 0, 4, 1, 2, 3), rows, columns)
-}
-
 // BenchmarkMatmul measures one core's rate for each encoding of the operands.
 func BenchmarkMatmul(b *testing.B) {
 	for _, e := range []struct {
@@ -34,8 +21,10 @@ func BenchmarkMatmul(b *testing.B) {
 		{"f32*bf16", ir.F32, wide, storedAs(ir.BF16)},
 		{"f32*i8", ir.F32, wide, storedAs(ir.I8)},
 		{"f32*nibbles", ir.F32, wide, nibbles(false)},
-		{"f32*blocks", ir.F32, wide, blocks},
+		{"f32*words", ir.F32, wide, inWords},
 		{"u8*i8", ir.I32, storedAs(ir.U8), storedAs(ir.I8)},
+		{"u8*i7", ir.I32, storedAs(ir.U8), clamped(64)},
+		{"i8*i7", ir.I32, storedAs(ir.I8), clamped(64)},
 	} {
 		for _, f := range []ir.Formula{{X: "mk", Y: "nk"}, {X: "mk", Y: "kn"}, {X: "km", Y: "kn"}} {
 			for _, m := range []int{2, 4, 8, 16, 32, 128, 512, 2000} {

@@ -44,6 +44,31 @@ func storedAs(narrow ir.DType) encoding {
 	}
 }
 
+// clamped is bytes that stay within ±limit.
+func clamped(limit float64) encoding {
+	return func(c *narrowCase, t ir.DType, rows, columns int) *ir.Value {
+		q := c.input(ir.I8, rows, columns)
+		return c.Convert(c.Op(ir.Min, c.Op(ir.Max, q, c.Like(q, -limit)), c.Like(q, limit)), t)
+	}
+}
+
+// inWords has eight nibbles of a row in each I32, and up to 32 rows side by side.
+func inWords(c *narrowCase, t ir.DType, rows, columns int) *ir.Value {
+	width := 32
+	for rows%width != 0 {
+		width--
+	}
+	shape := []int{rows / width, (columns + 7) / 8, 8, width}
+	words := c.Broadcast(c.input(ir.I32, shape[0], shape[1], width), shape, []int{0, 1, 3})
+	for i := range c.arrays[len(c.arrays)-1].Data {
+		c.arrays[len(c.arrays)-1].Data[i] = byte(c.Uint32())
+	}
+	toTop := c.Broadcast(c.Const(ir.ArrayOf([]int32{1 << 28, 1 << 24, 1 << 20, 1 << 16, 1 << 12, 1 << 8, 1 << 4, 1}, 8)), shape, []int{2})
+	scale := c.Broadcast(c.Convert(c.input(ir.BF16, shape[0], width), t), shape, []int{0, 3})
+	w := c.Mul(c.Convert(c.Emit(ir.Shr, ir.Attrs{Count: 28}, c.Mul(words, toTop)), t), scale)
+	return c.Reshape(c.Transpose(w, 0, 3, 1, 2), rows, columns)
+}
+
 // byChannel has a scale and a zero point for each row.
 func byChannel(c *narrowCase, t ir.DType, rows, columns int) *ir.Value {
 	forRows := func(v *ir.Value) *ir.Value { return c.Broadcast(v, []int{rows, columns}, []int{0}) }
@@ -75,29 +100,31 @@ func nibbles(apart bool) encoding {
 var operandPairs = []struct {
 	sums ir.DType
 	a, b encoding
-	even bool // whether B needs even sizes
+	unit int // of which B's sizes are multiples
 }{
-	{ir.F32, storedAs(ir.BF16), storedAs(ir.BF16), false},
-	{ir.F32, wide, storedAs(ir.BF16), false},
-	{ir.F32, storedAs(ir.F16), storedAs(ir.I8), false},
-	{ir.F32, wide, byChannel, false},
-	{ir.F32, byChannel, wide, false},
-	{ir.F32, wide, nibbles(false), true},
-	{ir.F32, storedAs(ir.BF16), nibbles(true), true},
-	{ir.I32, storedAs(ir.U8), storedAs(ir.I8), false},
-	{ir.I32, storedAs(ir.I8), storedAs(ir.I8), false},
-	{ir.I32, storedAs(ir.I8), storedAs(ir.U8), false},
-	{ir.I32, storedAs(ir.U8), storedAs(ir.U8), false},
-	{ir.I32, wide, byChannel, false},
-	{ir.I32, wide, wide, false},
+	{ir.F32, storedAs(ir.BF16), storedAs(ir.BF16), 1},
+	{ir.F32, wide, storedAs(ir.BF16), 1},
+	{ir.F32, storedAs(ir.F16), storedAs(ir.I8), 1},
+	{ir.F32, wide, byChannel, 1},
+	{ir.F32, byChannel, wide, 1},
+	{ir.F32, wide, nibbles(false), 2},
+	{ir.F32, storedAs(ir.BF16), nibbles(true), 2},
+	{ir.I32, storedAs(ir.U8), storedAs(ir.I8), 1},
+	{ir.I32, storedAs(ir.I8), storedAs(ir.I8), 1},
+	{ir.I32, storedAs(ir.I8), storedAs(ir.U8), 1},
+	{ir.I32, storedAs(ir.U8), storedAs(ir.U8), 1},
+	{ir.I32, wide, byChannel, 1},
+	{ir.I32, wide, wide, 1},
+	{ir.I32, storedAs(ir.U8), clamped(64), 1},
+	{ir.I32, storedAs(ir.I8), clamped(64), 1},
+	{ir.I32, storedAs(ir.U8), clamped(65), 1},
+	{ir.F32, wide, inWords, 8},
 }
 
 // matmul returns a product of operands in either orientation, with one of several epilogues.
 func (c *narrowCase) matmul(pair int, m, k, n int) *ir.Value {
 	p := operandPairs[pair]
-	if p.even {
-		k, n = k+k%2, n+n%2
-	}
+	k, n = (k+p.unit-1)/p.unit*p.unit, (n+p.unit-1)/p.unit*p.unit
 	size := map[byte]int{'m': m, 'k': k, 'n': n}
 	f := ir.Formula{X: oneOf(c.Rand, "mk", "mk", "km"), Y: oneOf(c.Rand, "nk", "kn"), Out: "mn"}
 	y := c.Dot(f, p.a(c, p.sums, size[f.X[0]], size[f.X[1]]), p.b(c, p.sums, size[f.Y[0]], size[f.Y[1]]))

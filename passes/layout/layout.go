@@ -6,7 +6,7 @@
 //   - reshapeOperands clears the way for that where a pool's gradient would block it.
 //   - expandInOrder lets the gradients of windows fuse with the unwindow that adds them up.
 //   - mergePads pads several axes in one copy.
-//   - moveLeaves and separateNibbles keep narrow tensors narrow, and in runs that suit vectors.
+//   - moveLeaves, separateNibbles and weightAsRows keep narrow tensors narrow, and in runs that suit vectors.
 //
 // The rules emit transposes freely. These are views, and simplify's rules, which run
 // along with them, cancel them in pairs.
@@ -28,5 +28,6 @@ func Run(f *ir.Func, t target.Target) {
 	unpacked := narrow{unpack.Trees{}}
 	f.Body = simplify.With(f.Body,
 		lowerConv, unpacked.moveLeaves, unpacked.separateNibbles,
-		shapeMatmuls, reshapeOperands, expandInOrder, followMemory, mergePads)
+		shapeMatmuls, unpacked.weightAsRows,
+		reshapeOperands, expandInOrder, followMemory, mergePads)
 }

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -93,8 +94,7 @@ func (t narrow) interleavedAxis(v *ir.Value) (axis, bytes, parts int) {
 	if !t.Unpacks(v) || v.Rank()+2 > limits.Rank {
 		return -1, 0, 0
 	}
-	source := t.Source(v)
-	axes, _, _ := view.Axes(source)
+	axes, _, _ := view.Axes(t.Leaves(v)[0])
 	for axis, runs := range axes {
 		if len(runs) < 2 {
 			continue
@@ -113,4 +113,40 @@ func swapRuns(b *rewrite.Builder, x *ir.Value, axis, outer, inner int) *ir.Value
 	order := rewrite.OtherAxes(len(shape), nil)
 	order[axis+1], order[axis+2] = axis+2, axis+1
 	return b.Reshape(b.Transpose(b.Reshape(x, shape...), order...), x.Shape...)
+}
+
+// minColumnRun is the fewest columns that fill a register tile well on any processor.
+const minColumnRun = 32
+
+// weightAsRows transposes a matmul whose unpacked operand has its columns in short runs, as a
+// quantized weight has in the backward pass. Each run would be a thin matmul of its own, whereas
+// a register tile takes its rows one by one. A copy then gives the result its order back.
+func (t narrow) weightAsRows(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	if n.Op != ir.Dot {
+		return nil
+	}
+	p := matmulOf(n)
+	rows := p.own(p.x)
+	columns := t.runAlong(p.y, p.out.letters[len(p.out.letters)-1])
+	if columns >= minColumnRun || p.size(rows) < 2*columns || t.runAlong(p.x, rows[len(rows)-1]) < math.MaxInt {
+		return nil
+	}
+	f := ir.Formula{X: p.y.letters, Y: p.x.letters, Out: filter(p.out.letters, p.y.has) + rows}
+	return b.Op(ir.Copy, operand{b.Dot(f, p.y.Value, p.x.Value), f.Out}.in(b, p.out.letters))
+}
+
+// runAlong returns how many neighbours along an axis are evenly spaced in all the leaves of a
+// quantized operand. For any other operand, it returns the most that an int holds.
+func (t narrow) runAlong(x operand, letter byte) int {
+	run := math.MaxInt
+	if !t.Unpacks(x.Value) || t.IsConversion(x.Value) {
+		return run
+	}
+	for _, leaf := range t.Leaves(x.Value) {
+		if axes, _, ok := view.Axes(leaf); ok {
+			runs := axes[strings.IndexByte(x.letters, letter)]
+			run = min(run, runs[len(runs)-1].Size)
+		}
+	}
+	return run
 }

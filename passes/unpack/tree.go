@@ -17,6 +17,9 @@ const (
 	// A tree that is read through a broadcast runs for each repeat of an element. Beyond
 	// maxRepeats, which allows for the parts of a byte, that pays only for a single op.
 	maxRepeats = 4
+
+	// wordBits is the most fields that an I32 can hold.
+	wordBits = 32
 )
 
 // Trees remembers the tree of each value that it has been asked about, or nil if there is none.
@@ -25,6 +28,7 @@ type Trees map[*ir.Value]*tree
 // A tree is cheap elementwise ops, perhaps with views between them, that read less memory than they make.
 type tree struct {
 	ops    int
+	masks  bool   // whether one of them takes some bits of an integer
 	leaves []leaf // the largest first
 }
 
@@ -35,6 +39,11 @@ type leaf struct {
 }
 
 func isNarrow(t ir.DType) bool { return t.Size() < ir.F32.Size() && t != ir.Bool }
+
+// takesBits reports whether n may pick a bit field out of a word.
+func takesBits(n *ir.Node) bool {
+	return n.Op == ir.Shr || n.Op == ir.And && n.Results[0].DType == ir.I32
+}
 
 // isFree reports whether v, which is no view, takes no memory.
 func isFree(v *ir.Value) bool { return kernel.IsRematerializable(v) }
@@ -54,7 +63,12 @@ func (t Trees) Unpacks(v *ir.Value) bool {
 		return false
 	}
 	found := t.behind(v)
-	return found != nil && len(found.leaves) > 0 && isNarrow(found.leaves[0].DType)
+	if found == nil || len(found.leaves) == 0 {
+		return false
+	}
+	largest := found.leaves[0]
+	inBitFields := largest.DType == ir.I32 && found.masks && view.Base(v).Bytes()/largest.bytes <= wordBits
+	return isNarrow(largest.DType) || inBitFields
 }
 
 // IsConversion reports whether the tree of the unpacked value v is just one conversion.
@@ -81,12 +95,13 @@ func (t Trees) behind(v *ir.Value) *tree {
 
 // grow returns the tree of v, which a cheap op computes, or nil if v is better stored.
 func (t Trees) grow(v *ir.Value) *tree {
-	grown := &tree{ops: 1}
+	grown := &tree{ops: 1, masks: takesBits(v.Def)}
 	for _, arg := range v.Def.Args {
 		base := view.Base(arg)
 		var leaves []leaf
 		if inner := t.behind(arg); inner != nil {
 			grown.ops += inner.ops
+			grown.masks = grown.masks || inner.masks
 			leaves = inner.leaves
 		} else if !isFree(base) {
 			leaves = []leaf{{base, base.Bytes()}}
@@ -94,7 +109,7 @@ func (t Trees) grow(v *ir.Value) *tree {
 		share := min(float64(arg.Elements())/float64(base.Elements()), 1) // a slice reads only a part
 		for _, l := range leaves {
 			if !slices.ContainsFunc(grown.leaves, func(other leaf) bool { return other.Value == l.Value }) {
-				grown.leaves = append(grown.leaves, leaf{l.Value, int(float64(l.bytes) * share)})
+				grown.leaves = append(grown.leaves, leaf{l.Value, max(int(float64(l.bytes)*share), 1)})
 			}
 		}
 	}
@@ -178,15 +193,17 @@ func (t Trees) expand(b *rewrite.Builder, v *ir.Value, views []*ir.Node, find, m
 	return b.Emit(v.Op(), a, args...)
 }
 
-// Source returns the largest leaf of the unpacked value v, in v's shape. It belongs to
-// no region, and serves to ask how v lies in memory.
-func (t Trees) Source(v *ir.Value) (source *ir.Value) {
+// Leaves returns the leaves of the unpacked value v in v's shape, the largest first. They
+// belong to no region, and serve to ask how v lies in memory.
+func (t Trees) Leaves(v *ir.Value) (leaves []*ir.Value) {
 	largest := t.behind(v).leaves[0].Value
 	t.Move(rewrite.New(), v, func(leaf *ir.Value) *ir.Value {
 		if view.Base(leaf) == largest {
-			source = leaf
+			leaves = slices.Insert(leaves, 0, leaf)
+		} else {
+			leaves = append(leaves, leaf)
 		}
 		return leaf
 	})
-	return source
+	return leaves
 }

@@ -80,11 +80,11 @@ func (t Trees) captureLeaves(loop *ir.Node) {
 	loop.Regions = []*ir.Region{b.Return(b.Inline(body, args...)...)}
 }
 
-// Occurs reports whether anything in r, or in the regions inside it, widens a narrow type.
-// If not, nothing there is unpacked.
+// Occurs reports whether anything in r, or in the regions inside it, widens a narrow type or takes
+// bits of a word. If not, nothing there is unpacked.
 func Occurs(r *ir.Region) bool {
 	for n := range r.All() {
-		if n.Op == ir.Convert && isNarrow(n.Args[0].DType) {
+		if n.Op == ir.Convert && isNarrow(n.Args[0].DType) || takesBits(n) {
 			return true
 		}
 	}

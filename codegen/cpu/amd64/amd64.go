@@ -61,9 +61,9 @@ func processor(t loop.Target) *machine.Processor {
 			return 0b11
 		case loop.DotBF16:
 			return 0b11
-		case loop.DotI16:
-			if !p.Elements { // VPMADDWD cannot broadcast
-				return 0b11
+		case loop.DotI16, loop.DotU8I7, loop.MaxI8, loop.MinI8:
+			if !p.Elements { // these cannot broadcast
+				return 0b10
 			}
 		case loop.DotU8I8, loop.Sub, loop.Div, loop.Max, loop.Min, loop.Select:
 			return 0b10

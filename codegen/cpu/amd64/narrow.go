@@ -141,8 +141,14 @@ func (e *emitter) dot(in *machine.Instr) {
 	if a.Place != machine.Register { // as only that of an op which commutes may be
 		a, b = b, a
 	}
-	if in.Op == loop.DotI16 {
-		e.vector(vpmaddwd, e.full, temp, a.Reg, e.operand(k, b))
+	if in.Op == loop.DotI16 || in.Op == loop.DotU8I7 {
+		if in.Op == loop.DotI16 {
+			e.vector(vpmaddwd, e.full, temp, a.Reg, e.operand(k, b))
+		} else {
+			const ones = 1<<16 | 1
+			e.vector(vpmaddubsw, e.full, temp, a.Reg, e.operand(k, b))
+			e.vector(vpmaddwd, e.full, temp, temp, e.table(k, func(int) int64 { return ones }))
+		}
 		e.vector(lanewise[loop.Add][k], e.full, dst.Reg, c.Reg, reg(temp))
 		return
 	}

@@ -107,6 +107,8 @@ var lanewise = [...]family{
 	loop.Mul:    floats(0x59).with(loop.I32, x0F38, 0x40, w0),
 	loop.Max:    floats(0x5F).with(loop.I32, x0F38, 0x3D, w0),
 	loop.Min:    floats(0x5D).with(loop.I32, x0F38, 0x39, w0),
+	loop.MaxI8:  family{}.with(loop.I32, x0F38, 0x3C, w0),
+	loop.MinI8:  family{}.with(loop.I32, x0F38, 0x38, w0),
 	loop.Div:    floats(0x5E),
 	loop.And:    bitwise(0x54),
 	loop.AndNot: bitwise(0x55), // inverts its first operand
@@ -174,9 +176,10 @@ var (
 	vcvtph2ps    = vectorOp{p66, x0F38, 0x13, w0}
 	vcvtps2ph    = vectorOp{p66, x0F3A, 0x1D, w0}
 
-	vpmaddwd  = vectorOp{p66, x0F, 0xF5, w0}
-	vpdpbusd  = vectorOp{p66, x0F38, 0x50, w0} // AVX-VNNI's as VEX, and AVX-512's as EVEX
-	vdpbf16ps = vectorOp{pF3, x0F38, 0x52, w0}
+	vpmaddubsw = vectorOp{p66, x0F38, 0x04, w0}
+	vpmaddwd   = vectorOp{p66, x0F, 0xF5, w0}
+	vpdpbusd   = vectorOp{p66, x0F38, 0x50, w0} // AVX-VNNI's as VEX, and AVX-512's as EVEX
+	vdpbf16ps  = vectorOp{pF3, x0F38, 0x52, w0}
 
 	vmovups      = vectorOp{np, x0F, 0x10, w0}
 	vmovupsStore = vectorOp{np, x0F, 0x11, w0}

@@ -13,7 +13,7 @@ func (e *emitter) lanewise(in *machine.Instr) {
 		e.vector(vmovups, e.full, dst, 0, e.table(loop.I32, func(i int) int64 { return int64(i) }))
 	case loop.FMA:
 		e.fma(in)
-	case loop.DotBF16, loop.DotI16, loop.DotU8I8:
+	case loop.DotBF16, loop.DotI16, loop.DotU8I8, loop.DotU8I7:
 		e.dot(in)
 	case loop.Sqrt:
 		e.vector(vsqrt[k], e.full, dst, 0, e.operand(k, a))

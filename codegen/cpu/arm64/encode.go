@@ -98,6 +98,7 @@ var (
 	integerLaneOps = [...]opcode{
 		loop.Add: 0x4EA08400, loop.Sub: 0x6EA08400, loop.Mul: 0x4EA09C00, loop.Max: 0x4EA06400, loop.Min: 0x4EA06C00,
 		loop.Eq: 0x6EA08C00, loop.Ne: 0x6EA08C00, loop.Lt: 0x4EA03400, loop.Le: 0x4EA03C00,
+		loop.MaxI8: 0x4E206400, loop.MinI8: 0x4E206C00,
 		loop.ZipLo: 0x4E803800, loop.ZipHi: 0x4E807800,
 	}
 	// These add to their destination.

@@ -38,6 +38,11 @@ const (
 	DotI8
 	DotU8
 	DotU8I8 // a's bytes have no sign, and b's have
+	DotU8I7 // the same, where no byte of b is beyond ±[MaxI7]
+
+	// Max and Min of each byte of an I32, with its sign, on targets that have a dot product of bytes.
+	MaxI8
+	MinI8
 
 	// Bitwise ops on any kind, floats and masks too.
 	And
@@ -104,3 +109,6 @@ const (
 	If   // runs Body if the Int a is not 0
 	Fail // ends the kernel with the status Imm if the Int a is not 0, or any lane of the mask a is true
 )
+
+// MaxI7 is the largest weight at which two products with bytes always sum to 16 bits.
+const MaxI7 = 64

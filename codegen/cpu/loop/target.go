@@ -43,8 +43,8 @@ var limits = Limits{
 
 // The profile of each instruction set.
 var (
-	AVX512 = Target{Name: "avx512", Dots: 1 << DotI16, VectorBytes: 64, Registers: 32, L1: 32 << 10, L2: 1 << 20, Threads: 8, Limits: limits}
-	AVX2   = Target{Name: "avx2", Dots: 1 << DotI16, VectorBytes: 32, Registers: 16, L1: 32 << 10, L2: 512 << 10, Threads: 8, Limits: limits}
+	AVX512 = Target{Name: "avx512", Dots: 1<<DotI16 | 1<<DotU8I7, VectorBytes: 64, Registers: 32, L1: 32 << 10, L2: 1 << 20, Threads: 8, Limits: limits}
+	AVX2   = Target{Name: "avx2", Dots: 1<<DotI16 | 1<<DotU8I7, VectorBytes: 32, Registers: 16, L1: 32 << 10, L2: 512 << 10, Threads: 8, Limits: limits}
 	NEON   = Target{Name: "neon", VectorBytes: 16, Registers: 32, L1: 64 << 10, L2: 1 << 20, Threads: 8, Limits: limits}
 	Go     = Target{Name: "go", Registers: 15, L1: 32 << 10, L2: 512 << 10, Threads: 8, Limits: limits}
 )

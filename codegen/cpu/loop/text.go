@@ -9,7 +9,7 @@ import (
 
 var (
 	opNames = strings.Fields(`none const iota move add sub mul max min div rem fma sqrt floor trunc round roundf16
-		dotbf16 doti16 doti8 dotu8 dotu8i8
+		dotbf16 doti16 doti8 dotu8 dotu8i8 dotu8i7 maxi8 mini8
 		and or xor andnot shl shr sar eq ne lt le select convert bitcast splat first swap ziplo ziphi evenquads oddquads
 		load broadcast gather loadpairs store prefetch flush for if fail`)
 	kindNames = strings.Fields("none int f32 f64 i32 i64 mask32 mask64")

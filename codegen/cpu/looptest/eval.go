@@ -170,8 +170,15 @@ func (e *evaluator) lane(in *loop.Instr, i int) uint64 {
 		return dot[int8, int8](x[i], y[i], z[i], 8)
 	case loop.DotU8:
 		return dot[uint8, uint8](x[i], y[i], z[i], 8)
-	case loop.DotU8I8:
+	case loop.DotU8I8, loop.DotU8I7:
 		return dot[uint8, int8](x[i], y[i], z[i], 8)
+	case loop.MaxI8, loop.MinI8:
+		var word uint64
+		for shift := 0; shift < 32; shift += 8 {
+			a, b := int8(x[i]>>shift), int8(y[i]>>shift)
+			word |= uint64(uint8(choose(in.Op == loop.MaxI8, max(a, b), min(a, b)))) << shift
+		}
+		return word
 	case loop.LoadPairs:
 		if i >= in.Lanes {
 			return 0

@@ -281,7 +281,7 @@ func (g *generator) smallPairs() loop.Reg {
 
 // operation returns an op without an immediate, and arguments, that give kind k.
 func (g *generator) operation(k loop.Kind) (loop.Op, []loop.Reg) {
-	dot := pick(g.Rand, loop.DotI16, loop.DotI8, loop.DotU8, loop.DotU8I8)
+	dot := pick(g.Rand, loop.DotI16, loop.DotI8, loop.DotU8, loop.DotU8I8, loop.DotU8I7)
 	switch choice := g.IntN(10); {
 	case choice == 0:
 		return loop.Move, []loop.Reg{g.reg(k)}
@@ -297,7 +297,11 @@ func (g *generator) operation(k loop.Kind) (loop.Op, []loop.Reg) {
 	case choice == 5 && k == loop.F32 && g.Target.Dots.Has(loop.DotBF16):
 		return loop.DotBF16, []loop.Reg{g.smallPairs(), g.smallPairs(), g.smallFloats()}
 	case choice < 6 && k == loop.I32 && g.Target.Dots.Has(dot):
-		return dot, []loop.Reg{g.reg(k), g.reg(k), g.reg(k)}
+		b := g.reg(k)
+		if dot == loop.DotU8I7 || g.IntN(4) == 0 {
+			b = g.Do(loop.MinI8, g.Do(loop.MaxI8, b, g.Const(k, -0x3F3F_3F40)), g.Const(k, 0x4040_4040)) // ±64
+		}
+		return dot, []loop.Reg{g.reg(k), b, g.reg(k)}
 	case choice == 3 && k == loop.F32 && g.IntN(4) == 0:
 		return loop.RoundF16, []loop.Reg{g.reg(k)}
 	case choice == 3 && k.IsFloat():

@@ -58,7 +58,7 @@ func chooseBlocking(g *graph, floats loop.Kind, t loop.Target, parts int) *block
 	b.chooseRegisterTile()
 	b.packsB = !b.takesDots && b.shouldPackB()
 	b.packsA = !b.takesDots && b.shouldPackA()
-	b.packsRowTiles = !b.takesDots && !b.packsA && !b.isWords(operandA)
+	b.packsRowTiles = !b.packsA && !b.aIsWords()
 	b.chooseKBlocks(len(g.domain), parts)
 	b.chooseTiles()
 	return b

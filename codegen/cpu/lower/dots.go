@@ -43,7 +43,19 @@ func (b *blocking) shouldTakeDots() bool {
 	if len(mm.kAxes) > 1 && !inGroups {
 		return false
 	}
+	// Each register tile runs B's prologue again, where packing would run it once.
+	if b.depth == 1 && mm.b.hasPrologue() && !mm.b.isConversion() && b.rowCount > dotRows {
+		return false
+	}
 	return 3*b.rowCount*b.lanes <= 2*min(b.kPerTile/b.depth, dotKFactor*b.target.Limits.KBlock)
+}
+
+// dotHeight returns the most rows of a register tile.
+func (b *blocking) dotHeight() int {
+	if b.flipsA {
+		return dotRows - 1 // the excess takes a row's registers
+	}
+	return dotRows
 }
 
 // dotColumns returns how many columns the micro-kernel takes at a time: a power of two,
@@ -122,17 +134,20 @@ func (m *matmulWriter) dotLanes(rows, columns int, number loop.Reg) registerTile
 
 // addProducts takes one slot of the K indices into the sums of each row and column, and into any excess.
 func (m *matmulWriter) addProducts(acc registerTile, excess []loop.Reg, s slot) {
+	p := m.plan
 	bs := make([]loop.Reg, len(acc[0]))
 	for c := range bs {
-		m.moved(m.plan.columns.axis, c, nil, func() { bs[c] = m.alongK(&m.mm.b, s) })
+		m.moved(p.columns.axis, c, nil, func() { bs[c] = m.alongK(&m.mm.b, s) })
 	}
 	for r, row := range acc {
-		m.atRow(r, loop.Reg{}, func() {
-			a := m.alongK(&m.mm.a, s)
-			for c, b := range bs {
-				m.multiply(row[c], a, b)
-			}
-		})
+		at, lanes := m.addressA(r, len(acc)).Plus(s.offset/p.depth*m.dtype.Size()), s.lanes/p.depth
+		if p.copiesA() {
+			lanes = p.lanes // packing has filled up the last vector
+		}
+		a := m.Load(p.floats, m.dtype, at, lanes)
+		for c, b := range bs {
+			m.multiply(row[c], a, b)
+		}
 	}
 	for c, sum := range excess {
 		m.multiply(sum, m.Const(loop.I32, topBits), bs[c])

@@ -24,7 +24,7 @@ func (b *blocking) chooseRegisterTile() {
 	narrowest, mostRows := 1, maxHeight
 	if b.takesDots {
 		widest = min(columnVectors, dotVectors)
-		narrowest, mostRows = widest, dotRows
+		narrowest, mostRows = widest, b.dotHeight()
 	}
 
 	bestAxis, bestCycles := -1, 0.0

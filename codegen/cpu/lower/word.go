@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/ir/view"
 )
 
@@ -23,6 +24,9 @@ import (
 // An instruction for bytes fixes their signs. If A's is not the one that it takes, each byte of A has its
 // top bit flipped, which adds 128 to an I8 or takes 128 from a U8. That is the value of the byte 0x80
 // in its new sign. So what a row of 0x80s makes of B is taken from each sum, which is exact.
+//
+// AVX2 can sum pairs of byte products only in 16 bits, which may overflow. A model rules that out
+// by clamping B to ±[loop.MaxI7] in its prologue, and is then a quarter faster than with DotI16.
 
 // A format is how a matmul multiplies.
 type format struct {
@@ -30,42 +34,72 @@ type format struct {
 	depth  int
 	swaps  bool // whether op takes B first
 	flipsA bool
+	clamp  clamp // of B
 }
 
+// A clamp is the least and the greatest value that a prologue lets an I8 have.
+type clamp struct{ low, high int8 }
+
+var noClamp = clamp{math.MinInt8, math.MaxInt8}
+
 // topBits has the top bit of each byte of a word.
-const topBits = 0x80808080 - 1<<32
+var topBits = everyByte(math.MinInt8)
+
+func everyByte(v int8) int64 { return int64(int32(uint32(uint8(v)) * 0x01010101)) }
 
 // Multiplication returns the op that multiplies in the kernel of a dot, for a target.
 func Multiplication(dot *ir.Node, t loop.Target) loop.Op { return formatOf(dot, t).op }
 
 // formatOf returns the deepest format that a target has for a dot within a kernel.
 func formatOf(dot *ir.Node, t loop.Target) format {
-	a, b := narrowType(dot.Args[operandA]), narrowType(dot.Args[operandB])
+	a, clampOfA := narrowForm(dot.Args[operandA])
+	b, clampOfB := narrowForm(dot.Args[operandB])
 	sums := dot.Results[0].DType
-	bytes := sums == ir.I32 && (a == ir.U8 || a == ir.I8) && (b == ir.U8 || b == ir.I8)
+	bytes := sums == ir.I32 && a.IsInt() && a.Size() == 1 && b.IsInt() && b.Size() == 1 && clampOfA == noClamp
+	quads := func(op loop.Op, flipsA bool) format { return format{op: op, depth: 4, flipsA: flipsA, clamp: clampOfB} }
+	f := format{op: loop.FMA, depth: 1, clamp: noClamp}
 	switch {
 	case sums == ir.F32 && a == ir.BF16 && b == ir.BF16 && t.Dots.Has(loop.DotBF16):
-		return format{op: loop.DotBF16, depth: 2}
+		f.op, f.depth = loop.DotBF16, 2
 	case bytes && t.Dots.Has(loop.DotU8I8):
-		return format{op: loop.DotU8I8, depth: 4, swaps: b == ir.U8, flipsA: a == b}
+		f = quads(loop.DotU8I8, a == b)
+		f.swaps = b == ir.U8
 	case bytes && b == ir.I8 && t.Dots.Has(loop.DotI8):
-		return format{op: loop.DotI8, depth: 4, flipsA: a != b}
+		f = quads(loop.DotI8, a != b)
 	case bytes && b == ir.U8 && t.Dots.Has(loop.DotU8):
-		return format{op: loop.DotU8, depth: 4, flipsA: a != b}
-	case bytes && t.Dots.Has(loop.DotI16):
-		return format{op: loop.DotI16, depth: 2}
+		f = quads(loop.DotU8, a != b)
+	case bytes && -loop.MaxI7 <= clampOfB.low && clampOfB.high <= loop.MaxI7 && t.Dots.Has(loop.DotU8I7):
+		f = quads(loop.DotU8I7, a == b)
+	case bytes && clampOfB == noClamp && t.Dots.Has(loop.DotI16):
+		f.op, f.depth = loop.DotI16, 2
 	case sums == ir.I32:
-		return format{op: loop.Mul, depth: 1}
+		f.op = loop.Mul
 	}
-	return format{op: loop.FMA, depth: 1}
+	return f
 }
 
-// narrowType returns the type in memory of an operand whose prologue is one conversion, and otherwise its own.
-func narrowType(v *ir.Value) ir.DType {
-	if v.Op() == ir.Convert && view.Base(v.Def.Args[0]).Def == nil {
-		return v.Def.Args[0].DType
+// narrowForm returns the type in memory of an operand whose prologue is one conversion, and otherwise its
+// own. I8s may first be clamped, if that leaves a zero as it is.
+func narrowForm(v *ir.Value) (ir.DType, clamp) {
+	if v.Op() != ir.Convert {
+		return v.DType, noClamp
 	}
-	return v.DType
+	x, c := v.Def.Args[0], noClamp
+	for x.DType == ir.I8 && (x.Op() == ir.Max || x.Op() == ir.Min) {
+		switch limit, known := rewrite.Uniform(view.Base(x.Def.Args[1])); {
+		case known && x.Op() == ir.Max && limit <= 0:
+			c.low = max(c.low, int8(limit))
+		case known && x.Op() == ir.Min && limit >= 0:
+			c.high = min(c.high, int8(limit))
+		default:
+			return v.DType, noClamp
+		}
+		x = x.Def.Args[0]
+	}
+	if view.Base(x).Def != nil {
+		return v.DType, noClamp
+	}
+	return x.DType, c
 }
 
 // multiply adds the products of two vectors of words to sum.
@@ -91,14 +125,14 @@ func (m *matmulWriter) multiplying(body func()) {
 	}
 }
 
-// isWords reports whether the micro-kernel can read an operand's words where they are, at any K index that starts one.
-func (b *blocking) isWords(which int) bool {
-	o, innermost := b.mm.operand(which), b.mm.kAxes[len(b.mm.kAxes)-1]
+// aIsWords reports whether the micro-kernel can read A's words where they are, at any K index that starts one.
+func (b *blocking) aIsWords() bool {
+	o, innermost := &b.mm.a, b.mm.kAxes[len(b.mm.kAxes)-1]
 	if b.depth == 1 {
 		return !o.hasPrologue()
 	}
 	fills := b.depth*o.elem.Size() == b.floats.Size() && innermost.Size%b.depth == 0
-	return fills && innermost.Strides[which] == 1 && !(b.flipsA && which == operandA)
+	return fills && innermost.Strides[operandA] == 1 && !b.flipsA
 }
 
 // loadWords returns the words of count elements that lie side by side at an address.
@@ -150,6 +184,9 @@ func (m *matmulWriter) asWords(o *operand, bits loop.Reg) loop.Reg {
 		return m.To(loop.Bitcast, loop.F32, bits)
 	case m.plan.flipsA && o == &m.mm.a:
 		return m.Do(loop.Xor, bits, m.Const(loop.I32, topBits))
+	case m.plan.clamp != noClamp && o == &m.mm.b:
+		raised := m.Do(loop.MaxI8, bits, m.Const(loop.I32, everyByte(m.plan.clamp.low)))
+		return m.Do(loop.MinI8, raised, m.Const(loop.I32, everyByte(m.plan.clamp.high)))
 	}
 	return bits
 }

@@ -140,6 +140,8 @@ func (w *writer) operand(x *expr, s slot, varying bool) loop.Reg {
 	switch {
 	case x.op == ir.Const:
 		return w.constant(w.kind(x.dtype, true), x.bits)
+	case x.op == opLoad && x.dtype == ir.I32:
+		return w.remember(k, w.Broadcast(loop.I32, ir.I32, w.locate(x.mem, ir.I32, s)))
 	case x.dtype == ir.Bool:
 		return w.remember(k, w.mask(w.value(x, s), w.vec.integers))
 	}
