@@ -103,7 +103,7 @@ func (p packer) gainsByPacking(dot *ir.Node) bool {
 		return false
 	case max(y.Rank(), out.Rank()) == limits.Rank:
 		return false // there is no axis left for the blocks
-	case view.Spacing(y)[axis] > 1 || base.Op() == ir.Iota || base.Elements() == 1:
+	case view.Spacing(y)[axis] > 1 || base.Op() == ir.Iota:
 		return true // the kernel would copy y each time that it ran
 	case p.blocksOf(columns) == 1:
 		return false
