@@ -17,7 +17,7 @@ func TestImageKernels(t *testing.T) {
 	for _, target := range []loop.Target{loop.AVX512, loop.AVX2, loop.NEON} {
 		targets = append(targets, tiny(target))
 	}
-	for _, c := range slices.Concat(transposes(), paddedResults(), imageGradients()) {
+	for _, c := range slices.Concat(transposes(), paddedResults(), imageGradients(), upsampledImages()) {
 		t.Run(c.name, func(t *testing.T) { agree(t, c.reference(t), targets) })
 	}
 }
@@ -81,6 +81,27 @@ func imageGradients() (cases []*largeCase) {
 				dx := b.Emit(ir.ConvInput, a, y, xs[1])
 				a.To = xs[1].Type
 				return b.Emit(ir.ConvWeight, a, dx, y)
+			},
+		})
+	}
+	return cases
+}
+
+// upsampledImages are the three convolutions of an image whose pixels repeat.
+func upsampledImages() (cases []*largeCase) {
+	for _, c := range []struct{ groups, kernel, low, high, scale int }{{1, 3, 1, 1, 2}, {2, 2, 0, 1, 3}, {4, 3, 2, 0, 2}} {
+		small := []int{2, 4, 4, 8}
+		cases = append(cases, &largeCase{
+			name: fmt.Sprintf("upsampled %+v", c), floats: ir.F32, shapes: [][]int{small, {8, 4 / c.groups, 3, c.kernel}},
+			body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+				blocks, large := []int{2, 4, 4, 2, 8, c.scale}, []int{2, 4, 8, 8 * c.scale}
+				upsampled := func(x *ir.Value) *ir.Value { return b.Reshape(b.Unreduce(x, blocks, 3, 5), large...) }
+				a := ir.Attrs{Step: []int{1, 1}, Dilate: []int{1, 1}, Low: []int{1, c.low}, High: []int{1, c.high}, Groups: c.groups}
+				y := b.Emit(ir.Conv, a, upsampled(xs[0]), xs[1])
+				a.To = ir.Type{DType: ir.F32, Shape: large}
+				dx := b.Sum(b.Reshape(b.Emit(ir.ConvInput, a, y, xs[1]), blocks...), 3, 5)
+				a.To = xs[1].Type
+				return b.Emit(ir.ConvWeight, a, upsampled(dx), y)
 			},
 		})
 	}

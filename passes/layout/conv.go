@@ -20,7 +20,7 @@ import (
 //
 // The two adjoints are matmuls over the same kind of view.
 func lowerConv(b *rewrite.Builder, n *ir.Node) *ir.Value {
-	if n.Op != ir.Conv && n.Op != ir.ConvInput && n.Op != ir.ConvWeight {
+	if !isConv(n.Op) {
 		return nil
 	}
 	c := conv{b, *n.Attrs, n.Args[0].Rank() - 2}
@@ -39,6 +39,8 @@ func lowerConv(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	}
 	return c.spreadWindows(x, y, shape)
 }
+
+func isConv(op ir.Op) bool { return op == ir.Conv || op == ir.ConvInput || op == ir.ConvWeight }
 
 // A conv writes the parts of a convolution. In its formulas, n is the batch, g
 // the group, c and f the channels in and out, and P and K stand for all the
@@ -138,10 +140,17 @@ func (c conv) fullCorrelation(dy, w *ir.Value, shape []int) *ir.Value {
 	for i, size := range w.Shape[3:] {
 		low[i] = (size-1)*c.Dilate[i] - c.Low[i]
 		high[i] = shape[2+i] + c.Low[i] - dy.Shape[2+i]
-		w = c.b.SliceAxis(w, 3+i, size-1, size, -1)
 	}
 	c.Low, c.High = low, high
-	return c.forward(dy, c.arrange("gfcK->gcfK", w))
+	return c.forward(dy, c.arrange("gfcK->gcfK", c.flipped(w)))
+}
+
+// flipped reverses the kernel of w, a [g, f, c, K].
+func (c conv) flipped(w *ir.Value) *ir.Value {
+	for i, size := range w.Shape[3:] {
+		w = c.b.SliceAxis(w, 3+i, size-1, size, -1)
+	}
+	return w
 }
 
 // spreadWindows is the input's gradient for a larger stride: each window's

@@ -1,5 +1,6 @@
 // Package layout fits the graph to memory, with these rules:
 //
+//   - foldUpsampling convolves a small image in place of its enlargement.
 //   - lowerConv turns a convolution into a matmul over a view of its input's windows.
 //   - shapeMatmul gives each matmul the one form that is tiled, or makes it a sum.
 //   - followMemory lets each op keep the order in which its operands lie in memory.
@@ -26,7 +27,7 @@ import (
 func Run(f *ir.Func, t target.Target) {
 	shapeMatmuls := func(b *rewrite.Builder, n *ir.Node) *ir.Value { return shapeMatmul(b, n, t.MinMatmulSide) }
 	unpacked := narrow{unpack.Trees{}}
-	f.Body = simplify.With(f.Body,
+	f.Body = simplify.With(foldUpsampling(f.Body),
 		lowerConv, unpacked.moveLeaves, unpacked.separateNibbles,
 		shapeMatmuls, unpacked.weightAsRows,
 		reshapeOperands, expandInOrder, followMemory, mergePads)

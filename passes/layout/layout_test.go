@@ -1,6 +1,7 @@
 package layout_test
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -220,5 +221,37 @@ func TestTheTargetSaysHowThinAMatmulMayBe(t *testing.T) {
 	wide.MinMatmulSide = 4
 	if tiled, summed := count(t, target.CPU(), body, ir.Dot)[0], count(t, wide, body, ir.Dot)[0]; tiled != 1 || summed != 0 {
 		t.Errorf("got %d and %d dots, want 1 and 0", tiled, summed)
+	}
+}
+
+func TestAnUpsampledImageIsConvolvedSmall(t *testing.T) {
+	const (
+		attrs     = " step=[1] dilate=[1] low=[1] high=[1] groups=1\n"
+		operands  = "%x: f32[2,4,32] = input x\n%w: f32[4,4,3] = input w\n%dy: f32[2,4,64] = input dy\n"
+		upsampled = "%b: f32[2,4,32,2] = broadcast %x axes=[0,1,2]\n%u: f32[2,4,64] = reshape %b\n"
+		summed    = "%d: f32[2,4,64] = conv_input %dy, %w" + attrs + "%r: f32[2,4,32,2] = reshape %d\n%y: f32[2,4,32] = sum %r axes=[3]\n"
+		small     = 2 * 32 * 4 * 4 * 4 // multiplications, with four taps
+		large     = 2 * 64 * 4 * 4 * 3
+	)
+	for name, c := range map[string]struct {
+		body string
+		want int
+	}{
+		"forward":               {upsampled + "%y: f32[2,4,64] = conv %u, %w" + attrs, small},
+		"the weight's gradient": {upsampled + "%y: f32[4,4,3] = conv_weight %u, %dy" + attrs, small},
+		"the image's gradient":  {summed, small},
+		"unless that is wanted": {summed + "output d = %d\n", large},
+	} {
+		f := irtest.Parse(t, "func F {\n"+operands+c.body+"output y = %y\n}").Funcs[0]
+		onCPU(f)
+		got := 0
+		for _, n := range f.Body.Nodes {
+			if n.Op == ir.Dot { // each axis belongs to two of its three tensors
+				got += int(math.Sqrt(float64(n.Args[0].Elements() * n.Args[1].Elements() * n.Results[0].Elements())))
+			}
+		}
+		if got != c.want {
+			t.Errorf("%s: %d multiplications, want %d", name, got, c.want)
+		}
 	}
 }
