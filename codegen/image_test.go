@@ -69,7 +69,7 @@ func paddedResults() (cases []*largeCase) {
 
 // imageGradients are the three convolutions, one after another, with each kind of groups.
 func imageGradients() (cases []*largeCase) {
-	for _, c := range []struct{ channels, groups, kernel, stride int }{{19, 19, 3, 1}, {19, 19, 3, 2}, {9, 9, 5, 2}, {17, 1, 3, 1}} {
+	for _, c := range []struct{ channels, groups, kernel, stride int }{{19, 19, 3, 1}, {19, 19, 3, 2}, {9, 9, 5, 2}, {17, 1, 3, 1}, {16, 1, 5, 2}, {6, 2, 3, 1}} {
 		cases = append(cases, &largeCase{
 			name: fmt.Sprintf("convolutions %+v", c), floats: ir.F32,
 			shapes: [][]int{{2, c.channels, 4, 5}, {c.channels, c.channels / c.groups, c.kernel, c.kernel}},

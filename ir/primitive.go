@@ -68,7 +68,8 @@ const (
 	Slice     Op = "slice"     // on axis i, Size[i] elements from Start[i], Step[i] apart; a step may be negative
 	// Window slides a window along Axes. Each of these becomes the windows'
 	// positions, Step[i] apart. New last axes hold each window's Size[i]
-	// elements, Dilate[i] apart.
+	// elements, Dilate[i] apart. The layout pass adds Low and High, which change
+	// no value: they promise so many zeros at the ends of each of the Axes.
 	Window Op = "window"
 
 	// Unwindow is the adjoint of Window: it adds each window back to its place

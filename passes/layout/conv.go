@@ -88,7 +88,12 @@ func (c conv) window(kernel []int) ir.Attrs {
 // windows returns the windows of x, padded, as [n, P, g, c, K].
 func (c conv) windows(x *ir.Value, kernel []int) *ir.Value {
 	x = c.grouped(c.arrange("ncP->nPc", x), 1+c.spatial)
-	return c.b.Emit(ir.Window, c.window(kernel), inMemory(c.b, c.extend(x, c.Low, c.High)))
+	a := c.window(kernel)
+	for i := range c.spatial { // the zeros that a matmul may skip
+		a.Low = append(a.Low, max(c.Low[i], 0))
+		a.High = append(a.High, max(c.High[i], 0))
+	}
+	return c.b.Emit(ir.Window, a, inMemory(c.b, c.extend(x, c.Low, c.High)))
 }
 
 // extend pads the positions of x, an [n, P, g, c], or crops them by a negative amount.

@@ -28,7 +28,7 @@ import (
 //
 // M, N and K may each be several axes: a convolution's K is its channels and its
 // window. blocking.go chooses every size, and this file writes the loops. dots.go has
-// a second micro-kernel, for a few rows times a transposed B.
+// a second micro-kernel, for a few rows times a transposed B, and margin.go skips a convolution's padding.
 //
 // An operand may have a prologue (operand.go), and a lane may hold several K indices (word.go).
 //
@@ -42,6 +42,8 @@ type matmul struct {
 	result *expr
 	a, b   operand
 	kAxes  []kernel.SummedAxis // outermost first
+
+	margins []margin // of A, if it is the windows of a padded image
 }
 
 // The operands of a matmul, as indices into a [kernel.SummedAxis]'s strides.
@@ -53,12 +55,24 @@ const (
 // dot makes m the graph's matmul, and returns its result.
 func (g *graph) dot(m *kernel.Member) *expr {
 	mm := &matmul{a: g.operandOf(m, operandA), b: g.operandOf(m, operandB), kAxes: m.Summed}
+	mm.margins = marginsOf(m.Args[operandA], mm.a.access, mm.sizes(g.domain))
 	mm.result = g.add(&expr{op: ir.Dot, dtype: m.Results[0].DType, node: m.Node, axes: g.allAxes()})
 	g.matmul = mm
 	return mm.result
 }
 
 func (mm *matmul) operand(which int) *operand { return [...]*operand{&mm.a, &mm.b}[which] }
+
+// sizes returns those of the domain's axes, and then of the K axes.
+func (mm *matmul) sizes(d kernel.Domain) (sizes []int) {
+	for _, axis := range d {
+		sizes = append(sizes, axis.Size)
+	}
+	for _, axis := range mm.kAxes {
+		sizes = append(sizes, axis.Size)
+	}
+	return sizes
+}
 
 // k returns the length of the sum.
 func (mm *matmul) k() int { return lengthOf(mm.kAxes) }
@@ -227,30 +241,41 @@ func (m *matmulWriter) eachK(step int, body func(count int)) { m.eachKHoisting(s
 
 // eachKHoisting is eachK, and calls hoist before it opens each loop.
 func (m *matmulWriter) eachKHoisting(step int, hoist func(), body func(count int)) {
+	bound := m.bound
+	m.bound &= 1<<m.plan.cutK().axis - 1 // the loops within the block are still to be opened
+	m.moved(m.plan.columns.axis, 0, nil, func() { m.nestHoisting(m.kSpans(step), hoist, body) })
+	m.bound = bound
+}
+
+// kSpans returns the loops over the current K block, the innermost with the step given.
+func (m *matmulWriter) kSpans(step int) []*span {
 	cut := m.plan.cutK().axis
 	spans := []*span{{axis: cut, size: m.kSteps, step: 1}}
 	for i, axis := range m.plan.innerK {
 		spans = append(spans, &span{axis: cut + 1 + i, size: axis.Size, step: 1})
 	}
 	spans[len(spans)-1].step = step
-	bound := m.bound
-	m.bound &= 1<<cut - 1 // the loops within the block are still to be opened
-	m.moved(m.plan.columns.axis, 0, nil, func() { m.nestHoisting(spans, hoist, body) })
-	m.bound = bound
+	return spans
 }
 
 // eachWord calls body at each word of the K block, in loops that take so many at a time.
 func (m *matmulWriter) eachWord(unroll int, hoist, body func()) {
 	p := m.plan
-	unrolled := func(count int) {
-		for k := 0; k < count; k += p.depth {
-			m.moved(m.innermostK(), k, nil, body)
-		}
-	}
-	if p.packsB && p.copiesA() { // the copies have one K axis
+	unrolled := func(count int) { m.unrolled(count, body) }
+	switch margins := p.skippable(p.rowAxis()); {
+	case len(margins) > 0:
+		m.eachWordInside(margins, unroll, body)
+	case p.packsB && p.copiesA(): // the copies have one K axis
 		m.each(span{axis: m.innermostK(), size: p.wordsIn(m.kSteps) * p.depth, step: unroll * p.depth}, unrolled)
-	} else {
+	default:
 		m.eachKHoisting(unroll*p.depth, hoist, unrolled)
+	}
+}
+
+// unrolled writes body for each word of the next count K indices.
+func (m *matmulWriter) unrolled(count int, body func()) {
+	for k := 0; k < count; k += m.plan.depth {
+		m.moved(m.innermostK(), k, nil, body)
 	}
 }
 

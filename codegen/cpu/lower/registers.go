@@ -32,7 +32,7 @@ func (b *blocking) chooseRegisterTile() {
 		tallest := min((registers-width-reservedRegisters)/width, mostRows)
 		for axis, rows := range b.rowSizes() {
 			height := evenly(rows, tallest)
-			cycles := cyclesPerK(rows, height, columnVectors, width) / float64(rows)
+			cycles := cyclesPerK(rows, height, columnVectors, width) / float64(rows) * b.usefulPart(axis)
 			faster := cycles < bestCycles*(1-nearTie)
 			// On a near tie the inner axis wins, whose rows lie closer together.
 			closer := cycles < bestCycles*(1+nearTie) && axis > bestAxis
