@@ -15,12 +15,12 @@ func NewBernoulli(p builder.Value) Bernoulli {
 	const name = "NewBernoulli"
 	checked := parameters(name, parameter{"probability", p, unit})[0]
 
-	// The logarithms read p itself, so that the compiler sees a Sigmoid that made it, and does not let it saturate.
-	return Bernoulli{
-		p:       checked,
-		logP:    op(name, func() tensor { return builder.TensorOf(p).Log() }, checked),
-		logNotP: op(name, func() tensor { return builder.TensorOf(p).Neg().Log1p() }, checked),
+	// The logarithms are of p itself, so that the compiler sees a Sigmoid that made it, and does not let that
+	// saturate. They must read the checked value too: outside a function, an expression that nothing reads is not computed.
+	logarithm := func(log func(tensor) tensor) tensor {
+		return op(name, func() tensor { return builder.Where(checked.IsNaN(), checked, log(builder.TensorOf(p))) }, checked)
 	}
+	return Bernoulli{checked, logarithm(tensor.Log), logarithm(func(p tensor) tensor { return p.Neg().Log1p() })}
 }
 
 // NewBernoulliLogits returns the distribution that gives 1 with the probability logits.Sigmoid(). A logit may be infinite.

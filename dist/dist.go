@@ -99,9 +99,17 @@ func parameters(name string, all ...parameter) []tensor {
 	}, first)
 	checked := make([]tensor, len(all))
 	for i, p := range all {
-		checked[i] = op(name, func() tensor { return p.check(name, "each "+p.what, batch.FullLike(p.value)) }, batch)
+		checked[i] = op(name, func() tensor { return p.check(name, "each "+p.what, spread(p.value, batch)) }, batch)
 	}
 	return checked
+}
+
+// spread returns x in the batch's shape. A tensor that has it already is left alone, since it may be a selection.
+func spread(x builder.Operand, batch tensor) tensor {
+	if v, ok := x.(builder.Value); ok && slices.Equal(builder.TensorOf(v).Shape(), batch.Shape()) {
+		return builder.TensorOf(v)
+	}
+	return batch.FullLike(x)
 }
 
 // vectors returns x, poisoned unless it has a last axis that is not empty.

@@ -217,3 +217,28 @@ func TestProbabilityFromASigmoidDoesNotSaturate(t *testing.T) {
 		t.Errorf("got %v, want [-30 -120]", got[0])
 	}
 }
+
+func TestParametersOutsideAFunctionAreChecked(t *testing.T) {
+	prog, err := gradc.Compile(func(g *builder.Graph) {
+		prior := dist.NewBernoulli(g.Const(1.5))
+		g.Func("Run", func(f *builder.Func) { f.Output("y", prior.LogProb(g.Const(1.0))) })
+	})
+	if err == nil {
+		err = prog.Func("Run").Call(nil)
+	}
+	if err == nil || !strings.Contains(err.Error(), "must be from 0 to 1: found 1.5") {
+		t.Errorf("got %v, want the probability refused", err)
+	}
+}
+
+// The elements that a selection leaves out are neither checked nor counted.
+func TestParametersMayBeSelections(t *testing.T) {
+	got := evaluate(t, ir.F64, func(g *builder.Graph) []T {
+		x := vector(g, 1, -5, 2)
+		x = x.Select(x.Gt(0))
+		return []T{dist.NewGamma(x, 1).LogProb(x).Sum()}
+	})
+	if want := math.Ln2 - 3; !(math.Abs(got[0][0]-want) < 1e-12) {
+		t.Errorf("got %v, want %v", got[0], want)
+	}
+}

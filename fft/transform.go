@@ -83,12 +83,12 @@ func elements(dims []int) int {
 
 // factors returns n complex constants in the planar form, [1, 2, n].
 func (p plan) factors(n int, f func(i int) complex128) builder.Tensor {
-	return table(p.g, func(i int) float64 {
-		if i < n {
-			return real(f(i))
-		}
-		return imag(f(i - n))
-	}, 1, 2, n)
+	parts := make([]float64, 2*n)
+	for i := range n {
+		z := f(i)
+		parts[i], parts[n+i] = real(z), imag(z)
+	}
+	return table(p.g, func(i int) float64 { return parts[i] }, 1, 2, n)
 }
 
 // times multiplies complex numbers in the planar form, whose parts lie along axis 1.
