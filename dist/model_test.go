@@ -103,6 +103,14 @@ var plainModels = map[string]objective{
 			return q.Entropy().Add(dist.NewCategorical(q.RSample()).LogProb(x.ArgMax(1)).Sum()).Neg()
 		}
 	},
+	"full-rank posterior": func(g *builder.Graph) func(T) T {
+		mean, lower := g.Param("mean", builder.Fill(0), width), g.Param("lower", builder.Fill(0), width, width)
+		return func(x T) T {
+			q := dist.NewMultivariateNormalTril(mean, lower.Tril(-1).Add(lower.Diagonal(0, 0, 1).Exp().DiagEmbed()))
+			prior := dist.NewMultivariateNormal(g.Const(0.0, width), g.Eye(width))
+			return q.KL(prior).Sub(dist.NewBernoulliLogits(q.RSample()).LogProb(x).Sum())
+		}
+	},
 	"robust regression": func(g *builder.Graph) func(T) T {
 		line, df, scale := nn.NewLinear(g.Scope("line"), width-1, 1), positive(g, "df"), positive(g, "scale")
 		return func(x T) T {
@@ -182,6 +190,9 @@ func TestMistakesFailAtTheirLine(t *testing.T) {
 		"NewDirichlet: needs a last axis":              func(x T) T { return dist.NewDirichlet(x.Sum()).Sample() },
 		"must add up to 1":                             func(x T) T { return dist.NewDirichlet(x.Exp()).LogProb(x.Abs()) },
 		"must have the size 3":                         func(x T) T { return dist.NewDirichlet(x.Exp()).LogProb(x.Narrow(0, 0, 1)) },
+		"the factor's diagonal must be positive":       func(x T) T { return dist.NewMultivariateNormalTril(x, x.DiagEmbed()).Sample() },
+		"positive definite":                            func(x T) T { return dist.NewMultivariateNormal(x, x.DiagEmbed()).Sample() },
+		"needs matrices [..., 3, 3]":                   func(x T) T { return dist.NewMultivariateNormal(x, x.Graph().Eye(2)).Sample() },
 		"NewStudentT: each number of degrees":          func(x T) T { return dist.NewStudentT(x, 0, 1).Sample() },
 		"NewPoisson: each rate":                        func(x T) T { return dist.NewPoisson(x.FullLike(math.Inf(1))).Sample() },
 		"must be a whole number":                       func(x T) T { return dist.NewPoisson(x.Exp()).LogProb(x.Abs()) },

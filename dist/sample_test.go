@@ -48,6 +48,9 @@ func vector(g *builder.Graph, values ...float64) T { return g.Const(values).To(g
 
 const draws = 20000
 
+// critical is a distance from their distribution that right draws exceed once in 8,000 times.
+var critical = 2.2 / math.Sqrt(draws)
+
 // A family is tested on a batch of parameters at once: sample returns [draws, batch].
 type family struct {
 	parameters []float64
@@ -132,7 +135,6 @@ func (f family) distance(p float64, xs []float64, dtype ir.DType) (worst float64
 }
 
 func TestSamplesFollowTheirDistributions(t *testing.T) {
-	critical := 2.2 / math.Sqrt(draws) // passed by chance once in 8,000 times
 	for name, f := range families {
 		for _, dtype := range []ir.DType{ir.F32, ir.F64} {
 			t.Run(fmt.Sprint(name, "/", dtype), func(t *testing.T) {

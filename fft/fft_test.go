@@ -39,7 +39,7 @@ func bin(x []float64, parts, k int) (sum complex128) {
 
 // The lengths have one stage or several, odd radices, a dense prime, and primes that need Bluestein's algorithm.
 func TestLengthsMatchTheDefinition(t *testing.T) {
-	for _, n := range []int{1, 2, 3, 32, 33, 34, 74, 127, 131, 262, 400, 2187, 2 * 37 * 41, 10007, 1 << 16} {
+	for _, n := range []int{1, 2, 3, 16, 17, 18, 74, 127, 131, 262, 400, 2187, 2 * 37 * 41, 10007, 1 << 16} {
 		for dtype, eps := range map[ir.DType]float64{ir.F32: 0x1p-23, ir.F64: 0x1p-52} {
 			t.Run(fmt.Sprint(dtype, "/", n), func(t *testing.T) {
 				prog, err := gradc.Compile(func(g *builder.Graph) {

@@ -14,6 +14,12 @@ func TestOracleDistributions(t *testing.T) {
 		"Beta":      summary(func(_ *call, p list) dist.Beta { return dist.NewBeta(p[0], p[1]) }),
 		"Dirichlet": summary(func(_ *call, p list) dist.Dirichlet { return dist.NewDirichlet(p[0]) }),
 		"Poisson":   summary(func(_ *call, p list) dist.Poisson { return dist.NewPoisson(p[0]) }),
+		"MultivariateNormal": summary(func(c *call, p list) dist.MultivariateNormal {
+			if c.text("form") == "scale_tril" {
+				return dist.NewMultivariateNormalTril(p[0], p[1])
+			}
+			return dist.NewMultivariateNormal(p[0], p[1])
+		}),
 		"Bernoulli": summary(func(c *call, p list) dist.Bernoulli {
 			if c.text("form") == "logits" {
 				return dist.NewBernoulliLogits(p[0])
@@ -26,7 +32,7 @@ func TestOracleDistributions(t *testing.T) {
 			}
 			return dist.NewCategorical(p[0])
 		}),
-	}, 15)
+	}, 17)
 }
 
 // summary defines the outputs that testdata/distributions.py describes, or those of them that the case lists.

@@ -65,7 +65,8 @@ class Cases:
         generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
         precision = torch.float32 if f32 else torch.float64
         inputs = {key: x.detach().to(precision).double().clone() if x.is_floating_point() else x for key, x in inputs.items()}
-        leaves = {key: x.requires_grad_() for key, x in inputs.items() if order and x.is_floating_point() and key not in constants}
+        floats = [key for key, x in inputs.items() if x.is_floating_point()]
+        leaves = {key: inputs[key].requires_grad_() for key in floats if order and key not in constants}
 
         result = f(*inputs.values(), **attrs)
         outputs = [result] if isinstance(result, torch.Tensor) else list(result)

@@ -94,6 +94,21 @@ def main() -> None:
     add("Categorical/probs", d.Categorical, [positive(4)], [positive(2, 4)], classes, [0, 1, 2])
     masked = [torch.cat([randn(2, 3) * 3, torch.full((2, 1), -INF)], 1) for _ in range(2)]
     add("Categorical/masked", masked_categorical, masked[:1], masked[1:], classes, [0, 1, 2], form="logits")
+
+    def covariance(*batch: int) -> torch.Tensor:
+        a = randn(*batch, 3, 3)
+        return a @ a.mT + torch.eye(3)
+
+    def from_tril(loc: torch.Tensor, tril: torch.Tensor) -> d.Distribution:
+        return d.MultivariateNormal(loc, scale_tril=tril.tril())
+
+    def from_covariance(loc: torch.Tensor, a: torch.Tensor) -> d.Distribution:
+        """Its variance reads the covariance's factor, as the other outputs do."""
+        return from_tril(loc, torch.linalg.cholesky(a))
+
+    add("MultivariateNormal/batch", from_covariance, [randn(3), covariance(2)], [randn(2, 3), covariance()], randn(4, 1, 3))
+    trils = [torch.linalg.cholesky(covariance(*batch)) for batch in [(), (2,)]]
+    add("MultivariateNormal/tril", from_tril, [randn(2, 3), trils[0]], [randn(3), trils[1]], randn(3), form="scale_tril")
     cases.save("distributions")
 
 

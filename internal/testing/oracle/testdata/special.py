@@ -18,12 +18,12 @@ def exact(*derivatives: Real) -> Callable[[torch.Tensor], torch.Tensor]:
 
     class Exact(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+        def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:  # noqa: ANN401
             ctx.save_for_backward(x)
             return x.new_tensor([float(derivatives[0](mp.mpf(v))) for v in x.tolist()])
 
         @staticmethod
-        def backward(ctx: Any, dy: torch.Tensor) -> torch.Tensor:
+        def backward(ctx: Any, dy: torch.Tensor) -> torch.Tensor:  # noqa: ANN401
             return dy * exact(*derivatives[1:])(*ctx.saved_tensors)
 
     return lambda x: Exact.apply(x)
@@ -42,6 +42,10 @@ def gaussian(x: mp.mpf) -> mp.mpf:
     return 2 / mp.sqrt(mp.pi) * mp.exp(-x * x)
 
 
+def log_ndtr(x: mp.mpf) -> mp.mpf:
+    return mp.log1p(-mp.ncdf(-x)) if x > 0 else mp.log(mp.ncdf(x))
+
+
 def hazard(x: mp.mpf) -> mp.mpf:
     return mp.npdf(x) / mp.ncdf(x)
 
@@ -54,7 +58,7 @@ EXACT = {
     "atanh": exact(mp.atanh, lambda x: 1 / (1 - x * x), lambda x: 2 * x / (1 - x * x) ** 2),
     "erfc": exact(mp.erfc, lambda x: -gaussian(x), lambda x: 2 * x * gaussian(x)),
     "erfinv": exact(mp.erfinv, lambda x: 1 / gaussian(mp.erfinv(x)), lambda x: 2 * mp.erfinv(x) / gaussian(mp.erfinv(x)) ** 2),
-    "log_ndtr": exact(lambda x: mp.log1p(-mp.ncdf(-x)) if x > 0 else mp.log(mp.ncdf(x)), hazard, lambda x: -hazard(x) * (x + hazard(x))),
+    "log_ndtr": exact(log_ndtr, hazard, lambda x: -hazard(x) * (x + hazard(x))),
     "lgamma": exact(lambda x: mp.loggamma(x).real, psi(0), psi(1)),
     "digamma": exact(psi(0), psi(1), psi(2)),
 }
