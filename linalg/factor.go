@@ -13,10 +13,8 @@ func Cholesky(a builder.Value) builder.Tensor {
 	return single("Cholesky", square, a, func(a builder.Tensor) builder.Tensor {
 		l := emit(ir.Cholesky, ir.Attrs{}, a)
 		// A pivot is a's diagonal element less a sum of squares. If they cancel, only rounding is left.
-		roots := diagonal(l)
 		noise := diagonal(a).Detach().Sqrt().Mul(math.Sqrt(2 * epsilon(a)))
-		requirePivots(roots, roots.Gt(noise), "Cholesky: the matrix must be positive definite, but a pivot is negative, NaN or lost in rounding")
-		return l
+		return checked(l, diagonal(l).Gt(noise), "Cholesky: the matrix must be positive definite, but a pivot is negative, NaN or lost in rounding")
 	})
 }
 

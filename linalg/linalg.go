@@ -39,7 +39,7 @@ func several(name string, k kind, count int, a builder.Value, body func(a builde
 		case k == square && t.Dim(-1) != t.Dim(-2):
 			return g.Errorf("%s: takes square matrices, not %v", name, t)
 		}
-		results = body(t)
+		g.WithoutAutocast(func() { results = body(t) })
 		return builder.Tensor{}
 	}, append(others, t)...)
 	if results == nil {
@@ -57,9 +57,12 @@ func emit(op ir.Op, attrs ir.Attrs, args ...builder.Tensor) builder.Tensor {
 	return builder.Emit(op, attrs, 1, args...)[0]
 }
 
-// requirePivots fails the call unless ok is true throughout. The error shows the first pivot for which it is not.
-func requirePivots(pivots, ok builder.Tensor, message string) {
-	emit(ir.Check, ir.Attrs{Code: diag.SingularMatrix, Message: message}, pivots, ok)
+// checked returns the triangular factors, and fails the call unless ok is true of each of
+// their pivots. The error shows the first for which it is not.
+func checked(factors, ok builder.Tensor, message string) builder.Tensor {
+	pivots := emit(ir.Check, ir.Attrs{Code: diag.SingularMatrix, Message: message}, diagonal(factors), ok)
+	// Of what is computed outside it, a function takes only what it depends on. The barrier brings the check along.
+	return builder.Emit(ir.Barrier, ir.Attrs{}, 2, factors, pivots)[0]
 }
 
 // withGradient is [builder.CustomGradient], for a gradient whose messages name the op.

@@ -34,7 +34,7 @@ func definite(a tensor) tensor { return a.MatMul(a.T()).Add(eye(a.T()).Mul(0.1))
 
 func flat(ts ...tensor) tensor {
 	for i, t := range ts {
-		ts[i] = t.Reshape(-1)
+		ts[i] = t.Flatten()
 	}
 	return builder.Cat(0, ts...)
 }
@@ -46,9 +46,9 @@ var functions = map[string]func(a tensor) tensor{
 	"Det":             func(a tensor) tensor { return linalg.Det(a) },
 	"Eigh":            func(a tensor) tensor { return flat(linalg.Eigh(a.Add(a.T()))) },
 	"Inv":             func(a tensor) tensor { return linalg.Inv(a) },
-	"Lstsq":           func(a tensor) tensor { return linalg.Lstsq(a.Slice(-1, 1, a.Dim(-1)), a.Sin()) },
+	"Lstsq":           func(a tensor) tensor { return linalg.Lstsq(a.Narrow(-1, 0, a.Dim(-1)*3/4), a.Sin()) },
 	"MatrixExp":       func(a tensor) tensor { return linalg.MatrixExp(a) },
-	"Pinv":            func(a tensor) tensor { return linalg.Pinv(a.Slice(-2, 1, a.Dim(-2))) },
+	"Pinv":            func(a tensor) tensor { return linalg.Pinv(a.Narrow(-2, 0, a.Dim(-2)*3/4)) },
 	"QR":              func(a tensor) tensor { return flat(linalg.QR(a)) },
 	"SLogDet":         func(a tensor) tensor { return flat(linalg.SLogDet(a)) },
 	"SVD":             func(a tensor) tensor { return flat(linalg.SVD(a)) },
@@ -69,7 +69,7 @@ func random(shape ...int) []float64 {
 func compile(t testing.TB, f func(tensor) tensor, shape []int, opts ...gradc.Option) *gradc.Func {
 	t.Helper()
 	prog, err := gradc.Compile(func(g *builder.Graph) {
-		g.Func("F", func(fn *builder.Func) { fn.Output("y", f(fn.Input("a", ir.F64, shape...)).To(ir.F64).Reshape(-1)) })
+		g.Func("F", func(fn *builder.Func) { fn.Output("y", f(fn.Input("a", ir.F64, shape...)).To(ir.F64).Flatten()) })
 	}, opts...)
 	if err != nil {
 		t.Fatal(err)
@@ -119,6 +119,7 @@ var residuals = map[string]func(a tensor) tensor{
 }
 
 func TestFactorsMultiplyBack(t *testing.T) {
+	t.Parallel()
 	for name, residual := range residuals {
 		for _, shape := range [][]int{{1, 1}, {5, 2, 2}, {33, 33}, {2, 97, 70}, {131, 140}, {3, 530}} {
 			for dtype, epsilon := range map[ir.DType]float64{ir.F32: 0x1p-23, ir.F64: 0x1p-52} {
@@ -172,6 +173,7 @@ func TestExtremeScales(t *testing.T) {
 }
 
 func TestSameBitsOnAnyThreads(t *testing.T) {
+	t.Parallel()
 	shape := []int{3, 70, 70}
 	for name, f := range functions {
 		one := call(t, compile(t, f, shape, gradc.Threads(1)), random(shape...))
@@ -183,6 +185,7 @@ func TestSameBitsOnAnyThreads(t *testing.T) {
 
 // Each transform of each function must give what its plain spelling does.
 func TestTransforms(t *testing.T) {
+	t.Parallel()
 	shape := []int{2, 3, 3}
 	for name, f := range functions {
 		score := func(a tensor) tensor { return f(a).Sin().Sum() }
@@ -257,6 +260,74 @@ func TestSingularMatrixFailsAndChangesNothing(t *testing.T) {
 	}
 }
 
+func TestMatrixFromOutsideAFunctionIsChecked(t *testing.T) {
+	for name, f := range map[string]func(builder.Value) tensor{"Cholesky": linalg.Cholesky, "Inv": linalg.Inv} {
+		prog, err := gradc.Compile(func(g *builder.Graph) {
+			y := f(g.State("a", builder.Fill(1), 2, 2))
+			g.Func("F", func(fn *builder.Func) { fn.Output("y", y) })
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, a := range [][]float32{{1, 1, 1, 1}, {2, 1, 1, 2}, {0, 0, 0, 1}} {
+			if err := prog.Set(map[string]any{"a": a}); err != nil {
+				t.Fatal(err)
+			}
+			if err := prog.Func("F").Call(nil); (err == nil) != (a[0] == 2) {
+				t.Errorf("%s of %v: got %v", name, a, err)
+			}
+		}
+	}
+}
+
+func TestEmptyTensors(t *testing.T) {
+	t.Parallel()
+	for name, f := range functions {
+		for _, shape := range [][]int{{0, 3, 3}, {2, 0, 0}} {
+			withSlope := func(a tensor) tensor { return flat(f(a), builder.Grad(f(a).Square().Sum(), a)[0]) }
+			for _, backend := range backends {
+				if y := call(t, compile(t, withSlope, shape, gradc.Backend(backend)), nil); floats.HasNaN(y) {
+					t.Errorf("%s of %v is %v", name, shape, y)
+				}
+			}
+		}
+	}
+}
+
+// One matrix that the samples share is factored once, and gives what a copy for each does.
+func TestVmapOverRightHandSides(t *testing.T) {
+	f := compile(t, func(bs tensor) tensor {
+		a := definite(bs.Index(0, 0))
+		both := func(a, b tensor) tensor { return linalg.Solve(a, b).Add(linalg.SolveTriangular(a, b, linalg.Upper)) }
+		shared := builder.Vmap(func(b tensor) tensor { return both(a, b) }, bs)
+		copied := both(a.Expand(4, 2, 3, 3), bs)
+		return flat(shared.Sub(copied), both(a, bs).Sub(copied))
+	}, []int{4, 2, 3, 5})
+	if worst := floats.Norm(call(t, f, random(4, 2, 3, 5)), math.Inf(1)); !(worst < 1e-13) {
+		t.Errorf("they differ by %v", worst)
+	}
+}
+
+func TestAutocastCostsNoDigits(t *testing.T) {
+	results := func(dtype ir.DType) []float64 {
+		prog, err := gradc.Compile(func(g *builder.Graph) {
+			g.Autocast(dtype)
+			g.Func("F", func(f *builder.Func) {
+				a := f.Input("a", ir.F64, 5, 3).To(ir.F32)
+				x := linalg.Lstsq(a, a.Sin())
+				f.Output("y", flat(x, builder.Grad(x.Square().Sum(), a)[0]).To(ir.F64))
+			})
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return call(t, prog.Func("F"), random(5, 3))
+	}
+	if got, want := results(ir.BF16), results(ir.F32); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func containsAll(text string, parts ...string) bool {
 	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
 }
@@ -270,6 +341,7 @@ func TestScaleDoesNotMakeSingular(t *testing.T) {
 }
 
 func TestNonFiniteInputIsNotLost(t *testing.T) {
+	t.Parallel()
 	for name, f := range functions {
 		for _, n := range []int{3, 40} {
 			compiled := compile(t, f, []int{n, n})

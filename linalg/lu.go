@@ -28,7 +28,7 @@ func (f lu) vanishing() builder.Tensor {
 
 // invertible returns f, and fails the call if its matrix is singular.
 func (f lu) invertible(name string) lu {
-	requirePivots(diagonal(f.factors), f.vanishing().Not(), name+": the matrix must not be singular, but a pivot is zero or lost in rounding")
+	f.factors = checked(f.factors, f.vanishing().Not(), name+": the matrix must not be singular, but a pivot is zero or lost in rounding")
 	return f
 }
 

@@ -37,7 +37,7 @@ func SolveTriangular(a, b builder.Value, triangle Triangle) builder.Tensor {
 	return single(name, square, a, func(a builder.Tensor) builder.Tensor {
 		switch triangle {
 		case Lower, Upper:
-			requireNoZero(name, a)
+			a = invertibleTriangle(name, a)
 		case UnitLower, UnitUpper:
 			a = a.MaskedFill(onDiagonal(a), 1)
 		default:
@@ -54,7 +54,7 @@ func SolveTriangular(a, b builder.Value, triangle Triangle) builder.Tensor {
 func CholeskySolve(b, l builder.Value) builder.Tensor {
 	const name = "CholeskySolve"
 	return single(name, square, l, func(l builder.Tensor) builder.Tensor {
-		requireNoZero(name, l)
+		l = invertibleTriangle(name, l)
 		return system(name, l, builder.TensorOf(b), isOneVector, func(l, b builder.Tensor) builder.Tensor {
 			halfway := emit(ir.TriangularSolve, ir.Attrs{}, l, b)
 			return emit(ir.TriangularSolve, ir.Attrs{Reverse: true}, l.T(), halfway)
@@ -62,9 +62,8 @@ func CholeskySolve(b, l builder.Value) builder.Tensor {
 	}, b)
 }
 
-func requireNoZero(name string, triangle builder.Tensor) {
-	pivots := diagonal(triangle)
-	requirePivots(pivots, pivots.Ne(0), name+": the triangle must not be singular, but its diagonal holds a zero")
+func invertibleTriangle(name string, a builder.Tensor) builder.Tensor {
+	return checked(a, diagonal(a).Ne(0), name+": the triangle must not be singular, but its diagonal holds a zero")
 }
 
 func isOneVector(_, b builder.Tensor) bool { return b.Rank() == 1 }
