@@ -40,7 +40,7 @@ func TestInstructionCounts(t *testing.T) {
 	}{
 		{"an element that is read twice is loaded once", square.on(f32(8)), loop.Load, 1},
 		{"a value with two users is computed once", twoRoots.on(f32(8)), loop.Sqrt, 1},
-		{"a scalar with two users is splatted once", scalarTwice.on(i32(8), i32()), loop.Splat, 1},
+		{"a scalar with two users is broadcast once", scalarTwice.on(i32(8), i32()), loop.Broadcast, 1},
 		{"a constant is not splatted", plusOne.on(i32(8)), loop.Splat, 0},
 		{"a dense iota is not scaled", plusIota.on(i32(8)), loop.Mul, 0},
 
