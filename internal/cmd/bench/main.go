@@ -35,6 +35,7 @@ var names = strings.Join(append(workload.Names(), realistic.Names()...), ", ")
 var (
 	name        = flag.String("workload", "mlp", "one of "+names)
 	dir         = flag.String("dir", defaultDir(), "the `folder` of the real workloads' weights and batches")
+	precision   = flag.String("precision", "f32", "f32, or bf16 for mixed precision")
 	turns       = flag.Bool("turns", false, "time again, and print again, for each line of standard input")
 	threads     = flag.Int("threads", 1, "threads for a step")
 	seconds     = flag.Float64("seconds", 3, "how long to time for")
@@ -73,6 +74,16 @@ func run() error {
 	w, err := chosen()
 	if err != nil {
 		return err
+	}
+	switch model := w.Model; *precision {
+	case "bf16":
+		w.Model = func(g *builder.Graph) {
+			g.Autocast(ir.BF16)
+			model(g)
+		}
+	case "f32":
+	default:
+		return fmt.Errorf("-precision is %q, not f32 or bf16", *precision)
 	}
 	if *showPlan {
 		p, err := planOf(w)
