@@ -78,9 +78,15 @@ functions: dict[str, Any] = {
 }
 
 
-def add(name: str, *inputs: Tensor, attrs: dict[str, bool] | None = None, **options: Any) -> None:
-    options = {"f32": (1e-4, 1e-4), **options}
-    cases.add(name, functions[name.split("/")[0]], dict(zip("ab", inputs)), attrs, **options)
+def add(
+    name: str,
+    *inputs: Tensor,
+    attrs: dict[str, bool] | None = None,
+    order: int = 2,
+    f32: tuple[float, float] | None = (1e-4, 1e-4),
+    f64: tuple[float, float] = (1e-10, 1e-11),
+) -> None:
+    cases.add(name, functions[name.split("/")[0]], dict(zip("ab", inputs)), attrs, order=order, f32=f32, f64=f64)
 
 
 def add_hard(name: str, *inputs: Tensor, rtol: float, attrs: dict[str, bool] | None = None) -> None:
