@@ -170,7 +170,7 @@ func addresses(memory [][]byte) []unsafe.Pointer {
 
 func (r *runner) routine(s program.Step, memory [][]byte) error {
 	routine, err := host.ResolveRoutine(s.Host)
-	for _, tile := range r.order.Perm(routine.Tiles) {
+	for _, tile := range r.order(routine.Tiles) {
 		routine.Run(addresses(memory), tile, tile+1, nil)
 	}
 	return err
