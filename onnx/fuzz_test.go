@@ -130,7 +130,7 @@ func nodeCases(f *testing.F) (files [][]byte) {
 	folders, _ := filepath.Glob(filepath.Join(dir, "node", "*"))
 	for _, folder := range folders {
 		data := must(os.ReadFile(filepath.Join(folder, "model.onnx")))(f)
-		m, file := must(onnx.Parse(data))(f), must(onnxpb.Decode(&memory.Block{Bytes: data}, ""))(f)
+		m, file := must(onnx.Parse(data))(f), must(onnxpb.Decode(&memory.Block{Bytes: data}, "", false))(f)
 		for i, in := range m.Inputs() {
 			if in.Decides {
 				a := must(onnxpb.DecodeTensor(must(os.ReadFile(fmt.Sprintf("%s/test_data_set_0/input_%d.pb", folder, i)))(f)))(f)
@@ -148,7 +148,7 @@ func nodeCases(f *testing.F) (files [][]byte) {
 type graphEdit func(rng *rand.Rand, g *onnxpb.Graph, n *onnxpb.Node)
 
 func (edit graphEdit) apply(rng *rand.Rand, data []byte) []byte {
-	m, err := onnxpb.Decode(&memory.Block{Bytes: slices.Clone(data)}, "")
+	m, err := onnxpb.Decode(&memory.Block{Bytes: slices.Clone(data)}, "", false)
 	if err != nil || len(m.Graph.Nodes) == 0 {
 		return data
 	}

@@ -74,8 +74,7 @@ func (m *Model) Inputs() []Input {
 var anonymous = []string{"", "?", "None", "-1", "unk"}
 
 func (m *Model) describe(port onnxpb.Port) Input {
-	in := Input{Name: port.Name}
-	in.DType, _ = port.Elem.DType() // an error is among those of [Model.Supported]
+	in := Input{Name: port.Name, DType: m.typeOf(port)}
 	if !port.Ranked {
 		return in
 	}

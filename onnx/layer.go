@@ -121,6 +121,11 @@ func (l *Layer) run(xs []builder.Tensor) []builder.Tensor {
 	if err != nil {
 		return l.failf("on the inputs %v, %v", xs, err)
 	}
+	for _, port := range l.model.file.Graph.Outputs {
+		if i, t := slices.Index(l.model.outputs, port.Name), l.model.typeOf(port); i >= 0 && t.IsHalf() {
+			ys[i] = ys[i].To(t)
+		}
+	}
 	return ys
 }
 

@@ -21,6 +21,7 @@ import (
 // adjust it return another, which shares its weights.
 type Model struct {
 	file    *onnxpb.Model
+	options Options
 	outputs []string
 	bound   map[string]*ir.Array
 	shapes  map[string][]int // from [Model.WithShape]
@@ -30,30 +31,43 @@ type Model struct {
 
 // Load reads a model from a file. Any external data must lie in the file's folder, or below it.
 // If path is a link, as in Hugging Face's cache, the folder that it leads to serves too.
-func Load(path string) (*Model, error) {
+func Load(path string) (*Model, error) { return Options{}.Load(path) }
+
+// Parse reads a model that has no external data from the bytes of its file.
+func Parse(data []byte) (*Model, error) { return Options{}.Parse(data) }
+
+// Options say how a file is read. The zero value is what [Load] and [Parse] use.
+type Options struct {
+	// KeepHalves leaves the weights, inputs and outputs that are float16 or bfloat16 in
+	// those types. Otherwise they become F32. The nodes compute in F32 either way.
+	KeepHalves bool
+}
+
+// Load is like the function [Load], with the options o.
+func (o Options) Load(path string) (*Model, error) {
 	data, err := onnxpb.ReadModel(path)
 	if err != nil {
 		return nil, err
 	}
-	m, err := decode(data, path)
+	m, err := o.decode(data, path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return m, nil
 }
 
-// Parse reads a model that has no external data from the bytes of its file.
-func Parse(data []byte) (*Model, error) {
+// Parse is like the function [Parse], with the options o.
+func (o Options) Parse(data []byte) (*Model, error) {
 	block, err := memory.NewBlock(len(data))
 	if err != nil {
 		return nil, err
 	}
 	block.Write(0, data)
-	return decode(block, "")
+	return o.decode(block, "")
 }
 
-func decode(data *memory.Block, path string) (*Model, error) {
-	file, err := onnxpb.Decode(data, path)
+func (o Options) decode(data *memory.Block, path string) (*Model, error) {
+	file, err := onnxpb.Decode(data, path, o.KeepHalves)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +75,16 @@ func decode(data *memory.Block, path string) (*Model, error) {
 	for _, port := range file.Graph.Outputs {
 		names = append(names, port.Name)
 	}
-	return (&Model{file: file}).Tap(names...)
+	return (&Model{file: file, options: o}).Tap(names...)
+}
+
+// typeOf returns the type that the model gives a port. An error is among those of [Model.Supported].
+func (m *Model) typeOf(port onnxpb.Port) ir.DType {
+	t, _ := port.Elem.DType()
+	if !m.options.KeepHalves {
+		return t.Widened()
+	}
+	return t
 }
 
 func (m Model) linked() (_ *Model, err error) {

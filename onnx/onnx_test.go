@@ -259,7 +259,7 @@ func TestRefusals(t *testing.T) {
 		"alpha is of the wrong kind":               node("y = Elu x", "alpha", "one"),
 		"lacks its input number 2":                 node("y = Add x"),
 		"strides needs 1 entries":                  node("y = MaxPool x", "kernel_shape", []int{2}, "strides", []int{1, 1}),
-		"int8 is not supported":                    node("y = Cast x", "to", 3),
+		"int16 is not supported":                   node("y = Cast x", "to", 5),
 		"output number 2":                          node("z y = Relu x"),
 	} {
 		wantError(t, compileError(parse(t, graph("y", x, n))), want)

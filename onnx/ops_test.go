@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/testing/irtest"
 	"github.com/gradc/gradc/ir"
@@ -15,7 +16,7 @@ import (
 // These tests hold the corners of ops that ONNX's own cases miss.
 
 type elem interface {
-	bool | uint8 | int32 | int64 | float32
+	ir.Elem
 }
 
 func written(t *testing.T, producer string, opset int, g *onnxpb.Graph) *onnx.Model {
@@ -162,4 +163,34 @@ func TestNumbersNearTheirLimits(t *testing.T) {
 	exactly[int32](t, of(data("x", []int32{math.MaxInt32, math.MaxInt32 - 2}, 2), node("y = ReduceMean x")), math.MaxInt32-1)
 	exactly[int64](t, of(b, data("start", []int64{1}, 1), data("end", []int64{math.MaxInt64}, 1), node("y = Slice b start end")), -3)
 	gives(t, compile(t, of(data("x", floats{1, 2, 3e38}, 3), node("y = Acosh x")).Build), floats{0, 1.3169579, 89.28999})
+}
+
+func TestSignedBytes(t *testing.T) {
+	x := data("x", []int8{-128, -5, -7, 100}, 1, 1, 4)
+	exactly[int8](t, parse(t, graph("y", x, node("y = MaxPool x", "kernel_shape", []int{2}, "pads", []int{1, 0}))), -128, -5, -5, 100)
+	exactly[int8](t, parse(t, graph("y", x, node("y = Add x x"))), 0, -10, -14, -56)
+	exactly[float32](t, parse(t, graph("y", x, node("y = Cast x", "to", 1))), -128, -5, -7, 100)
+}
+
+func TestCastRoundsTo16Bits(t *testing.T) {
+	x := data("x", floats{2049, 257}, 2)
+	exactly[float32](t, parse(t, graph("y", x, node("y = Cast x", "to", 10))), 2048, 257)
+	exactly[float32](t, parse(t, graph("y", x, node("y = Cast x", "to", 16))), 2048, 256)
+}
+
+// The product overflows a float16, and only the quotient has to fit one.
+func TestFloat16Model(t *testing.T) {
+	half := gradc.NewFloat16
+	g := graph("", input("x", ir.F16, 2), data("w", []gradc.Float16{half(300), half(400)}, 2), node("p = Mul x w"), node("y = Div p x"))
+	g.Outputs = []onnxpb.Port{input("y", ir.F16, 2)}
+	gives(t, compile(t, parse(t, g).Build), floats{300, 400}, floats{1000, 2000})
+
+	prog := compile(t, must(onnx.Options{KeepHalves: true}.Parse(file(g)))(t).Build)
+	var y, w []gradc.Float16
+	if err := prog.Func("Run").Call([]gradc.Float16{half(1000), half(2000)}, &y); err != nil {
+		t.Fatal(err)
+	}
+	if err := prog.Get("w", &w); err != nil || !slices.Equal(y, w) || w[1] != half(400) {
+		t.Errorf("got %v from the weight %v, %v", y, w, err)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -64,12 +65,8 @@ func manifestOf(t *testing.T, text []byte) (about manifest) {
 }
 
 func arrayFor(p port) *ir.Array {
-	for _, t := range []ir.DType{ir.F32, ir.F64, ir.I32, ir.I64, ir.U8, ir.Bool} {
-		if t.String() == p.DType {
-			return ir.NewArray(ir.Type{DType: t, Shape: p.Shape})
-		}
-	}
-	return nil
+	t, _ := dtype.Parse(p.DType)
+	return ir.NewArray(ir.Type{DType: t, Shape: p.Shape})
 }
 
 // runOnXLA runs an exported function on values, by name, and returns its results in order.

@@ -23,6 +23,7 @@ from safetensors.numpy import save_file
 jax.config.update("jax_enable_x64", True)  # or 64-bit arguments are narrowed
 
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "u8": np.uint8, "bool": np.bool_}
+DTYPES |= {"bf16": jax.numpy.bfloat16, "f16": np.float16, "i8": np.int8}
 HEADER = "// gradc: "
 
 Port = dict[str, Any]  # a role, a name, a dtype and a shape

@@ -7,6 +7,7 @@ import (
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/passes/decompose"
+	"github.com/gradc/gradc/passes/promote"
 )
 
 // lower replaces the ops that ONNX lacks by others of the IR.
@@ -17,11 +18,16 @@ func lower(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 	switch rule := lowerings[n.Op]; {
 	case n.Op.Is(ir.Marker):
 		return n.Args[:1]
+	case promote.Applies(n):
+		return promote.Rule(b, n)
 	case n.Op.Is(ir.Composite) && (rules[n.Op] == nil || !n.Args[0].DType.IsFloat()):
 		return decompose.Step(b, n)
-	case slices.Contains(wordOps, n.Op) && n.Args[0].DType == ir.U8:
-		y := b.Emit(n.Op, *n.Attrs, b.Convert(n.Args[0], ir.I32))
-		return []*ir.Value{b.Convert(y, n.Results[0].DType)}
+	case slices.Contains(wordOps, n.Op) && n.Args[0].DType.Size() == 1:
+		return by(b, n, n.Args[0].DType, ir.I32)
+	case slices.Contains(notForI8, n.Op) && n.Args[len(n.Args)-1].DType == ir.I8:
+		return by(b, n, ir.I8, ir.I32)
+	case slices.Contains(notForHalves, n.Op) && n.Results[0].DType.IsHalf():
+		return by(b, n, n.Results[0].DType, ir.F32)
 	case rule != nil:
 		if v := rule(b, n.Args, *n.Attrs); v != nil {
 			return []*ir.Value{v}
@@ -52,6 +58,26 @@ func withoutEmpties(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 // wordOps are those that ONNX, or onnxruntime, does not have for bytes.
 var wordOps = []ir.Op{ir.Neg, ir.Sum, ir.Prod, ir.CumSum, ir.ArgSort}
 
+// These are the further ops that onnxruntime lacks for some types.
+var (
+	notForI8     = []ir.Op{ir.Select, ir.Max, ir.Min}
+	notForHalves = []ir.Op{ir.Broadcast, ir.Pad, ir.ScatterSet}
+)
+
+// by emits n with its operands of the type narrow converted to wide.
+func by(b *rewrite.Builder, n *ir.Node, narrow, wide ir.DType) []*ir.Value {
+	args, attrs := slices.Clone(n.Args), *n.Attrs
+	for i, x := range args {
+		if x.DType == narrow {
+			args[i] = b.Convert(x, wide)
+		}
+	}
+	if attrs.To.DType == narrow {
+		attrs.To.DType = wide
+	}
+	return []*ir.Value{b.Convert(b.Emit(n.Op, attrs, args...), n.Results[0].DType)}
+}
+
 // A lowering returns nil to keep the node.
 type lowering func(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value
 
@@ -69,7 +95,7 @@ var lowerings = map[ir.Op]lowering{
 	ir.Lt: compareBools(ir.And), ir.Le: compareBools(ir.Or),
 	ir.Div: quotient, ir.Rem: remainder,
 	ir.Cos: cos,
-	ir.Pad: spread, ir.Unwindow: unwindow, ir.ConvWeight: convWeight,
+	ir.Pad: spread, ir.Unwindow: unwindow, ir.Conv: integerConv, ir.ConvInput: integerConvInput, ir.ConvWeight: convWeight,
 }
 
 // expm1 and log1p keep their accuracy near 0.
@@ -174,16 +200,68 @@ func unwindow(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value {
 	return b.Reshape(b.Emit(ir.ScatterAdd, ir.Attrs{}, b.Full(flat, 0), places, args[0]), to.Shape...)
 }
 
+// A convolution that ONNX lacks is a matmul with the input's windows. Its letters are n for the
+// image, g the group, c and o the channels in and out, p the place and k the filter's element.
+
 // convWeight multiplies the input's windows with the output's gradient.
 func convWeight(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value {
-	x, dy, kernel := args[0], args[1], a.To.Shape[2:]
-	var spatial []int
-	for i := range kernel {
-		x, spatial = b.PadAxis(x, 2+i, a.Low[i], a.High[i], 1), append(spatial, 2+i)
-	}
-	windows := b.Emit(ir.Window, ir.Attrs{Axes: spatial, Size: kernel, Step: a.Step, Dilate: a.Dilate}, x)
-	n, places := x.Shape[0], rewrite.Count(dy.Shape, spatial)
-	windows = b.Reshape(windows, n, a.Groups, a.To.Shape[1], places, rewrite.Count(a.To.Shape, spatial))
-	dy = b.Reshape(dy, n, a.Groups, dy.Shape[1]/a.Groups, places)
-	return b.Reshape(b.Dot(ir.Formula{X: "ngop", Y: "ngcpk", Out: "gock"}, dy, windows), a.To.Shape...)
+	x, dy := args[0], args[1]
+	dw := b.Dot(ir.Formula{X: "ngop", Y: "ngcpk", Out: "gock"}, groupedOutput(b, dy, a), groupedWindows(b, x, a.To.Shape[2:], a))
+	return b.Reshape(dw, a.To.Shape...)
 }
+
+// integerConv keeps a convolution of floats, the only kind that ONNX's Conv takes.
+func integerConv(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value {
+	x, w := args[0], args[1]
+	if x.DType.IsFloat() {
+		return nil
+	}
+	y := b.Dot(ir.Formula{X: "gock", Y: "ngcpk", Out: "ngop"}, groupedFilters(b, w, a), groupedWindows(b, x, w.Shape[2:], a))
+	result, _ := ir.Infer(&ir.Node{Op: ir.Conv, Args: args, Attrs: &a})
+	return b.Reshape(y, result[0].Shape...)
+}
+
+// integerConvInput is the adjoint of integerConv.
+func integerConvInput(b *rewrite.Builder, args []*ir.Value, a ir.Attrs) *ir.Value {
+	dy, w := args[0], args[1]
+	if dy.DType.IsFloat() {
+		return nil
+	}
+	windows := b.Dot(ir.Formula{X: "gock", Y: "ngop", Out: "ngcpk"}, groupedFilters(b, w, a), groupedOutput(b, dy, a))
+	windows = b.Reshape(windows, slices.Concat(a.To.Shape[:2], dy.Shape[2:], w.Shape[2:])...)
+	sliding := windowsOf(w.Shape[2:], a)
+	sliding.To = ir.Type{DType: dy.DType, Shape: slices.Clone(a.To.Shape)}
+	for i, axis := range sliding.Axes {
+		sliding.To.Shape[axis] += a.Low[i] + a.High[i]
+	}
+	inside := ir.Attrs{Start: slices.Concat([]int{0, 0}, a.Low), Size: a.To.Shape, Step: rewrite.Ones(dy.Rank())}
+	return b.Emit(ir.Slice, inside, b.Emit(ir.Unwindow, sliding, windows))
+}
+
+// windowsOf returns the attributes of the Window that a convolution slides over its padded input.
+func windowsOf(kernel []int, a ir.Attrs) ir.Attrs {
+	return ir.Attrs{Axes: rewrite.OtherAxes(2+len(kernel), []int{0, 1}), Size: kernel, Step: a.Step, Dilate: a.Dilate}
+}
+
+// groupedWindows returns the windows of x as ngcpk.
+func groupedWindows(b *rewrite.Builder, x *ir.Value, kernel []int, a ir.Attrs) *ir.Value {
+	sliding := windowsOf(kernel, a)
+	for i, axis := range sliding.Axes {
+		x = b.PadAxis(x, axis, a.Low[i], a.High[i], 1)
+	}
+	windows := b.Emit(ir.Window, sliding, x)
+	places := rewrite.Count(windows.Shape, sliding.Axes)
+	return b.Reshape(windows, x.Shape[0], a.Groups, x.Shape[1]/a.Groups, places, elements(kernel))
+}
+
+// groupedOutput returns y as ngop.
+func groupedOutput(b *rewrite.Builder, y *ir.Value, a ir.Attrs) *ir.Value {
+	return b.Reshape(y, y.Shape[0], a.Groups, y.Shape[1]/a.Groups, elements(y.Shape[2:]))
+}
+
+// groupedFilters returns w as gock.
+func groupedFilters(b *rewrite.Builder, w *ir.Value, a ir.Attrs) *ir.Value {
+	return b.Reshape(w, a.Groups, w.Shape[0]/a.Groups, w.Shape[1], elements(w.Shape[2:]))
+}
+
+func elements(shape []int) int { return ir.Type{Shape: shape}.Elements() }

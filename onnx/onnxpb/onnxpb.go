@@ -71,7 +71,7 @@ type Dim struct {
 	Name string
 }
 
-// A Tensor is a named array, in which 16-bit floats have become F32.
+// A Tensor is a named array. Its 16-bit floats have become F32, unless [Decode] was told to keep them.
 type Tensor struct {
 	Name  string
 	Array *ir.Array
@@ -85,6 +85,7 @@ type ElemType int
 const (
 	float32Elem  ElemType = 1
 	uint8Elem    ElemType = 2
+	int8Elem     ElemType = 3
 	int32Elem    ElemType = 6
 	int64Elem    ElemType = 7
 	boolElem     ElemType = 9
@@ -96,9 +97,10 @@ const (
 var (
 	elemTypes = map[ir.DType]ElemType{
 		ir.F32: float32Elem, ir.F64: float64Elem, ir.I32: int32Elem, ir.I64: int64Elem, ir.U8: uint8Elem, ir.Bool: boolElem,
+		ir.BF16: bfloat16Elem, ir.F16: float16Elem, ir.I8: int8Elem,
 	}
 	otherElems = map[ElemType]string{
-		3: "int8", 4: "uint16", 5: "int16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128",
+		4: "uint16", 5: "int16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128",
 		17: "float8", 18: "float8", 19: "float8", 20: "float8", 21: "uint4", 22: "int4", 23: "float4",
 	}
 )
@@ -106,12 +108,10 @@ var (
 // ElemTypeOf returns the number of t.
 func ElemTypeOf(t ir.DType) ElemType { return elemTypes[t] }
 
-func (e ElemType) isHalf() bool { return e == float16Elem || e == bfloat16Elem }
-
-// DType returns the type in which gradc holds such elements.
+// DType returns gradc's type for such elements.
 func (e ElemType) DType() (ir.DType, error) {
 	for t, elem := range elemTypes {
-		if elem == e || t == ir.F32 && e.isHalf() {
+		if elem == e {
 			return t, nil
 		}
 	}

@@ -40,7 +40,7 @@ func TestExternalData(t *testing.T) {
 	decode := func(location, offset string) (*Model, error) {
 		tensor := message{}.int(1, 2).int(2, int(uint8Elem)).int(14, 1).
 			bytes(13, message{}.strings(1, "location").strings(2, location)).bytes(13, message{}.strings(1, "offset").strings(2, offset))
-		return Decode(&memory.Block{Bytes: modelOf(message{}.bytes(5, tensor))}, model)
+		return Decode(&memory.Block{Bytes: modelOf(message{}.bytes(5, tensor))}, model, false)
 	}
 	if m, err := decode("w", "1"); err != nil || !slices.Equal(m.Graph.Initializers[0].Array.Data, []byte{1, 2}) {
 		t.Errorf("got %v, %v", m, err)
@@ -87,7 +87,7 @@ func TestExternalDataThroughLinks(t *testing.T) {
 	check := func(model, location string, accepted bool) {
 		t.Helper()
 		tensor := message{}.int(1, 1).int(2, int(uint8Elem)).int(14, 1).bytes(13, message{}.strings(1, "location").strings(2, location))
-		m, err := Decode(&memory.Block{Bytes: modelOf(message{}.bytes(5, tensor))}, model)
+		m, err := Decode(&memory.Block{Bytes: modelOf(message{}.bytes(5, tensor))}, model, false)
 		if accepted && (err != nil || m.Graph.Initializers[0].Array.Data[0] != 7) {
 			t.Errorf("%s of %s: got %v, %v", location, model, m, err)
 		}
@@ -122,7 +122,7 @@ func TestExternalTensorsShareAndOverlap(t *testing.T) {
 		for i := range 10 {
 			graph = graph.bytes(5, message{}.int(1, size(i)).int(2, int(uint8Elem)).int(14, 1).bytes(13, message{}.strings(1, "location").strings(2, "w")))
 		}
-		return Decode(&memory.Block{Bytes: modelOf(graph)}, filepath.Join(dir, "w"))
+		return Decode(&memory.Block{Bytes: modelOf(graph)}, filepath.Join(dir, "w"), false)
 	}
 	if m, err := decode(func(int) int { return 100 }); err != nil || m.Graph.Initializers[0].Array != m.Graph.Initializers[9].Array {
 		t.Errorf("tied weights are not shared; %v", err)
@@ -150,7 +150,7 @@ func TestBadFiles(t *testing.T) {
 		"the file has 0":   tensor(1 << 14),
 		"a size outside 0": tensor(-1),
 	} {
-		if _, err := Decode(&memory.Block{Bytes: data}, ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Decode(&memory.Block{Bytes: data}, "", false); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

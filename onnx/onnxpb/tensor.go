@@ -3,7 +3,6 @@ package onnxpb
 import (
 	"encoding/binary"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 	"unsafe"
@@ -30,6 +29,7 @@ func DecodeTensor(data []byte) (a *ir.Array, err error) {
 // A stored is a tensor as the file has it.
 type stored struct {
 	elem     ElemType
+	dtype    ir.DType // of elem
 	dims     []int
 	raw      []byte // little-endian elements
 	integers []byte // or varints
@@ -74,6 +74,10 @@ func (d *decoder) tensor(data []byte, isInitializer bool) *Tensor {
 	if t.Err = err; err != nil {
 		return t
 	}
+	s.dtype = elem
+	if !isInitializer || !d.keepHalves {
+		elem = elem.Widened()
+	}
 	typ := ir.Type{DType: elem, Shape: s.dims}
 	if err = typ.Validate(); err == nil {
 		s.isWeight = isInitializer && elem.IsFloat() && typ.Bytes() >= largeTensor
@@ -95,10 +99,7 @@ func extend(list, piece []byte) []byte {
 
 // read gives to its elements, of the type t.
 func (d *decoder) read(to *Tensor, s *stored, t ir.Type) (err error) {
-	width := t.DType.Size()
-	if s.elem.isHalf() {
-		width = 2
-	}
+	width := s.dtype.Size()
 	size := t.Elements() * width
 
 	switch {
@@ -198,14 +199,14 @@ func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(
 
 // widen turns the file's elements, at the start of a, into a's own, and returns a.
 func (s *stored) widen(a *ir.Array) *ir.Array {
-	for i := a.Elements() - 1; i >= 0 && (s.elem.isHalf() || s.elem == boolElem); i-- {
-		switch s.elem {
-		case boolElem:
-			a.Data[i] = min(a.Data[i], 1)
-		case float16Elem:
-			ir.Elems[float32](a)[i] = dtype.Float16{Bits: binary.LittleEndian.Uint16(a.Data[2*i:])}.Float32()
-		case bfloat16Elem:
-			ir.Elems[float32](a)[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(a.Data[2*i:])) << 16)
+	if s.dtype == ir.Bool {
+		for i, b := range a.Data {
+			a.Data[i] = min(b, 1)
+		}
+	}
+	if s.dtype != a.DType {
+		for i := a.Elements() - 1; i >= 0; i-- { // from the end, so that none is overwritten before it is read
+			dtype.Set(a.DType, a.Data, i, dtype.At(s.dtype, a.Data, i))
 		}
 	}
 	return a

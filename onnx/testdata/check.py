@@ -11,13 +11,29 @@ import onnx
 import onnxruntime
 
 
+def with_float_ports(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Puts casts around a model's bfloat16 inputs and outputs, which NumPy and its files have as float32."""
+    graph, weights = model.graph, {t.name for t in model.graph.initializer}
+    for ports, inward in ((graph.input, True), (graph.output, False)):
+        for port in ports:
+            if port.type.tensor_type.elem_type != onnx.TensorProto.BFLOAT16 or port.name in weights:
+                continue
+            inner, port.name = port.name, port.name + ".float"
+            port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+            if inward:
+                graph.node.insert(0, onnx.helper.make_node("Cast", [port.name], [inner], to=onnx.TensorProto.BFLOAT16))
+            else:
+                graph.node.append(onnx.helper.make_node("Cast", [inner], [port.name], to=onnx.TensorProto.FLOAT))
+    return model
+
+
 def check(path: Path) -> None:
     onnx.checker.check_model(path, full_check=True)
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     if path.name.startswith("random"):  # onnxruntime 1.24's rewrites change the results of some of these
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options)
+    session = onnxruntime.InferenceSession(with_float_ports(onnx.load(path)).SerializeToString(), options)
     if not path.name.startswith("random"):
         assert session.get_modelmeta().custom_metadata_map == {"classes": "a,b,c"}, "the metadata is lost"
     inputs = {port.name: np.load(path.with_suffix(f".in{i}.npy")) for i, port in enumerate(session.get_inputs())}

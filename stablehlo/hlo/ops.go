@@ -76,13 +76,14 @@ func (w *writer) primitive(n *ir.Node, args []value) value {
 	panic("gradc: internal error: " + string(n.Op) + " has no StableHLO")
 }
 
-// extremes holds each number type's lowest and highest value.
+// extremes holds the lowest and highest value of each type in which ops compute.
 var extremes = map[ir.DType][2]*ir.Array{
 	ir.F32: {ir.Scalar(ir.F32, math.Inf(-1)), ir.Scalar(ir.F32, math.Inf(1))},
 	ir.F64: {ir.Scalar(ir.F64, math.Inf(-1)), ir.Scalar(ir.F64, math.Inf(1))},
 	ir.I32: {ir.Scalar(ir.I32, math.MinInt32), ir.Scalar(ir.I32, math.MaxInt32)},
 	ir.I64: {ir.ArrayOf([]int64{math.MinInt64}), ir.ArrayOf([]int64{math.MaxInt64})},
 	ir.U8:  {ir.Scalar(ir.U8, 0), ir.Scalar(ir.U8, math.MaxUint8)},
+	ir.I8:  {ir.Scalar(ir.I8, math.MinInt8), ir.Scalar(ir.I8, math.MaxInt8)},
 }
 
 func (w *writer) compare(direction string, x, y value) value {

@@ -111,7 +111,10 @@ func (w *writer) full(t ir.Type, v float64) value {
 	return w.op("broadcast_in_dim", t, array("broadcast_dimensions", nil), x)
 }
 
-var elementTypes = map[ir.DType]string{ir.F32: "f32", ir.F64: "f64", ir.I32: "i32", ir.I64: "i64", ir.U8: "ui8", ir.Bool: "i1"}
+var elementTypes = map[ir.DType]string{
+	ir.F32: "f32", ir.F64: "f64", ir.I32: "i32", ir.I64: "i64", ir.U8: "ui8", ir.Bool: "i1",
+	ir.BF16: "bf16", ir.F16: "f16", ir.I8: "i8",
+}
 
 func tensor(t ir.Type) string {
 	return "tensor<" + strings.Join(append(each(t.Shape, strconv.Itoa), elementTypes[t.DType]), "x") + ">"

@@ -11,7 +11,7 @@ var arithmeticOps = map[string]op{
 	"Identity": unary(func(x tensor) tensor { return x }),
 	"Cast": one(func(c *call) tensor {
 		required[int](c, "to")
-		return cast(c, c.dtype("to", 0))
+		return cast(c, c.storedType("to", 0))
 	}),
 	"CastLike": one(func(c *call) tensor { return cast(c, c.in(1).DType()) }).typedBy(1),
 
@@ -71,7 +71,7 @@ var arithmeticOps = map[string]op{
 
 func cast(c *call, to ir.DType) tensor {
 	c.ignore("saturate", "round_mode") // they are about floats of 8 bits
-	return c.in(0).To(to)
+	return c.in(0).To(to).To(to.Widened())
 }
 
 func folding(f func(x tensor, y builder.Operand) tensor) func(*call) tensor {

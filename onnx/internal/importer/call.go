@@ -166,8 +166,13 @@ func (c *call) ignore(names ...string) {
 	}
 }
 
-// dtype returns the element type that an attribute names.
+// dtype returns the type in which the element type that an attribute names is computed.
 func (c *call) dtype(name string, absent ir.DType) ir.DType {
+	return c.storedType(name, absent).Widened()
+}
+
+// storedType returns the element type that an attribute names.
+func (c *call) storedType(name string, absent ir.DType) ir.DType {
 	t, err := onnxpb.ElemType(attr(c, name, int(onnxpb.ElemTypeOf(absent)))).DType()
 	if err != nil {
 		refuse("%w", err)

@@ -19,7 +19,7 @@ var productOps = map[string]op{
 // matMul also multiplies integers, and does so exactly.
 func matMul(x, y tensor) tensor {
 	switch {
-	case x.DType().IsFloat():
+	case x.DType().IsFloat(), x.DType() == ir.I32:
 		return x.MatMul(y)
 	case x.Dim(-1) != y.Dim(max(y.Rank()-2, 0)):
 		refuse("%v and %v do not fit", x, y)

@@ -156,6 +156,8 @@ func saturate(x tensor, t ir.DType) tensor {
 	}
 	least, greatest := 0.0, float64(math.MaxUint8)
 	switch t {
+	case ir.I8:
+		least, greatest = math.MinInt8, math.MaxInt8
 	case ir.I32:
 		least, greatest = math.MinInt32, math.MaxInt32
 	case ir.I64:

@@ -92,11 +92,15 @@ func (r *run) graph(g *graph, args []tensor) []tensor {
 	return results
 }
 
+// tensor returns v for a node to read. Nodes compute in F32, and only a Cast rounds to 16 bits.
 func (r *run) tensor(v *value) tensor {
-	if t, ok := r.values[v]; ok {
-		return builder.TensorOf(t)
+	var t tensor
+	if given, ok := r.values[v]; ok {
+		t = builder.TensorOf(given)
+	} else {
+		t = r.constant(v.data)
 	}
-	return r.constant(v.data)
+	return t.To(t.DType().Widened())
 }
 
 func (r *run) constant(a *ir.Array) tensor { return r.g.Const(builder.Shared{Array: a}) }

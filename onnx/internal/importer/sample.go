@@ -135,7 +135,9 @@ func affineGrid(c *call) tensor {
 		})
 		coordinates = slices.Insert(coordinates, 0, along(places, axis, len(sizes)).Expand(sizes...))
 	}
-	return builder.Stack(-1, coordinates...).Reshape(-1, len(coordinates)).MatMul(theta.T()).Unflatten(1, sizes...)
+	var grid tensor
+	c.g.WithoutAutocast(func() { grid = builder.Stack(-1, coordinates...).Reshape(-1, len(coordinates)).MatMul(theta.T()) })
+	return grid.Unflatten(1, sizes...)
 }
 
 func roiAlign(c *call) tensor {

@@ -139,8 +139,11 @@ func (w window) inside() []int { return span(-len(w.kernel), 0) }
 func maxPool(c *call) []tensor {
 	x := c.in(0)
 	w, columnMajor, lowest := c.pool(x), c.flag("storage_order"), math.Inf(-1)
-	if x.DType() == ir.U8 {
+	switch x.DType() {
+	case ir.U8:
 		lowest = 0
+	case ir.I8:
+		lowest = math.MinInt8
 	}
 	windows := w.slide(x, lowest, lowest)
 	results := []tensor{windows.FirstMax(w.inside()...)}

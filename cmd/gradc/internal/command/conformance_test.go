@@ -88,7 +88,7 @@ func conforms(t *testing.T, folder string) bool {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, err := onnxpb.Decode(&memory.Block{Bytes: data}, "")
+	m, err := onnxpb.Decode(&memory.Block{Bytes: data}, "", false)
 	if err != nil {
 		t.Fatal(err)
 	}
