@@ -1,6 +1,7 @@
 // Cnn trains a convolutional network, with batch norm and dropout, to classify images.
 //
 //	go run ./examples/cnn
+//	go run ./examples/cnn -precision bf16
 //	go run ./examples/cnn -data /usr/share/datasets/fashion-mnist -curve loss.png
 //
 // It reads MNIST unless -data names another folder of the four IDX files. The one
@@ -18,18 +19,20 @@ import (
 	"time"
 
 	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/examples/internal/autocast"
 	"github.com/gradc/gradc/examples/internal/digits"
 	"github.com/gradc/gradc/train"
 	"github.com/gradc/gradc/train/curve"
 )
 
 var (
-	data   = flag.String("data", "", "a `folder` of the four IDX files, gzipped or not (default MNIST)")
-	epochs = flag.Int("epochs", defaultEpochs, "passes over the training set")
-	seed   = flag.Int64("seed", 1, "of the first weights, of dropout and of the order of examples")
-	load   = flag.String("load", "", "start from the weights in this checkpoint `file`")
-	save   = flag.String("save", "", "write a checkpoint to this `file` at the end, or on Ctrl-C (default cnn.safetensors, on Ctrl-C only)")
-	chart  = flag.String("curve", "", "draw the loss in this .png or .svg `file`")
+	data      = flag.String("data", "", "a `folder` of the four IDX files, gzipped or not (default MNIST)")
+	epochs    = flag.Int("epochs", defaultEpochs, "passes over the training set")
+	seed      = flag.Int64("seed", 1, "of the first weights, of dropout and of the order of examples")
+	load      = flag.String("load", "", "start from the weights in this checkpoint `file`")
+	save      = flag.String("save", "", "write a checkpoint to this `file` at the end, or on Ctrl-C (default cnn.safetensors, on Ctrl-C only)")
+	precision = autocast.Flag()
+	chart     = flag.String("curve", "", "draw the loss in this .png or .svg `file`")
 )
 
 func main() {
@@ -48,7 +51,7 @@ func main() {
 }
 
 func run(out io.Writer, training, test *digits.Set) error {
-	prog, err := gradc.Compile(Config{Steps: *epochs * training.Len()}.Model, gradc.Seed(*seed))
+	prog, err := gradc.Compile(Config{Steps: *epochs * training.Len(), Precision: *precision}.Model, gradc.Seed(*seed))
 	if err == nil && *load != "" {
 		err = prog.Load(*load, gradc.WeightsOnly()) // the schedule starts afresh
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/examples/internal/digits"
 	"github.com/gradc/gradc/examples/internal/schedule"
@@ -17,7 +19,8 @@ const (
 
 // A Config holds what the model needs to know before it is built.
 type Config struct {
-	Steps int // over which the learning rate rises and falls
+	Steps     int      // over which the learning rate rises and falls
+	Precision ir.DType // BF16 for mixed precision
 }
 
 // Model is the model for a default run on 60,000 images.
@@ -25,6 +28,7 @@ func Model(g *builder.Graph) { Config{Steps: defaultEpochs * 60000 / batch}.Mode
 
 // Model declares the network, and the functions Step and Predict.
 func (c Config) Model(g *builder.Graph) {
+	g.Autocast(cmp.Or(c.Precision, ir.F32))
 	net := network(g)
 	opt := optim.NewAdamW(g.Scope("adam"), g.Params(),
 		optim.LR(4e-3), optim.WeightDecay(0.05), optim.Scheduled(schedule.WarmCosine(c.Steps)))

@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/examples/internal/autocast"
 	"github.com/gradc/gradc/train"
 )
 
@@ -35,6 +36,7 @@ var (
 	prompt      = flag.String("prompt", "func ", "the `text` that the sample continues")
 	length      = flag.Int("sample", 400, "`bytes` to sample")
 	temperature = flag.Float64("temperature", 0.7, "of the sample; 0 always takes the likeliest byte")
+	precision   = autocast.Flag()
 	load        = flag.String("load", "", "start from the weights in this checkpoint `file`")
 	save        = flag.String("save", "", "write a checkpoint to this `file` at the end, or on Ctrl-C (default gpt.safetensors, on Ctrl-C only)")
 )
@@ -47,6 +49,7 @@ func main() {
 	}
 	c := standard
 	c.Steps = *steps
+	c.Precision = *precision
 	text, err := readText(*file)
 	if err == nil {
 		err = run(os.Stdout, c, text)

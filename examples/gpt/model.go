@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/gradc/gradc/builder"
@@ -18,6 +19,7 @@ type Config struct {
 	Layers, Width, Heads int
 	Window               int // the most bytes that a prediction looks back on
 	Batch, Steps         int
+	Precision            ir.DType // BF16 for mixed precision
 }
 
 var standard = Config{Layers: 2, Width: 96, Heads: 3, Window: 128, Batch: 8, Steps: 2400}
@@ -27,6 +29,7 @@ func Model(g *builder.Graph) { standard.Model(g) }
 
 // Model declares one transformer, and four functions that share its weights.
 func (c Config) Model(g *builder.Graph) {
+	g.Autocast(cmp.Or(c.Precision, ir.F32))
 	net := c.newTransformer(g)
 	opt := optim.NewAdamW(g.Scope("adam"), g.Params(), optim.LR(5e-3), optim.Betas(0.9, 0.98),
 		optim.WeightDecay(0.1), optim.Scheduled(schedule.WarmCosine(c.Steps)))
