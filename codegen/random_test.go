@@ -114,10 +114,19 @@ func TestRandomGraphsAgreeWithTheInterpreter(t *testing.T) {
 
 func TestRandomGraphsDrawEveryPrimitive(t *testing.T) {
 	drawn := map[ir.Op]bool{}
+	widened := map[ir.DType]bool{} // the types from which a matmul reads an operand
 	for seed := range uint64(300) {
 		m, _ := primitives(t, randgraph.New(seed, ir.F32))
 		for n := range m.Funcs[0].Body.All() {
 			drawn[n.Op] = true
+			if n.Op == ir.Dot && n.Args[1].Op() == ir.Convert {
+				widened[n.Args[1].Def.Args[0].DType] = true
+			}
+		}
+	}
+	for _, narrow := range []ir.DType{ir.BF16, ir.F16, ir.I8, ir.U8} {
+		if !widened[narrow] {
+			t.Errorf("no graph has a matmul of %v", narrow)
 		}
 	}
 	for _, op := range ir.Ops() {

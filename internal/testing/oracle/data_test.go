@@ -15,6 +15,7 @@ import (
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/internal/format/arrays"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -58,24 +59,21 @@ type tensor struct {
 }
 
 // dtype returns x's element type, when floats are of the type float.
-func (x *tensor) dtype(float ir.DType) ir.DType {
-	return map[string]ir.DType{"float32": float, "int64": ir.I64, "bool": ir.Bool}[x.DType]
+func (x *tensor) dtype(float ir.DType) ir.DType { return typeNamed(x.DType, float) }
+
+func typeNamed(name string, float ir.DType) ir.DType {
+	return map[string]ir.DType{
+		"float32": float, "int64": ir.I64, "bool": ir.Bool,
+		"bfloat16": ir.BF16, "float16": ir.F16, "int8": ir.I8, "int32": ir.I32,
+	}[name]
 }
 
 func (x *tensor) host(float ir.DType) *gradc.Tensor {
-	switch x.dtype(float) {
-	case ir.F32:
-		return gradc.NewTensor(convert[float32](x.Data), x.Shape...)
-	case ir.F64:
-		return gradc.NewTensor(convert[float64](x.Data), x.Shape...)
-	case ir.I64:
-		return gradc.NewTensor(convert[int64](x.Data), x.Shape...)
-	}
-	bools := make([]bool, len(x.Data))
+	a := ir.NewArray(ir.Type{DType: x.dtype(float), Shape: x.Shape})
 	for i, v := range x.Data {
-		bools[i] = v != 0
+		arrays.Set(a, i, float64(v))
 	}
-	return gradc.NewTensor(bools, x.Shape...)
+	return arrays.Tensor(a)
 }
 
 func convert[To, From ~float32 | ~float64 | ~int64](from []From) []To {
@@ -88,9 +86,10 @@ func convert[To, From ~float32 | ~float64 | ~int64](from []From) []To {
 
 // elements returns a result's elements, whatever their type.
 func elements(t *gradc.Tensor) []float64 {
-	all := slices.Concat(gradc.Values[float64](t), convert[float64](gradc.Values[float32](t)), convert[float64](gradc.Values[int64](t)))
-	for _, b := range gradc.Values[bool](t) {
-		all = append(all, map[bool]float64{true: 1}[b])
+	a := arrays.Of(t)
+	all := make([]float64, a.Elements())
+	for i := range all {
+		all[i] = a.At(i)
 	}
 	return all
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
-	"github.com/gradc/gradc/ir"
 )
 
 type (
@@ -159,7 +158,7 @@ var methods = map[string]func(*call) T{
 		return c.x.ClampMax(c.float("max"))
 	},
 	"to": func(c *call) T {
-		return c.x.To(map[string]ir.DType{"float32": c.g.DType(), "int64": ir.I64, "bool": ir.Bool}[c.text("dtype")])
+		return c.x.To(typeNamed(c.text("dtype"), c.g.DType()))
 	},
 
 	"where":                func(c *call) T { return builder.Where(c.x, c.xs[1], c.xs[2]).Allow(diag.OuterBroadcast) },

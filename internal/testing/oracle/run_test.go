@@ -18,6 +18,7 @@ type opCase struct {
 	tolerance
 	F64                         *tolerance // if the case has its own for F64
 	OnlyF64                     bool       `json:"only_f64"`
+	Float                       string     // the type of its floats, if it runs in only one: see narrow.py
 	Name, Op                    string
 	Raises                      string // PyTorch's error, if it gives no outputs
 	Attrs                       attrs
@@ -71,6 +72,12 @@ func runAll(t *testing.T, file string, definitions map[string]definition, count 
 			}
 			if c.OnlyF64 && s.float != ir.F64 {
 				return
+			}
+			if c.Float != "" {
+				if s.float != ir.F32 {
+					return
+				}
+				s.float = typeNamed(c.Float, ir.F32)
 			}
 			if definitions[c.Op] == nil {
 				t.Fatalf("%s has no definition", c.Op)

@@ -37,7 +37,7 @@ func (g *generator) result(t ir.Type) *ir.Value {
 		return g.mix(t.Shape)
 	}
 	v := g.of(t.DType, t.Shape...)
-	if v.Def == nil || !t.DType.IsFloat() {
+	if v.Def == nil || !t.DType.IsFloat() || t.DType.IsHalf() {
 		return v
 	}
 	return g.Op(ir.Tanh, v)

@@ -62,9 +62,54 @@ func (g *generator) floatType(shape ...int) ir.Type { return ir.Type{DType: g.fl
 // number returns a type for arithmetic.
 func (g *generator) number() ir.DType {
 	if !g.smooth && g.chance(4) {
-		return pick(g, ir.I32, ir.I64, ir.U8)
+		return pick(g, ir.I32, ir.I64, ir.U8, ir.I8)
 	}
 	return g.floats
+}
+
+// storable returns a type for an op whose result is the same on every back end, bit for bit.
+// Only those make 16-bit floats, in which the least difference could change a rounding.
+func (g *generator) storable() ir.DType {
+	if !g.smooth && g.chance(6) {
+		return pick(g, ir.BF16, ir.F16)
+	}
+	return g.number()
+}
+
+// factorType returns a type for a matmul or a convolution.
+func (g *generator) factorType() ir.DType {
+	if !g.smooth && g.chance(5) {
+		return ir.I32
+	}
+	return g.floats
+}
+
+// factor returns an operand of the type t for a matmul or a convolution, whose other operand
+// is x or nil. It may be widened from narrow memory, which the matmul does as it reads.
+func (g *generator) factor(t ir.DType, x *ir.Value, shape ...int) *ir.Value {
+	switch {
+	case t == ir.I32 && !g.chance(4):
+		return g.Convert(g.of(pick(g, ir.I8, ir.I8, ir.U8), shape...), t)
+	case t == ir.I32:
+		return g.of(t, shape...)
+	case x != nil && x.Op() == ir.Convert && x.Def.Args[0].DType.IsHalf():
+		return g.Convert(g.of(x.Def.Args[0].DType, shape...), t)
+	case g.smooth || !g.chance(3):
+		return g.weight(shape...)
+	case g.chance(3): // a quantized weight, with its scales
+		bytes := g.Convert(g.of(ir.I8, shape...), t)
+		return g.Mul(bytes, g.Scale(g.of(t, shape...), 1.0/128))
+	}
+	return g.Convert(g.of(pick(g, ir.BF16, ir.BF16, ir.F16), shape...), t)
+}
+
+// firstFactor returns the first operand of a matmul or a convolution.
+func (g *generator) firstFactor(minRank int) *ir.Value {
+	x := g.some(g.factorType(), minRank)
+	if !g.smooth && g.chance(2) {
+		return g.factor(x.DType, nil, x.Shape...)
+	}
+	return x
 }
 
 // anyType returns a type for an op that only moves elements.
@@ -72,7 +117,7 @@ func (g *generator) anyType() ir.DType {
 	if !g.smooth && g.chance(8) {
 		return ir.Bool
 	}
-	return g.number()
+	return g.storable()
 }
 
 func (g *generator) array(t ir.Type) *ir.Array {
@@ -84,6 +129,8 @@ func (g *generator) array(t ir.Type) *ir.Array {
 			v = float64(g.between(0, 1))
 		case ir.U8:
 			v = float64(g.between(0, math.MaxUint8))
+		case ir.I8:
+			v = float64(g.between(math.MinInt8, math.MaxInt8))
 		case ir.I32, ir.I64:
 			v = float64(g.between(-4, 14)) // as an index, often out of range on either side
 		}
@@ -187,7 +234,7 @@ func (g *generator) viewOf(x, v *ir.Value) *ir.Value {
 func (g *generator) exactly(t ir.DType, shape ...int) *ir.Value {
 	for {
 		v := g.of(t, shape...)
-		if g.smooth || g.exact[v] || !t.IsFloat() {
+		if g.smooth || g.exact[v] || !t.IsFloat() || t.IsHalf() {
 			return v
 		}
 	}

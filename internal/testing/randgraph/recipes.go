@@ -91,7 +91,7 @@ func (g *generator) ties(op ir.Op) (a ir.Attrs) {
 // unary serves any function of one float that is defined everywhere, and neither jumps nor grows fast.
 func unary(g *generator, op ir.Op) []*ir.Value { return values(g.Op(op, g.some(g.floats, 0))) }
 
-func ofNumber(g *generator, op ir.Op) []*ir.Value { return values(g.Op(op, g.some(g.number(), 0))) }
+func ofNumber(g *generator, op ir.Op) []*ir.Value { return values(g.Op(op, g.some(g.storable(), 0))) }
 
 // ofBounded serves functions that would magnify the rounding of a large operand without bound.
 func ofBounded(g *generator, op ir.Op) []*ir.Value {
@@ -121,7 +121,7 @@ func special(g *generator, op ir.Op) []*ir.Value {
 }
 
 func arithmetic(g *generator, op ir.Op) []*ir.Value {
-	x := g.some(g.number(), 0)
+	x := g.some(g.storable(), 0)
 	return values(g.Emit(op, g.ties(op), x, g.of(x.DType, x.Shape...)))
 }
 
@@ -303,7 +303,8 @@ func indexing(g *generator, op ir.Op) []*ir.Value {
 	a := ir.Attrs{Axis: g.rng.IntN(x.Rank())}
 	a.Batch = g.between(0, a.Axis)
 	shape := slices.Concat(x.Shape[:a.Batch], g.shape(g.between(0, 2)))
-	if elements(shape) > g.maxElements || op == ir.ScatterAdd && x.DType == ir.Bool {
+	sums := op == ir.ScatterAdd || op == ir.ScatterDrop
+	if elements(shape) > g.maxElements || op == ir.ScatterAdd && x.DType == ir.Bool || sums && x.DType.IsHalf() {
 		return nil
 	}
 	index := g.indices(shape, x.Shape[a.Axis])
@@ -348,7 +349,7 @@ func ranking(g *generator, op ir.Op) []*ir.Value {
 
 // dot makes each axis of x one of the batch, of K or of the rows, and adds some columns.
 func dot(g *generator, op ir.Op) []*ir.Value {
-	x := g.some(g.floats, pick(g, 1, 2, 2, 2))
+	x := g.firstFactor(pick(g, 1, 2, 2, 2))
 	sizes := slices.Concat(x.Shape, g.shape(g.between(0, 2)))
 	var inY, inOut []int
 	k := 1
@@ -374,7 +375,7 @@ func dot(g *generator, op ir.Op) []*ir.Value {
 	if rewrite.Count(sizes, inY) > g.maxElements {
 		return nil
 	}
-	y := g.try(op, ir.Attrs{Formula: f}, x, g.weight(rewrite.Pick(sizes, inY)...))
+	y := g.try(op, ir.Attrs{Formula: f}, x, g.factor(x.DType, x, rewrite.Pick(sizes, inY)...))
 	if y == nil {
 		return nil
 	}
@@ -382,7 +383,7 @@ func dot(g *generator, op ir.Op) []*ir.Value {
 }
 
 func conv(g *generator, op ir.Op) []*ir.Value {
-	x := g.some(g.floats, 3)
+	x := g.firstFactor(3)
 	spatial, channels := x.Rank()-2, x.Shape[1]
 	a := ir.Attrs{
 		Step: g.list(spatial, 1, g.between(1, 3)), Dilate: g.list(spatial, 1, g.between(1, 2)),
@@ -393,7 +394,7 @@ func conv(g *generator, op ir.Op) []*ir.Value {
 	if channels%a.Groups != 0 || filters*elements(filter) > g.maxElements {
 		return nil
 	}
-	w := g.weight(append([]int{filters}, filter...)...)
+	w := g.factor(x.DType, x, append([]int{filters}, filter...)...)
 	ys := g.try(ir.Conv, a, x, w)
 	if ys == nil {
 		return nil
@@ -402,10 +403,10 @@ func conv(g *generator, op ir.Op) []*ir.Value {
 	switch op {
 	case ir.ConvInput:
 		a.To = x.Type
-		return values(g.scaled(g.Emit(op, a, g.of(g.floats, y.Shape...), w), filters*elements(filter[1:])))
+		return values(g.scaled(g.Emit(op, a, g.of(x.DType, y.Shape...), w), filters*elements(filter[1:])))
 	case ir.ConvWeight:
 		a.To = w.Type
-		return values(g.scaled(g.Emit(op, a, x, g.of(g.floats, y.Shape...)), y.Elements()))
+		return values(g.scaled(g.Emit(op, a, x, g.of(x.DType, y.Shape...)), y.Elements()))
 	}
 	return values(g.scaled(y, elements(filter)))
 }
@@ -414,7 +415,7 @@ func bitwise(g *generator, op ir.Op) []*ir.Value {
 	if op == ir.Shr {
 		return values(g.Emit(op, ir.Attrs{Count: g.between(0, 31)}, g.some(pick(g, ir.I32, ir.I64), 0)))
 	}
-	x := g.some(pick(g, ir.I32, ir.I64, ir.U8, ir.Bool), 0)
+	x := g.some(pick(g, ir.I32, ir.I64, ir.U8, ir.I8, ir.Bool), 0)
 	if op == ir.Not {
 		return values(g.Op(op, x))
 	}
@@ -433,8 +434,12 @@ func conversion(g *generator, _ ir.Op) []*ir.Value {
 	switch {
 	case x.DType == ir.F32 && to == ir.F32: // there and back, with work to do in between
 		x = g.Op(ir.Sin, g.Convert(g.within(x, 2*math.Pi), ir.F64))
+	case x.DType.IsFloat() && to.IsHalf(): // with no gradient, whose rounding could go either way
+		x = g.Op(ir.Detach, g.exactly(pick(g, ir.F32, ir.F32, ir.BF16, ir.F16), x.Shape...))
+	case x.DType.IsHalf() && to.IsFloat():
 	case x.DType.IsFloat(): // within the range of every integer type
-		x = g.Scale(g.Op(ir.Abs, g.exactly(x.DType, x.Shape...)), 4)
+		x = g.Op(ir.Abs, g.exactly(x.DType, x.Shape...))
+		x = g.Scale(g.Op(ir.Min, x, g.Like(x, 2)), 4)
 	case x.DType.IsInt() && to.IsFloat():
 		x = g.Op(ir.And, x, g.Like(x, 3))
 	}
