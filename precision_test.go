@@ -252,3 +252,55 @@ func TestCheckpointsConvertAmongFloats(t *testing.T) {
 		t.Errorf("an overflow gives %v, %v", got, err)
 	}
 }
+
+func TestSelectionsOfNarrowTypes(t *testing.T) {
+	const n = 1 << 17 // more than an F16 can count
+	p := compileQuietly(t, func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			x := f.Input("x", ir.F32, n)
+			negative := x.Lt(0)
+			f.Output("mean", x.To(ir.F16).Select(negative).Mean())
+			f.Output("greatest", x.To(ir.I8).Select(negative).Amax())
+		})
+	})
+	x := slices.Repeat([]float32{-3}, n)
+	x[0] = 5
+	var mean gradc.Float16
+	var greatest int8
+	if err := p.Func("F").Call(x, &mean, &greatest); err != nil || mean.Float32() != -3 || greatest != -3 {
+		t.Errorf("the mean is %v and the greatest %v, %v; want -3", mean, greatest, err)
+	}
+}
+
+func TestTransformsOfNarrowFloats(t *testing.T) {
+	p := compileQuietly(t, func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			x := f.Input("x", ir.F32, 2).To(ir.BF16)
+			slopes := builder.Vmap(func(rows []builder.Tensor) []builder.Tensor {
+				return []builder.Tensor{rows[0].Square().Mul(rows[0]).Backward(builder.Retain).Of(rows[0])}
+			}, []builder.Tensor{x})[0]
+			curvatures := slopes.Sum().Backward().Of(x)
+			f.Output("y", builder.Cat(0, slopes, curvatures).MeanOverRanks(1))
+		})
+	})
+	var y gradc.Tensor
+	if err := p.Func("F").Call([]float32{1, 3}, &y); err != nil || y.String() != "bf16[4] [3 27 6 18]" {
+		t.Errorf("got %v, %v", &y, err)
+	}
+}
+
+// A BF16 has no 257, so the angle must not be computed in one.
+func TestRotaryAnglesKeepTheirPositions(t *testing.T) {
+	p := compileQuietly(t, func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			x := g.Const([]float32{1, 0}, 1, 2).To(ir.BF16)
+			f.Output("y", nn.Rotary(x, f.Input("position", ir.I64, 1)))
+		})
+	})
+	var y []gradc.BFloat16
+	sin, cos := math.Sincos(257)
+	want := []gradc.BFloat16{gradc.NewBFloat16(float32(cos)), gradc.NewBFloat16(float32(sin))}
+	if err := p.Func("F").Call(257, &y); err != nil || !slices.Equal(y, want) {
+		t.Errorf("got %v, %v; want %v", y, err, want)
+	}
+}

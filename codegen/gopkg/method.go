@@ -70,7 +70,7 @@ func methodsOf(funcs []*program.Func) (methods []*method, err error) {
 }
 
 func (m *method) describe() error {
-	f, names := m.versions[0], scope{"m": true, "err": true}
+	f, names := m.versions[0], scope{"m": true, "err": true, "runtime": true}
 	same := func(a, b program.Port) bool {
 		return a.Name == b.Name && a.DType == b.DType && len(a.Shape) == len(b.Shape)
 	}
