@@ -222,7 +222,7 @@ func TestRandomNarrowConvolutions(t *testing.T) {
 		step, size, pad, groups := 1+c.IntN(2), oneOf(c.Rand, 1, 3), c.IntN(2), oneOf(c.Rand, 1, 1, 2)
 		a := ir.Attrs{Step: []int{step, step}, Dilate: []int{1, 1}, Low: []int{pad, pad}, High: []int{pad, pad}, Groups: groups}
 		channels, filters := oneOf(c.Rand, 1, 3, 8, 17), oneOf(c.Rand, 2, 9, 20)
-		x := c.Convert(c.input(of[1], 1+c.IntN(3), groups*channels, 5, oneOf(c.Rand, 4, 7)), of[0])
+		x := c.Convert(c.input(of[1], oneOf(c.Rand, 1, 2, 3, 4, 12), groups*channels, 5, oneOf(c.Rand, 4, 7)), of[0])
 		w := c.Convert(c.input(of[2], groups*filters, channels, size, size), of[0])
 		y := c.Emit(ir.Conv, a, x, w)
 		dy := c.Convert(c.input(of[1], y.Shape...), of[0])

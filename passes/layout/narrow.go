@@ -35,8 +35,25 @@ func (t narrow) moveLeaves(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		case view.Base(leaf).Elements() < leaf.Elements():
 			return leaf // a copy would expand it
 		}
-		return inMemory(b, leaf)
+		return copyLeaf(b, leaf)
 	})
+}
+
+// copyLeaf returns a leaf in row-major order. If that is a rounded parameter, as a weight is
+// in mixed precision, it rounds the copy instead, and the two are one kernel.
+func copyLeaf(b *rewrite.Builder, leaf *ir.Value) *ir.Value {
+	rounded := view.Base(leaf)
+	if view.IsAlias(leaf) || rounded.Op() != ir.Convert || view.Base(rounded.Def.Args[0]).Def != nil {
+		return inMemory(b, leaf)
+	}
+	var unrounded func(v *ir.Value) *ir.Value
+	unrounded = func(v *ir.Value) *ir.Value {
+		if v == rounded {
+			return v.Def.Args[0]
+		}
+		return b.Copy(v.Def, unrounded(v.Def.Args[0]))[0]
+	}
+	return b.Convert(inMemory(b, unrounded(leaf)), leaf.DType)
 }
 
 // gatherLike emits a gather like n from another table. If all the table's rows are alike, that is a view.

@@ -45,7 +45,7 @@ type blocking struct {
 	innerK []kernel.SummedAxis // the other K axes, which each K block has whole
 
 	packsA, packsB bool
-	packsRowTiles  bool // whether A, if it is not packed by groups, is packed a register tile's rows at a time
+	strip          int  // if A is neither packed by groups nor read in place, the most rows that are packed at a time
 	takesDots      bool // whether vectors run along K, and nothing is packed: see dots.go
 }
 
@@ -58,7 +58,9 @@ func chooseBlocking(g *graph, floats loop.Kind, t loop.Target, parts int) *block
 	b.chooseRegisterTile()
 	b.packsB = !b.takesDots && b.shouldPackB()
 	b.packsA = !b.takesDots && b.shouldPackA()
-	b.packsRowTiles = !b.packsA && !b.aIsWords()
+	if !b.packsA && !b.aIsWords() {
+		b.strip = b.chooseStrip()
+	}
 	b.chooseKBlocks(len(g.domain), parts)
 	b.chooseTiles()
 	return b
@@ -84,7 +86,7 @@ func (b *blocking) classifyAxes(d kernel.Domain) {
 func (b *blocking) rowAxis() int { return cmp.Or(b.group, b.columns).axis }
 
 // copiesA reports whether the micro-kernel reads A from the scratch.
-func (b *blocking) copiesA() bool { return b.packsA || b.packsRowTiles }
+func (b *blocking) copiesA() bool { return b.packsA || b.strip > 0 }
 
 // isLarge reports whether the matmul is long on every side.
 func (b *blocking) isLarge() bool {
@@ -175,9 +177,20 @@ func (b *blocking) shouldPackA() bool {
 		// The rows can be read as they are. The copy serves to turn the loops
 		// around, so that a panel of B stays in L1 and the rows stream past it.
 		return b.isLarge() && b.panelFitsL1()
+	case !b.aIsWords():
+		return false // strips pack whole vectors of rows, and were as fast or up to a quarter faster
 	}
 	transposed := b.mm.a.strides[b.group.axis] == 1
 	return transposed && b.isSpread(operandA) && b.columns.size >= minColumnsToPackA
+}
+
+// chooseStrip returns how many rows of A to pack just before they are used: a register tile's or, if
+// vectors must run along the rows, enough register tiles to fill some.
+func (b *blocking) chooseStrip() int {
+	if b.mm.kStride(operandA) == 1 {
+		return b.height
+	}
+	return b.height * max(b.lanes/2, 1)
 }
 
 // streamedKFactor lengthens the K blocks of a matmul whose B streams from L2.

@@ -156,8 +156,8 @@ func (m *matmulWriter) reserve() {
 	if p.packsA {
 		m.packedA = m.Reserve(p.group.step * m.rowPitch() * size)
 	}
-	if p.packsRowTiles {
-		m.packedA = m.Reserve(p.height * m.rowPitch() * size)
+	if p.strip > 0 {
+		m.packedA = m.Reserve(roundUp(p.strip, p.lanes) * m.rowPitch() * size)
 	}
 	if p.flipsA {
 		m.excess = m.Reserve(p.columns.step * size)
@@ -202,10 +202,7 @@ func (m *matmulWriter) kBlock(blockColumns int) {
 	}
 	m.nest(m.plan.rows, func(groupRows int) {
 		if !m.plan.packsA {
-			m.eachRowTile(groupRows, func(rows int) {
-				if m.plan.packsRowTiles {
-					m.packA(rows)
-				}
+			m.eachPackedRowTile(groupRows, func(rows int) {
 				m.eachPanel(blockColumns, func(columns int) { m.registerTile(rows, columns) })
 			})
 			return

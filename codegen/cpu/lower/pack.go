@@ -12,7 +12,7 @@ import (
 //
 //	B                     [panel][k][column of the panel]
 //	A, K side by side     [row][k]
-//	A, rows side by side  [register tile][k][row of the tile]
+//	A, rows side by side  [register tile][k][row of the tile], or for a strip [k][row]
 //
 // A keeps side by side what was so before, so that only B is ever transposed. The copy holds
 // words, and an operand's prologue runs on the way.
@@ -58,10 +58,32 @@ func (m *matmulWriter) inPackedA(row, rows int) loop.Addr {
 	if m.mm.kStride(operandA) == 1 {
 		return m.inKBlock(tile.Plus(row*m.rowPitch()*size), size)
 	}
+	if p := m.plan; p.strip > 0 {
+		return m.inKBlock(firstRow.from(m.packedA, size).Plus(row*size), roundUp(p.strip, p.lanes)*size)
+	}
 	return m.inKBlock(tile.Plus(row*size), rows*size)
 }
 
-// packA packs the current K block of some rows: a group, or a register tile's.
+// eachPackedRowTile is [matmulWriter.eachRowTile], and packs each strip of A as it comes to it.
+func (m *matmulWriter) eachPackedRowTile(groupRows int, body func(rows int)) {
+	switch p := m.plan; {
+	case p.strip == 0:
+		m.eachRowTile(groupRows, body)
+	case p.strip == p.height:
+		m.eachRowTile(groupRows, func(rows int) {
+			m.packA(rows)
+			body(rows)
+		})
+	default:
+		step := roundUp(evenly(groupRows, p.strip), p.height)
+		m.each(span{axis: p.rowAxis(), size: groupRows, step: step}, func(rows int) {
+			m.packA(rows)
+			m.eachRowTile(rows, body)
+		})
+	}
+}
+
+// packA packs the current K block of some rows: a group, or a strip.
 func (m *matmulWriter) packA(rows int) {
 	m.groupStart = m.at[m.plan.rowAxis()]
 	if m.mm.kStride(operandA) == 1 {
@@ -90,12 +112,17 @@ func (m *matmulWriter) packAByRow(rows int) {
 func (m *matmulWriter) packAByK(rows int) {
 	p, a := m.plan, &m.mm.a
 	m.eachK(p.depth, func(count int) {
-		m.eachRowTile(rows, func(height int) {
-			m.prefetchAhead(operandA, count, 1)
-			for _, s := range slotsOf(height, p.lanes) {
-				m.Store(m.dtype, m.inPackedA(s.offset, height), m.across(a, s, count), 1<<bits.Len(uint(s.lanes-1)))
+		pack := func(rows int) {
+			m.prefetchAhead(operandA, count, rows)
+			for _, s := range slotsOf(rows, p.lanes) {
+				m.Store(m.dtype, m.inPackedA(s.offset, rows), m.across(a, s, count), 1<<bits.Len(uint(s.lanes-1)))
 			}
-		})
+		}
+		if p.strip > 0 {
+			pack(rows)
+		} else {
+			m.eachRowTile(rows, pack)
+		}
 	})
 }
 

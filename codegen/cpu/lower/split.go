@@ -119,7 +119,9 @@ func (m *mapReducer) partsWanted() int {
 
 // matmulStages writes a matmul and its epilogue.
 func matmulStages(g *graph, t loop.Target) []Stage {
-	parts := matmulParts(g.matmul.k()/formatOf(g.matmul.result.node, t).depth, g.domain.Points(), t)
+	depth := formatOf(g.matmul.result.node, t).depth
+	g.matmul.chooseWordAxis(depth)
+	parts := matmulParts(g.matmul.k()/depth, g.domain.Points(), t)
 	if parts == 1 {
 		return []Stage{newMatmulWriter(g, t, 1).lower()}
 	}

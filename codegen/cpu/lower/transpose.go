@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/kernel"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -50,7 +51,7 @@ func newTransposer(g *graph, t loop.Target) (*transposer, bool) {
 	}
 	for axis := range last {
 		isTurned := func(x *expr) bool {
-			return x.op == opLoad && x.mem.index == nil && x.dtype.Size() == v.integers.Size() &&
+			return x.op == opLoad && x.mem.index == nil && kernel.TypeLaneBytes(x.dtype) == v.integers.Size() &&
 				x.mem.strides[axis] == 1 && abs(x.mem.strides[last]) > 1
 		}
 		turned := slices.DeleteFunc(slices.Clone(g.exprs), func(x *expr) bool { return !isTurned(x) })
@@ -125,8 +126,8 @@ func (w *transposer) block(rows, columns int) {
 			}
 			for _, s := range slotsOf(width, lanes) {
 				for _, x := range w.turned {
-					from := w.inBlock(x).Plus(s.offset * x.dtype.Size())
-					w.remember(w.keyOf(x, s), w.Load(w.kind(x.dtype, true), x.dtype, from, lanes))
+					from := w.inBlock(x).Plus(s.offset * w.vec.integers.Size())
+					w.remember(w.keyOf(x, s), w.Load(w.kind(x.dtype, true), inLanes(x.dtype), from, lanes))
 				}
 				w.finish(w.graph.checks, w.graph.stores, []slot{s})
 			}
@@ -149,8 +150,16 @@ func (w *transposer) square(x *expr, height, width int) {
 		}
 	}
 	for row, v := range transpose(w.Builder, square)[:height] {
-		w.Store(x.dtype, w.inBlock(x).Plus(row*w.columns.step*size), v, w.vec.lanes)
+		w.Store(inLanes(x.dtype), w.inBlock(x).Plus(row*w.columns.step*k.Size()), v, w.vec.lanes)
 	}
+}
+
+// inLanes returns the type as which a vector's lanes hold elements of the type t, and so does a block.
+func inLanes(t ir.DType) ir.DType {
+	if t == ir.U8 || t == ir.I8 {
+		return ir.I32
+	}
+	return t.Widened()
 }
 
 // inNextBlock returns what a finds at the same place in the next block. The runs are too many for a hardware prefetcher.
@@ -160,7 +169,7 @@ func (w *transposer) inNextBlock(a access, size int) loop.Addr {
 
 // inBlock returns where the scratch has x for the current point.
 func (w *transposer) inBlock(x *expr) loop.Addr {
-	size := x.dtype.Size()
+	size := w.vec.integers.Size()
 	row := w.at[w.rows.axis].since(w.rowStart).from(w.blocks[x], w.columns.step*size)
 	return w.at[w.columns.axis].since(w.columnStart).from(row, size)
 }

@@ -2,8 +2,10 @@ package lower
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/kernel"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/ir/view"
@@ -100,6 +102,44 @@ func narrowForm(v *ir.Value) (ir.DType, clamp) {
 		return v.DType, noClamp
 	}
 	return x.DType, c
+}
+
+// wordsPerRun is the most words of the axis that [matmul.chooseWordAxis] makes: one step of the unrolled K loop.
+const wordsPerRun = maxKUnroll
+
+// chooseWordAxis makes a part of an outer K axis innermost, if both operands have to be interleaved and the innermost axis
+// suits words badly. For a convolution's weight gradient, a word then spans images and not pixels.
+// So no zeros fill up a row of odd length, and the padding can be skipped.
+func (mm *matmul) chooseWordAxis(depth int) {
+	first := len(mm.a.strides) - len(mm.kAxes)
+	suits := func(i int) bool {
+		crosses := func(m margin) bool { return m.steps[first+i] != 0 }
+		return mm.kAxes[i].Size%depth == 0 && !slices.ContainsFunc(mm.margins, crosses)
+	}
+	if depth == 1 || mm.kStride(operandA) == 1 || mm.kStride(operandB) == 1 || suits(len(mm.kAxes)-1) {
+		return
+	}
+	for i, outer := range mm.kAxes {
+		if !suits(i) {
+			continue
+		}
+		size := wordsPerRun * depth
+		for outer.Size%size != 0 {
+			size -= depth
+		}
+		mm.kAxes = append(slices.Clone(mm.kAxes), kernel.SummedAxis{Size: size, Strides: outer.Strides})
+		mm.kAxes[i].Size /= size
+		for which, stride := range outer.Strides {
+			o := mm.operand(which)
+			o.strides = append(o.strides, stride)
+			o.strides[first+i] *= size
+			mm.kAxes[i].Strides[which] *= size
+		}
+		for j := range mm.margins {
+			mm.margins[j].steps = append(mm.margins[j].steps, 0)
+		}
+		return
+	}
 }
 
 // multiply adds the products of two vectors of words to sum.
