@@ -172,6 +172,9 @@ func TestLargeNarrowMatmuls(t *testing.T) {
 	sizes := [][3]int{{5, 1728, 300}, {101, 1101, 131}, {16, 4500, 40}, {131, 384, 130}}
 	for pair := range operandPairs {
 		for i, size := range sizes {
+			if i != pair%len(sizes) && !*allLarge {
+				continue
+			}
 			t.Run(fmt.Sprint(pair, size), func(t *testing.T) {
 				c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(uint64(pair), uint64(i)))}
 				m, args := c.module(c.matmul(pair, size[0], size[1], size[2]))

@@ -5,23 +5,26 @@ import (
 	"encoding/gob"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/gradc/gradc/internal/testing/modtest"
 	"github.com/gradc/gradc/internal/testing/randgraph"
 	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/passes"
 	"github.com/gradc/gradc/runtime/program"
 )
 
 var (
 	sourceGraphs = flag.Uint64("source-graphs", 40, "how many random graphs to generate a package for")
-	allLarge     = flag.Bool("all-large", false, "generate every large case, and not a third of them")
+	allLarge     = flag.Bool("all-large", false, "generate every large case and run every large narrow matmul, and not some of them")
 )
 
 // buildCaller generates a package for m, and returns the path of testdata/caller linked with it.
@@ -86,6 +89,12 @@ func TestGeneratedPackagesAgreeWithTheInterpreter(t *testing.T) {
 		references = append(references, c.reference(t))
 		names = append(names, fmt.Sprint("Large", i))
 	}
+	for i, pair := range []int{0, 2, 5, 7, 8} { // some of each type, for the extensions that add dot products
+		c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(uint64(i), 1))}
+		m, args := c.module(c.matmul(pair, 13, 45, 33))
+		references = append(references, reference.New(t, m, args))
+		names = append(names, fmt.Sprint("Narrow", i))
+	}
 
 	all := new(ir.Module)
 	inputs := map[string]map[string][]byte{}
@@ -127,6 +136,24 @@ func TestGeneratedPackagesAgreeWithTheInterpreter(t *testing.T) {
 			if err := references[i].Check(got); err != nil {
 				t.Errorf("%s on %s: %v\n%v", f.Name, backend, err, f)
 			}
+		}
+	}
+}
+
+func TestPackagesHaveOnlyTheExtensionsThatTheyUse(t *testing.T) {
+	for pair, want := range map[int]string{
+		0: "avx512 avx512bf16 avx2 neon neonbf16 go",
+		1: "avx512 avx2 neon go",
+		7: "avx512 avx512vnni avx2 avx2vnni neon neondot go",
+	} {
+		c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(1, 1))}
+		m, _ := c.module(c.matmul(pair, 8, 8, 8))
+		var names []string
+		for _, target := range targetsFor(planned(t, m)) {
+			names = append(names, target.FullName())
+		}
+		if got := strings.Join(names, " "); got != want {
+			t.Errorf("the operands %d have code for %s, want %s", pair, got, want)
 		}
 	}
 }

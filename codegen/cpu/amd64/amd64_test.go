@@ -2,6 +2,7 @@ package amd64
 
 import (
 	"bytes"
+	"encoding/hex"
 	"maps"
 	"slices"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/looptest"
+	"github.com/gradc/gradc/codegen/cpu/machine"
 	"github.com/gradc/gradc/internal/dtype"
 )
 
@@ -138,4 +140,32 @@ func BenchmarkEmit(b *testing.B) {
 		Emit(k, loop.AVX512)
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*k.Regs), "ns/register")
+}
+
+// TestDotEncodings has GNU as's bytes for instructions that few processors run, and that x86asm does not know.
+func TestDotEncodings(t *testing.T) {
+	r := machine.InRegister
+	memory := machine.Operand{Place: machine.Memory, Reg: 3, Value: 128}
+	element := machine.Operand{Place: machine.Element, Reg: 3, Value: 128}
+	for _, c := range []struct {
+		text      string
+		bytes     int
+		op        loop.Op
+		sum, a, b machine.Operand
+		want      string
+	}{
+		{"vdpbf16ps zmm1, zmm2, zmm3", 64, loop.DotBF16, r(1), r(2), r(3), "62f26e4852cb"},
+		{"vdpbf16ps zmm17, zmm30, zmm9", 64, loop.DotBF16, r(17), r(30), r(9), "62c20e4052c9"},
+		{"vdpbf16ps zmm1, zmm2, [rbx+128]", 64, loop.DotBF16, r(1), r(2), memory, "62f26e48524b02"},
+		{"vdpbf16ps zmm1, zmm2, dword bcst [rbx+128]", 64, loop.DotBF16, r(1), element, r(2), "62f26e58524b20"},
+		{"vpdpbusd zmm17, zmm30, zmm9", 64, loop.DotU8I8, r(17), r(30), r(9), "62c20d4050c9"},
+		{"{vex} vpdpbusd ymm1, ymm12, ymm9", 32, loop.DotU8I8, r(1), r(12), r(9), "c4c21d50c9"},
+		{"{vex} vpdpbusd ymm1, ymm2, [rbx+128]", 32, loop.DotU8I8, r(1), r(2), memory, "c4e26d508b80000000"},
+	} {
+		e := &emitter{full: form{bytes: c.bytes}, avx512: c.bytes == 64}
+		e.instr(&machine.Instr{Op: c.op, Kind: loop.I32, ArgKind: loop.I32, Dst: c.sum, Args: [3]machine.Operand{c.a, c.b, c.sum}})
+		if got := hex.EncodeToString(e.code); got != c.want {
+			t.Errorf("%s is %s, want %s", c.text, got, c.want)
+		}
+	}
 }

@@ -19,7 +19,7 @@ func TestOnlyMapsOfEnoughRowsTransposeInRegisters(t *testing.T) {
 		"three rows":  {f32(300, 3), true},
 		"two rows":    {f32(300, 2), false},
 		"two columns": {f32(2, 300), false},
-		"of bytes":    {ir.Type{DType: ir.U8, Shape: []int{300, 500}}, false},
+		"of bytes":    {ir.Type{DType: ir.U8, Shape: []int{300, 500}}, true},
 	} {
 		body := only(t, transposed.on(c.operand))
 		if got := count(body, loop.ZipLo) > 0; got != c.want {
