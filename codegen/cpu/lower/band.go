@@ -18,11 +18,12 @@ func (m *mapReducer) bandsWanted() int {
 	if !m.vec.isVector() || m.alongRows() || stepsOf(m.kept) == 1 {
 		return 1
 	}
+	d := m.graph.domain
 	rowAxis := m.reduced[len(m.reduced)-1].axis
 	bytes := 0
 	for _, x := range m.graph.exprs {
 		if x.op == opLoad && x.mem.index == nil && x.mem.strides[m.vec.axis] == 1 {
-			bytes += abs(x.mem.strides[rowAxis]) * x.dtype.Size() * stepsOf(m.reduced)
+			bytes += abs(x.mem.strides[rowAxis]) * x.dtype.Size() * (d.Points() / d.Rows())
 		}
 	}
 	if bytes <= m.Target.L2/2 {

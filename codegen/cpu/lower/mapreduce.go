@@ -34,6 +34,8 @@ type mapReducer struct {
 	// chunk. There are no chunks if the rows are short.
 	chunks, inChunk []*span
 
+	stencil *stencil // if the kernel is one: see stencil.go
+
 	carry map[*expr][2]access // where a running sum's registers wait for the next wave
 }
 
@@ -50,6 +52,7 @@ func newMapReducer(g *graph, t loop.Target) *mapReducer {
 	m := &mapReducer{writer: newWriter(g, t, g.vectorize(t), len(g.domain)), stash: map[*expr]access{}}
 	m.unroll = chooseUnroll(g, t)
 	m.chooseSpans()
+	m.chooseStencil()
 	m.chooseChunks()
 	return m
 }
@@ -98,6 +101,10 @@ func (m *mapReducer) lower() Stage {
 	tiles := m.assignTiles(slices.Concat(m.chunks, m.kept))
 	m.part = partIndex(m.chunks)
 
+	if m.stencil != nil {
+		m.writeStencil(perRow)
+		return m.stage(tiles, m.vec.cycles, g.flops())
+	}
 	hoist := func() { m.hoist(roots(g.checks, g.stores), 0, nil) }
 	m.nestHoisting(m.kept, hoist, func(width int) {
 		slots := m.rowSlots(width)
