@@ -17,7 +17,7 @@ func TestImageKernels(t *testing.T) {
 	for _, target := range []loop.Target{loop.AVX512, loop.AVX2, loop.NEON} {
 		targets = append(targets, tiny(target))
 	}
-	for _, c := range slices.Concat(transposes(), paddedResults(), imageGradients(), upsampledImages()) {
+	for _, c := range slices.Concat(transposes(), paddedResults(), imageGradients(), upsampledImages(), channelsLast()) {
 		t.Run(c.name, func(t *testing.T) { agree(t, c.reference(t), targets) })
 	}
 }
@@ -69,10 +69,12 @@ func paddedResults() (cases []*largeCase) {
 
 // imageGradients are the three convolutions, one after another, with each kind of groups.
 func imageGradients() (cases []*largeCase) {
-	for _, c := range []struct{ channels, groups, kernel, stride int }{{19, 19, 3, 1}, {19, 19, 3, 2}, {9, 9, 5, 2}, {17, 1, 3, 1}, {16, 1, 5, 2}, {6, 2, 3, 1}} {
+	for _, c := range []struct{ channels, filters, groups, kernel, stride int }{
+		{19, 19, 19, 3, 1}, {19, 19, 19, 3, 2}, {9, 9, 9, 7, 2}, {17, 17, 1, 3, 1}, {16, 16, 1, 5, 2}, {6, 6, 2, 3, 1}, {17, 3, 1, 3, 1}, {16, 2, 1, 2, 1},
+	} {
 		cases = append(cases, &largeCase{
 			name: fmt.Sprintf("convolutions %+v", c), floats: ir.F32,
-			shapes: [][]int{{2, c.channels, 4, 5}, {c.channels, c.channels / c.groups, c.kernel, c.kernel}},
+			shapes: [][]int{{2, c.channels, 4, 5}, {c.filters, c.channels / c.groups, c.kernel, c.kernel}},
 			body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
 				pad := []int{c.kernel / 2, c.kernel / 2}
 				a := ir.Attrs{Step: []int{c.stride, c.stride}, Dilate: []int{1, 1}, Low: pad, High: pad, Groups: c.groups}
@@ -106,4 +108,20 @@ func upsampledImages() (cases []*largeCase) {
 		})
 	}
 	return cases
+}
+
+// channelsLast are a group norm, and a resizing with its gradient, of a transposed [n, h, w, c].
+func channelsLast() []*largeCase {
+	shapes := [][]int{{2, 5, 4, 12}}
+	return []*largeCase{
+		{name: "group norm", floats: ir.F32, shapes: shapes, body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+			x := b.Reshape(b.Transpose(xs[0], 0, 3, 1, 2), 2, 4, 3, 5, 4)
+			return b.Mul(x, b.Unreduce(b.Sum(x, 2, 3, 4), x.Shape, 2, 3, 4))
+		}},
+		{name: "resizing", floats: ir.F32, shapes: shapes, body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+			x, rows := b.Transpose(xs[0], 0, 3, 1, 2), ir.Attrs{Axis: 2}
+			halves := b.Emit(ir.Shr, ir.Attrs{Count: 1}, b.Iota([]int{9}, 0))
+			return b.Emit(ir.ScatterAdd, rows, b.Like(x, 1), halves, b.Emit(ir.Gather, rows, x, halves))
+		}},
+	}
 }

@@ -27,17 +27,22 @@ func lowerConv(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	x, y, shape := n.Args[0], n.Args[1], n.Results[0].Shape
 	switch n.Op {
 	case ir.Conv:
-		return c.forward(x, c.filters(y))
+		if turned, ok := c.turned(y.Shape); ok {
+			return turned.spreadWindows(x, c.arrange("gfcK->gcfK", c.flipped(c.grouped(y, 0))), shape)
+		}
+		return c.forward(x, c.filters(c.grouped(y, 0)))
 	case ir.ConvWeight:
 		// The copy gives the gradient its weight's order, in which the optimizer works.
-		order := "g" + summedOrder(shape[0]/c.Groups, shape[1]) + "f"
-		dw := c.dot("nPgcK,nPgf->"+order, c.windows(x, shape[2:]), c.channelsLast(y))
-		return b.Op(ir.Copy, b.Reshape(c.arrange(order+"->gfcK", dw), shape...))
+		if turned, ok := c.turned(shape); ok {
+			dw := c.arrange("gcfK->gfcK", turned.weightGradient(y, x, shape[2:]))
+			return b.Op(ir.Copy, b.Reshape(c.flipped(dw), shape...))
+		}
+		return b.Op(ir.Copy, b.Reshape(c.weightGradient(x, y, shape[2:]), shape...))
 	}
 	if slices.Max(c.Step) == 1 {
-		return c.fullCorrelation(x, c.filters(y), shape)
+		return c.fullCorrelation(x, y, shape)
 	}
-	return c.spreadWindows(x, y, shape)
+	return c.spreadWindows(x, c.grouped(y, 0), shape)
 }
 
 func isConv(op ir.Op) bool { return op == ir.Conv || op == ir.ConvInput || op == ir.ConvWeight }
@@ -127,11 +132,11 @@ func summedOrder(out, in int) string {
 	return "cK"
 }
 
-// filters returns a weight as [g, f, c, K], which is a view of a copy with the filters last.
+// filters returns w, a [g, f, c, K], as a view of a copy with the filters last.
 // Vectors run along those or, where a group has one, along the groups.
 func (c conv) filters(w *ir.Value) *ir.Value {
-	order := summedOrder(w.Shape[0]/c.Groups, w.Shape[1]) + "gf"
-	return c.arrange(order+"->gfcK", inMemory(c.b, c.arrange("gfcK->"+order, c.grouped(w, 0))))
+	order := summedOrder(w.Shape[1], w.Shape[2]) + "gf"
+	return c.arrange(order+"->gfcK", inMemory(c.b, c.arrange("gfcK->"+order, w)))
 }
 
 // forward convolves x with w, a [g, f, c, K].
@@ -139,15 +144,45 @@ func (c conv) forward(x, w *ir.Value) *ir.Value {
 	return c.channelsFirst(c.dot("nPgcK,gfcK->nPgf", c.windows(x, w.Shape[3:]), w))
 }
 
+// weightGradient returns a [g, f, c, K].
+func (c conv) weightGradient(x, dy *ir.Value, kernel []int) *ir.Value {
+	order := "g" + summedOrder(dy.Shape[1]/c.Groups, x.Shape[1]/c.Groups) + "f"
+	return c.arrange(order+"->gfcK", c.dot("nPgcK,nPgf->"+order, c.windows(x, kernel), c.channelsLast(dy)))
+}
+
+// fewFilters fill at most half a vector.
+const fewFilters = 4
+
+// turned returns the convolution from the output back to the input, if a weight of this shape is
+// better applied as the adjoint of that. It is with few filters, as in the last layer of a
+// decoder: the matmul's columns are then the filters times the taps, or else the channels.
+func (c conv) turned(weight []int) (turned conv, ok bool) {
+	turned = c
+	turned.Low, turned.High = nil, nil
+	for i, size := range weight[2:] {
+		reach := (size - 1) * c.Dilate[i]
+		turned.Low = append(turned.Low, reach-c.Low[i])
+		turned.High = append(turned.High, reach-c.High[i])
+	}
+	thin := c.Groups == 1 && 1 < weight[0] && weight[0] <= fewFilters && weight[1] >= manyChannels
+	return turned, thin && slices.Max(weight[2:]) > 1 && slices.Max(c.Step) == 1 && min(slices.Min(turned.Low), slices.Min(turned.High)) >= 0
+}
+
 // fullCorrelation is the input's gradient for a stride of 1: dy convolved with the flipped filter.
 func (c conv) fullCorrelation(dy, w *ir.Value, shape []int) *ir.Value {
 	low, high := make([]int, c.spatial), make([]int, c.spatial)
-	for i, size := range w.Shape[3:] {
+	for i, size := range w.Shape[2:] {
 		low[i] = (size-1)*c.Dilate[i] - c.Low[i]
 		high[i] = shape[2+i] + c.Low[i] - dy.Shape[2+i]
 	}
 	c.Low, c.High = low, high
-	return c.forward(dy, c.arrange("gfcK->gcfK", c.flipped(w)))
+	turn := func(w *ir.Value) *ir.Value { return c.arrange("gfcK->gcfK", c.flipped(w)) }
+	w = c.grouped(w, 0)
+	if min(w.Shape[1], w.Shape[2]) < manyChannels {
+		return c.forward(dy, c.filters(turn(w)))
+	}
+	// The matmul transposes so many channels well as it packs them, so the forward pass's copy will do.
+	return c.forward(dy, turn(c.filters(w)))
 }
 
 // flipped reverses the kernel of w, a [g, f, c, K].
@@ -161,7 +196,6 @@ func (c conv) flipped(w *ir.Value) *ir.Value {
 // spreadWindows is the input's gradient for a larger stride: each window's
 // gradient, added back to its place. No multiplication is spent on inserted zeros.
 func (c conv) spreadWindows(dy, w *ir.Value, shape []int) *ir.Value {
-	w = c.grouped(w, 0)
 	filters := inMemory(c.b, c.arrange("gfcK->fKgc", w))
 	windows := c.arrange("nPKgc->nPgcK", c.dot("nPgf,fKgc->nPKgc", c.channelsLast(dy), filters))
 	a := c.window(w.Shape[3:])

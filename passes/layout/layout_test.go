@@ -139,7 +139,63 @@ func TestRewrites(t *testing.T) {
 			output y = %y`,
 		},
 		{
-			"a tie goes to the order as written",
+			"a gather takes whole rows of memory",
+			`%x: f32[5,8] = input x
+			%i: i32[9] = input i
+			%t: f32[8,5] = transpose %x axes=[1,0]
+			%y: f32[8,9] = gather %t, %i axis=1
+			output y = %y`,
+			`%x: f32[5,8] = input x
+			%i: i32[9] = input i
+			%g: f32[9,8] = gather %x, %i
+			%y: f32[8,9] = transpose %g axes=[1,0]
+			output y = %y`,
+		},
+		{
+			"groups of a few channels are summed and spread by whole rows",
+			`%x: f32[16,8,4] = input x
+			%s: f32[8] = sum %x axes=[0,2]
+			%b: f32[16,8,4] = broadcast %s axes=[1]
+			%y: f32[16,8,4] = sub %x, %b
+			output y = %y`,
+			`%x: f32[16,8,4] = input x
+			%c: f32[8,4] = sum %x axes=[0]
+			%s: f32[8] = sum %c axes=[1]
+			%r: f32[8,4] = broadcast %s axes=[0]
+			%m: f32[8,4] = copy %r
+			%b: f32[16,8,4] = broadcast %m axes=[1,2]
+			%y: f32[16,8,4] = sub %x, %b
+			output y = %y`,
+		},
+		{
+			"a tie between images goes to the channels last",
+			`%x: f32[2,4,5,3] = input x
+			%z: f32[2,3,4,5] = input z
+			%t: f32[2,3,4,5] = transpose %x axes=[0,3,1,2]
+			%y: f32[2,3,4,5] = add %t, %z
+			output y = %y`,
+			`%x: f32[2,4,5,3] = input x
+			%z: f32[2,3,4,5] = input z
+			%t: f32[2,4,5,3] = transpose %z axes=[0,2,3,1]
+			%a: f32[2,4,5,3] = add %x, %t
+			%y: f32[2,3,4,5] = transpose %a axes=[0,3,1,2]
+			output y = %y`,
+		},
+		{
+			"but not if the orders would go round",
+			`%x: f32[2,3,3,3] = input x
+			%s: f32[2,3,3,3] = transpose %x axes=[0,3,1,2]
+			%t: f32[2,3,3,3] = transpose %x axes=[0,2,3,1]
+			%y: f32[6,3,3,3] = concat %x, %s, %t
+			output y = %y`,
+			`%x: f32[2,3,3,3] = input x
+			%s: f32[2,3,3,3] = transpose %x axes=[0,3,1,2]
+			%t: f32[2,3,3,3] = transpose %x axes=[0,2,3,1]
+			%y: f32[6,3,3,3] = concat %x, %s, %t
+			output y = %y`,
+		},
+		{
+			"any other tie goes to the order as written",
 			`%x: f32[2,3] = input x
 			%z: f32[3,2] = input z
 			%t: f32[3,2] = transpose %x axes=[1,0]
@@ -199,6 +255,7 @@ func count(t *testing.T, on target.Target, body string, ops ...ir.Op) (counts []
 
 func TestConvolutions(t *testing.T) {
 	const operands = "%x: f32[2,4,6] = input x\n%w: f32[4,4,3] = input w\n%dy: f32[2,4,3] = input dy\n"
+	const wide = "%u: f32[2,16,6] = input u\n%v: f32[16,16,3] = input v\n%few: f32[3,16,3] = input few\n"
 	const padded, strided = " step=[1] dilate=[1] low=[1] high=[1] groups=1\n", " step=[2] dilate=[1] low=[1] high=[1] groups=1\n"
 	for _, c := range []struct {
 		name, body string
@@ -206,7 +263,8 @@ func TestConvolutions(t *testing.T) {
 	}{
 		{"the channels stay last between two", "%h: f32[2,4,6] = conv %x, %w" + padded + "%t: f32[2,4,6] = tanh %h\n%y: f32[2,4,6] = conv %t, %w" + padded, []int{2, 2, 0, 2}},
 		{"an input's gradient is a convolution too", "%y: f32[2,4,6] = conv_input %x, %w" + padded, []int{1, 1, 0, 2}},
-		{"and shares the filters' copy", "%h: f32[2,4,6] = conv %x, %w" + padded + "%y: f32[2,4,6] = conv_input %h, %w" + padded, []int{2, 2, 0, 2}},
+		{"and with many channels shares the filters' copy", wide + "%h: f32[2,16,6] = conv %u, %v" + padded + "%y: f32[2,16,6] = conv_input %h, %v" + padded, []int{2, 2, 0, 2}},
+		{"few filters are applied to each pixel, and added up after", wide + "%y: f32[2,3,6] = conv %u, %few" + padded, []int{1, 0, 1, 2}},
 		{"but with a stride it multiplies no zeros", "%y: f32[2,4,6] = conv_input %dy, %w" + strided, []int{1, 0, 1, 2}},
 	} {
 		if got := count(t, target.CPU(), operands+c.body+"output y = %y", ir.Dot, ir.Window, ir.Unwindow, ir.Copy); !slices.Equal(got, c.want) {

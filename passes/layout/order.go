@@ -64,6 +64,33 @@ func followMemory(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	return b.Transpose(b.Emit(n.Op, a, args...), rewrite.Inverse(resultOrder)...)
 }
 
+// followIndexed is [followMemory] for a gather or a scatter with one list of indices, if it
+// then moves whole rows of memory.
+func followIndexed(b *rewrite.Builder, n *ir.Node) *ir.Value {
+	if n.Op != ir.Gather && n.Op != ir.ScatterAdd || n.Attrs.Batch > 0 || n.Args[1].Rank() != 1 {
+		return nil
+	}
+	tensors := []int{0}
+	if n.Op == ir.ScatterAdd {
+		tensors = append(tensors, 2)
+	}
+	moved := n.Args[tensors[len(tensors)-1]]
+	if !moved.Op().Is(ir.View) {
+		return nil
+	}
+	order, table := memoryOrder(moved), memoryOrder(n.Args[0])
+	// A table that lay in another order could not be changed in place.
+	if slices.IsSorted(order) || order[len(order)-1] == n.Attrs.Axis || table != nil && !slices.Equal(table, order) {
+		return nil
+	}
+	a, args := *n.Attrs, slices.Clone(n.Args)
+	a.Axis = slices.Index(order, a.Axis)
+	for _, i := range tensors {
+		args[i] = b.Transpose(args[i], order...)
+	}
+	return b.Transpose(b.Emit(n.Op, a, args...), rewrite.Inverse(order)...)
+}
+
 // reorderUnwindow changes a for an operand with the given order in memory. It
 // returns the order in which to pass the operand, and that of the result.
 func reorderUnwindow(a *ir.Attrs, memory []int) (operand, result []int) {
@@ -83,9 +110,17 @@ func reorderUnwindow(a *ir.Attrs, memory []int) (operand, result []int) {
 	return operand, result
 }
 
+// channelsLast is the order in memory of a convolved [n, c, h, w].
+var channelsLast = []int{0, 2, 3, 1}
+
+// becomesChannelsLast reports whether a tensor would seem to have that order once its op had taken it.
+// The op would then be turned again, and with three operands for ever.
+func becomesChannelsLast(order []int) bool { return slices.Equal(order, rewrite.Inverse(channelsLast)) }
+
 // commonOrder returns the order of axes that most of the tensors have in memory,
 // or nil if that is the order as written. A tie goes to the tensor that was made
-// with more axes, such as a convolution's result over a flattened one.
+// with more axes, such as a convolution's result over a flattened one, and then to
+// an image with its channels last, which is how the next convolution wants it.
 func commonOrder(tensors []*ir.Value) []int {
 	orders := make([][]int, len(tensors))
 	for i, t := range tensors {
@@ -93,16 +128,18 @@ func commonOrder(tensors []*ir.Value) []int {
 	}
 	var best, bestScore []int
 	for i, order := range orders {
-		votes, asWritten := 0, 0
+		votes, preference := 0, 0
 		for _, other := range orders {
 			if slices.Equal(order, other) {
 				votes++
 			}
 		}
 		if slices.IsSorted(order) {
-			asWritten = 1
+			preference = 1
+		} else if slices.Equal(order, channelsLast) && !slices.ContainsFunc(orders, becomesChannelsLast) {
+			preference = 2
 		}
-		score := []int{votes, view.Base(tensors[i]).Rank(), asWritten}
+		score := []int{votes, view.Base(tensors[i]).Rank(), preference}
 		if order != nil && slices.Compare(score, bestScore) > 0 {
 			best, bestScore = order, score
 		}

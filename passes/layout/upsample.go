@@ -39,7 +39,7 @@ func foldUpsampling(r *ir.Region) *ir.Region {
 			case ir.ConvWeight:
 				x, dy, shape := m[n.Args[0]], m[n.Args[1]], n.Results[0].Shape
 				if f, ok := newFolding(b, n, x.Shape, shape, repeats(x)); ok {
-					return f.weightGradient(x, dy, shape)
+					return f.foldedGradient(x, dy, shape)
 				}
 			case ir.Sum:
 				blocks := n.Args[0]
@@ -158,7 +158,7 @@ func (f folding) taps() ir.Attrs {
 
 // widened returns the folded weight. It is added up with the filters last, so that vectors can do it.
 func (f folding) widened(w *ir.Value) *ir.Value {
-	w = f.arrange("gfcK->cKgf", f.flipped(f.filters(w)))
+	w = f.arrange("gfcK->cKgf", f.flipped(f.filters(f.grouped(w, 0))))
 	a := f.taps()
 	a.To = ir.Type{DType: w.DType, Shape: slices.Clone(w.Shape)}
 	for i, scale := range f.Step {
@@ -168,8 +168,8 @@ func (f folding) widened(w *ir.Value) *ir.Value {
 	return ungrouped(f.b, f.arrange("cKgf->gcfK", f.b.Emit(ir.Unwindow, a, spread)))
 }
 
-// weightGradient returns the gradient of a weight of the given shape: the adjoint of widened, on the folded weight's.
-func (f folding) weightGradient(x, dy *ir.Value, shape []int) *ir.Value {
+// foldedGradient returns the gradient of a weight of the given shape: the adjoint of widened, on the folded weight's.
+func (f folding) foldedGradient(x, dy *ir.Value, shape []int) *ir.Value {
 	wide := ir.Type{DType: x.DType, Shape: []int{x.Shape[1], shape[0] / f.Groups}}
 	for i, scale := range f.Step {
 		wide.Shape = append(wide.Shape, shape[2+i]+scale-1)

@@ -143,6 +143,7 @@ const (
 	minRowTilesToPack   = 4  // register tiles down the rows, each of which reads all of B's block
 	minRowTilesToAlignB = 8  // the same, where the copy only saves masked and unaligned loads
 	minColumnsToPackA   = 96 // each panel of them reads all of A's group
+	minPanelsToPackA    = 4  // which is enough too
 
 	// A stride of more cache lines than this uses few of L1's sets, and outruns the hardware prefetcher.
 	maxDenseStrideLines = 4
@@ -181,7 +182,7 @@ func (b *blocking) shouldPackA() bool {
 		return false // strips pack whole vectors of rows, and were as fast or up to a quarter faster
 	}
 	transposed := b.mm.a.strides[b.group.axis] == 1
-	return transposed && b.isSpread(operandA) && b.columns.size >= minColumnsToPackA
+	return transposed && b.isSpread(operandA) && b.columns.size >= min(minColumnsToPackA, minPanelsToPackA*b.panel)
 }
 
 // chooseStrip returns how many rows of A to pack just before they are used: a register tile's or, if

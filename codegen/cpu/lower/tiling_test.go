@@ -18,7 +18,7 @@ func TestTileSizes(t *testing.T) {
 	}{
 		{"a block of B fits L2", matmulOf("mk,kn", 64, 256, 4096), one, 64, 128},
 		{"beside packed rows it may be larger", matmulOf("mk,kn", 1024, 1024, 1024), one, 540, 512},
-		{"the unfinished sums fit L2", matmulOf("km,kn", 2400, 200, 64), one, 1200, 64},
+		{"the unfinished sums fit L2", matmulOf("km,kn", 4800, 200, 48), one, 2400, 48},
 		{"a long tile is halved if that is nearly free", matmulOf("mk,kn", 4096, 256, 64), one, 2052, 64},
 		{"a huge one is halved in any case", matmulOf("mk,kn", 2048, 2048, 2048), one, 540, 256},
 
