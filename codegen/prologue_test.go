@@ -236,3 +236,21 @@ func TestRandomNarrowConvolutions(t *testing.T) {
 		sameBits(t, m, args, targetsOf(seed/4)...)
 	})
 }
+
+func TestNarrowOperandsThatRepeat(t *testing.T) {
+	const m, k, n = 16, 70, 31
+	kept := [][]int{{}, {0}, {1}, {0, 1}}
+	for _, types := range [][3]ir.DType{{ir.I8, ir.U8, ir.I32}, {ir.U8, ir.I8, ir.I32}, {ir.BF16, ir.BF16, ir.F32}, {ir.F32, ir.F32, ir.F32}} {
+		for i := range len(kept) * len(kept) {
+			t.Run(fmt.Sprint(types, kept[i/len(kept)], kept[i%len(kept)]), func(t *testing.T) {
+				c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(1, uint64(i)))}
+				operand := func(t ir.DType, axes []int, shape ...int) *ir.Value {
+					return c.Convert(c.Broadcast(c.input(t, rewrite.Pick(shape, axes)...), shape, axes), types[2])
+				}
+				x, y := operand(types[0], kept[i/len(kept)], m, k), operand(types[1], kept[i%len(kept)], k, n)
+				module, args := c.module(c.Dot(ir.Formula{X: "mk", Y: "kn", Out: "nm"}, x, y))
+				sameBits(t, module, args, runnable()...)
+			})
+		}
+	}
+}

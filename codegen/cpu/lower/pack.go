@@ -53,7 +53,10 @@ func (m *matmulWriter) inPackedB() loop.Addr {
 // inPackedA returns where the copy of A has the current K index, for one of the current register tile's rows.
 func (m *matmulWriter) inPackedA(row, rows int) loop.Addr {
 	size := m.dtype.Size()
-	firstRow := m.at[m.plan.rowAxis()].since(m.groupStart)
+	var firstRow index // a lone row has no axis of its own, and must not move with the columns
+	if m.plan.group != nil {
+		firstRow = m.at[m.plan.group.axis].since(m.groupStart)
+	}
 	tile := firstRow.from(m.packedA, m.rowPitch()*size)
 	if m.mm.kStride(operandA) == 1 {
 		return m.inKBlock(tile.Plus(row*m.rowPitch()*size), size)
