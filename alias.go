@@ -65,6 +65,7 @@ func Threads(n int) Option { return runtime.Threads(n) }
 // Backend chooses the code that runs: "avx512", "avx2", "neon" or "interpreter". The
 // default is $GRADC_BACKEND, or else the fastest that the processor runs. Where the
 // system refuses executable memory, the interpreter takes over: see [Program.Warnings].
+// Importing package gpu adds "vulkan".
 func Backend(name string) Option { return runtime.Backend(name) }
 
 // Profiling records each call's kernels in p.

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/builder"
-	"github.com/gradc/gradc/codegen"
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/loss"
 	"github.com/gradc/gradc/nn"
@@ -23,7 +23,7 @@ import (
 
 // onEachBackend gives test a way to compile for each back end that runs here.
 func onEachBackend(t *testing.T, test func(t *testing.T, compile func(func(*builder.Graph), ...Option) *Program)) {
-	for _, backend := range append(codegen.Targets(), "interpreter") {
+	for _, backend := range backends.All() {
 		t.Run(backend, func(t *testing.T) {
 			test(t, func(model func(*builder.Graph), opts ...Option) *Program {
 				t.Helper()

@@ -9,6 +9,7 @@ import (
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/optim"
@@ -16,7 +17,7 @@ import (
 
 // onEveryBackEnd compiles a model for each instruction set that runs here, and for the interpreter.
 func onEveryBackEnd(t *testing.T, model func(*builder.Graph), test func(t *testing.T, p *gradc.Program)) {
-	for _, backend := range append(codegen.Targets(), "interpreter") {
+	for _, backend := range backends.All() {
 		t.Run(backend, func(t *testing.T) {
 			p, err := gradc.Compile(model, gradc.Backend(backend))
 			if err != nil {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/runtime/device/cpu/isa"
 )
 
 type number interface {
@@ -21,7 +21,7 @@ type number interface {
 func onEachBackend[T number](t *testing.T, name string, op func(x, y builder.Tensor) builder.Tensor, x, y []T, want func(x, y T) T, tolerance float64) {
 	t.Helper()
 	dtype := ir.ArrayOf(x, len(x)).DType
-	for _, backend := range append(isa.Native(), "interpreter") {
+	for _, backend := range backends.All() {
 		prog, err := gradc.Compile(func(g *builder.Graph) {
 			g.Func("F", func(f *builder.Func) { f.Output("z", op(f.Input("x", dtype, len(x)), f.Input("y", dtype, len(y)))) })
 		}, gradc.Backend(backend))

@@ -71,7 +71,8 @@ const (
 
 // What the system does not allow.
 const (
-	Interpreted Code = "interpreted" // executable memory is refused, so the interpreter runs the program
+	Interpreted Code = "interpreted"  // executable memory is refused, so the interpreter runs the program
+	SoftwareGPU Code = "software-gpu" // there is no GPU, so a driver imitates one on the CPU
 )
 
 // Failures of a call.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/internal/testing/randgraph"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/interp"
@@ -21,7 +22,7 @@ import (
 // that the parameter goes through. Whatever ops lie between it and the check that fails,
 // the error must name it.
 func TestOneNaNIsFoundInRandomGraphs(t *testing.T) {
-	if backends()[0] == interpreter {
+	if backends.All()[0] == interpreter {
 		t.Skip("no machine code can run here")
 	}
 	const graphs = 200
@@ -55,7 +56,7 @@ func TestOneNaNIsFoundInRandomGraphs(t *testing.T) {
 		b.Emit(ir.CheckFinite, ir.Attrs{Message: "spoilt"}, results[r.IntN(1+len(c.Wrt))])
 		f.Body = b.Return(results...)
 
-		module, err := CompileIR(m, runtime.Backend(backends()[0]))
+		module, err := CompileIR(m, runtime.Backend(backends.All()[0]))
 		succeed(t, err)
 		var args []any
 		for i, port := range f.Params {

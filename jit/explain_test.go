@@ -264,10 +264,10 @@ func (n network) batch(faults ...fault) []any {
 
 func compileNatively(tb testing.TB, model func(*builder.Graph)) *runtime.Func {
 	tb.Helper()
-	if backends()[0] == interpreter {
+	if onCPU()[0] == interpreter {
 		tb.Skip("no machine code can run here")
 	}
-	p, err := Compile(model, runtime.Backend(backends()[0]))
+	p, err := Compile(model, runtime.Backend(onCPU()[0]))
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -427,11 +427,11 @@ func TestLittleIsKeptToExplainFailures(t *testing.T) {
 			})
 		})
 		succeed(t, findings.Err())
-		p := (&compiler{target: target.CPU(), backend: backends()[0], threads: 1}).load(m.Module)
+		p := (&compiler{target: target.CPU(), backend: onCPU()[0], threads: 1}).load(m.Module)
 		succeed(t, p.Finish())
 		return p.Funcs[0].RetainedBytes
 	}
-	if backends()[0] == interpreter {
+	if onCPU()[0] == interpreter {
 		t.Skip("the interpreter keeps all that it runs")
 	}
 	if bytes := retained(4, false); bytes > 32<<10 {

@@ -17,10 +17,11 @@ import (
 	"github.com/gradc/gradc/codegen/signature"
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/jit/accelerator"
 	"github.com/gradc/gradc/passes/check"
 	"github.com/gradc/gradc/passes/target"
 	"github.com/gradc/gradc/runtime"
-	"github.com/gradc/gradc/runtime/device/cpu"
+	"github.com/gradc/gradc/runtime/device"
 	"github.com/gradc/gradc/runtime/executable"
 )
 
@@ -74,14 +75,14 @@ type compiler struct {
 	backend   string
 	threads   int
 	variables signature.Variables
+
+	device      device.Device
+	accelerator *accelerator.Backend // nil on the CPU
 }
 
 func newCompiler(backend string, threads int, out io.Writer) (*compiler, error) {
-	backend, err := chooseBackend(backend)
-	if err != nil {
-		return nil, err
-	}
-	return &compiler{target: target.CPU(), backend: backend, threads: threads, warnings: warnings{out: out}, checked: outlines{}}, nil
+	c := &compiler{threads: threads, warnings: warnings{out: out}, checked: outlines{}}
+	return c, c.chooseBackend(backend)
 }
 
 // hurriedSteps is the annealing of a later size's arena: about a millisecond, since a call is waiting.
@@ -105,7 +106,10 @@ func (c *compiler) compile(model func(*builder.Graph)) (*executable.Program, err
 }
 
 func (c *compiler) load(m *ir.Module) *executable.Program {
-	p := &executable.Program{Device: cpu.New(c.threads)}
+	p := &executable.Program{Device: c.device}
+	if c.accelerator != nil {
+		p.Hardware = c.accelerator.Hardware
+	}
 	p.Variables, c.variables = signature.Of(m)
 	p.Finish = func() (err error) {
 		p.Funcs, err = c.lower(m)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/internal/testing/opaque"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/nn"
@@ -18,7 +19,7 @@ import (
 
 // onEachBackend gives test a way to compile for each back end that runs here.
 func onEachBackend(t *testing.T, test func(t *testing.T, compile func(func(*builder.Graph), ...runtime.Option) *Program)) {
-	for _, backend := range backends() {
+	for _, backend := range backends.All() {
 		t.Run(backend, func(t *testing.T) {
 			test(t, func(model func(*builder.Graph), opts ...runtime.Option) *Program {
 				t.Helper()
@@ -73,7 +74,7 @@ func TestADeviceWithItsOwnMemoryGivesTheSameResults(t *testing.T) {
 		succeed(t, m.SaveTo(&text))
 		return text.String()
 	}
-	for _, backend := range backends() {
+	for _, backend := range backends.All() {
 		want := transcript(backend, func(d device.Device) device.Device { return d })
 		if got := transcript(backend, opaque.Wrap); got != want || !strings.Contains(got, "the input x holds NaN at [2 1]") {
 			t.Errorf("%s: got\n%.1000s\nwant\n%.1000s", backend, got, want)

@@ -22,9 +22,8 @@ type warnings struct {
 	list diag.List
 }
 
-// logRefusal lets the standard logger hear once that executable memory is refused,
-// since that is a fact about the process and not about one program.
-var logRefusal sync.Once
+// logOnce lets the standard logger hear once of what is a fact about the process, and not about one program.
+var logOnce = map[diag.Code]*sync.Once{diag.Interpreted: {}, diag.SoftwareGPU: {}}
 
 func (w *warnings) add(found ...diag.Diagnostic) {
 	w.mu.Lock()
@@ -34,8 +33,8 @@ func (w *warnings) add(found ...diag.Diagnostic) {
 		switch {
 		case w.out != nil:
 			fmt.Fprintln(w.out, d) // a warning that cannot be written must not stop the program
-		case d.Code == diag.Interpreted:
-			logRefusal.Do(func() { log.Print("gradc: ", d) })
+		case logOnce[d.Code] != nil:
+			logOnce[d.Code].Do(func() { log.Print("gradc: ", d) })
 		default:
 			log.Print("gradc: ", d)
 		}

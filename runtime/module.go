@@ -33,6 +33,7 @@ type model struct {
 	err       error // why a generated model did not start; it then has nothing else
 	device    device.Device
 	backend   string
+	hardware  string
 	threads   int
 	profile   func(string, *program.Step, time.Duration) // or nil
 	varNames  []string
@@ -74,6 +75,7 @@ func New(load executable.Loader, opts ...Option) (*Module, error) {
 	}
 	m := newModule(&model{
 		device:     p.Device,
+		hardware:   p.Hardware,
 		threads:    s.threads,
 		varIndex:   map[string]int{},
 		funcIndex:  map[string]int{},
@@ -197,8 +199,8 @@ func (m *Module) declareFunc(compiled executable.Func) error {
 	return nil
 }
 
-// Backend names the code that the module runs: "avx512", "avx2", "neon", "go" or
-// "interpreter". It becomes the last if the system begins to refuse executable
+// Backend names the code that the module runs: "avx512", "avx2", "neon", "go", a GPU's back end as it
+// was chosen, or "interpreter". It becomes the last if the system begins to refuse executable
 // memory, though the sizes that were compiled before keep their machine code.
 func (m *Module) Backend() string {
 	if m.interpreting.Load() {

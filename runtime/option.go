@@ -50,6 +50,7 @@ func Threads(n int) Option {
 }
 
 // Backend chooses the code that runs: "avx512", "avx2", "neon" or "interpreter".
+// Importing package gpu adds "vulkan".
 // A generated model has plain "go" in place of the last, and takes either name.
 // The default is $GRADC_BACKEND, or else the fastest that the processor runs.
 func Backend(name string) Option {

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -59,7 +60,7 @@ func Fingerprint(m *Module) (lines []string, err error) {
 	if m.err != nil {
 		return nil, m.err
 	}
-	lines = append(lines, "the back end "+m.Backend()) // another might round an update otherwise
+	lines = append(lines, "the back end "+cmp.Or(m.hardware, m.Backend())) // another might round an update otherwise
 	for _, v := range m.vars {
 		lines = append(lines, fmt.Sprintf("the variable %s, %s", v.Name, host.TypeString(v.DType, v.Shape)))
 	}

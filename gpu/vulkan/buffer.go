@@ -59,7 +59,7 @@ func (b *Buffer) CopyOut() ([]byte, error) {
 func (b *Buffer) clear() error {
 	defer runtime.KeepAlive(b)
 	d := b.pool.device
-	return d.copier.run(transfers, func(commands *commandBuffer) {
+	return d.copier.run(copies, func(commands *commandBuffer) {
 		d.vk.CmdFillBuffer(commands.handle, b.block.buffer, uint64(b.offset), uint64(aligned(max(b.size, 1))), 0)
 	})
 }

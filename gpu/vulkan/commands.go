@@ -35,8 +35,8 @@ type scope struct{ stages, reads, writes uint32 }
 
 var (
 	shaders   = scope{vk.PipelineStageComputeShaderBit, vk.AccessShaderReadBit, vk.AccessShaderWriteBit}
-	transfers = scope{vk.PipelineStageTransferBit, vk.AccessTransferReadBit, vk.AccessTransferWriteBit}
-	anyWork   = scope{shaders.stages | transfers.stages, shaders.reads | transfers.reads, shaders.writes | transfers.writes}
+	copies    = scope{vk.PipelineStageTransferBit, vk.AccessTransferReadBit, vk.AccessTransferWriteBit}
+	anyWork   = scope{shaders.stages | copies.stages, shaders.reads | copies.reads, shaders.writes | copies.writes}
 	hostReads = scope{stages: vk.PipelineStageHostBit, reads: vk.AccessHostReadBit}
 )
 
@@ -85,10 +85,10 @@ type move struct {
 }
 
 // recordMoves makes b carry out moves that do not overlap, and lets the host see them.
-func (b *commandBuffer) recordMoves(moves ...move) error {
-	return b.record(transfers, func() {
+func (b *commandBuffer) recordMoves(ms ...move) error {
+	return b.record(copies, func() {
 		out := false
-		for _, m := range moves {
+		for _, m := range ms {
 			region := vk.BufferCopy{SrcOffset: uint64(m.from.offset), DstOffset: uint64(m.to.offset), Size: uint64(m.bytes)}
 			b.device.vk.CmdCopyBuffer(b.handle, m.from.block.buffer, m.to.block.buffer, 1, &region)
 			if m.from.block.mapped != nil {
@@ -100,7 +100,7 @@ func (b *commandBuffer) recordMoves(moves ...move) error {
 			}
 		}
 		if out {
-			b.barrier(transfers, hostReads)
+			b.barrier(copies, hostReads)
 		}
 	})
 }

@@ -1,8 +1,12 @@
 package vulkan
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -11,9 +15,10 @@ import (
 	"github.com/gradc/gradc/runtime/program"
 )
 
-// A hostCall works on copies of its operands, in staging memory.
+// A hostCall, which may be a routine, works on copies of its operands in staging memory.
 type hostCall struct {
 	start    host.Start
+	routine  host.Routine
 	staged   []int        // the offset of each operand
 	profiled program.Step // as a profile shows it
 }
@@ -32,14 +37,19 @@ func (finished) Wait() error { return nil }
 func (c *code) resolveHosts() (err error) {
 	c.hosts = map[*program.Host]*hostCall{}
 	for s := range c.AllSteps() {
-		if s.Kind != program.Start {
+		h := &hostCall{profiled: *s}
+		switch s.Kind {
+		case program.Start:
+			h.start, err = host.Resolve(s.Host)
+		case program.Routine:
+			h.routine, err = host.ResolveRoutine(s.Host)
+		default:
 			continue
 		}
-		h := &hostCall{profiled: program.Step{Name: s.Host.Name + " on the host", Pos: s.Pos, Task: s.Task, Scope: s.Scope, Gradient: s.Gradient}}
-		h.start, err = host.Resolve(s.Host)
 		if err != nil {
 			return err
 		}
+		h.profiled.Name = cmp.Or(s.Name, s.Host.Name) + " on the host"
 		for i := range s.Host.Types {
 			h.staged = append(h.staged, c.layout.add(sizeOf(&s.Host.Types[i])))
 		}
@@ -86,8 +96,31 @@ func (q *queue) wait(s *program.Step) error {
 	if err := p.Wait(); err != nil {
 		return fmt.Errorf("%s: %w", q.code.Name, err)
 	}
-	q.send(p.step, 0)
+	for i, o := range p.step.Operands {
+		if o.Space == program.InArena { // or the call has only read it
+			q.send(p.step, i)
+		}
+	}
 	return nil
+}
+
+// routine computes an op that has no shader, on all of the host's cores.
+func (q *queue) routine(ctx context.Context, s *program.Step) error {
+	defer q.timeHost(s, time.Now())
+	if err := q.fetch(s, s.Count); err != nil {
+		return err
+	}
+	r, operands := q.code.hosts[s.Host].routine, q.stagedOperands(s)
+	threads := min(r.Tiles, runtime.GOMAXPROCS(0))
+	var running sync.WaitGroup
+	for i := range threads {
+		running.Go(func() { r.Run(operands, i*r.Tiles/threads, (i+1)*r.Tiles/threads, ctx.Done()) })
+	}
+	running.Wait()
+	for i := s.Count; i < len(s.Operands); i++ {
+		q.send(s, i)
+	}
+	return ctx.Err()
 }
 
 // fetch downloads the first operands of a host step.
@@ -98,13 +131,9 @@ func (q *queue) fetch(s *program.Step, operands int) error {
 	return q.synchronize()
 }
 
-// send has the operands of a host step uploaded, from the given one on, unless they lie where nothing may write.
-func (q *queue) send(s *program.Step, first int) {
-	for i := first; i < len(s.Operands); i++ {
-		if o := &s.Operands[i]; o.Space == program.InArena {
-			q.upload.add(q.place(o, q.iterations), q.staging.plus(q.code.hosts[s.Host].staged[i]), sizeOf(&s.Host.Types[i]))
-		}
-	}
+// send has an operand of a host step uploaded with the next submission.
+func (q *queue) send(s *program.Step, i int) {
+	q.upload.add(q.place(&s.Operands[i], q.iterations), q.staging.plus(q.code.hosts[s.Host].staged[i]), sizeOf(&s.Host.Types[i]))
 }
 
 // stagedOperands returns the copies of a host step's operands. The list is valid until the next call.
@@ -118,7 +147,7 @@ func (q *queue) stagedOperands(s *program.Step) []unsafe.Pointer {
 
 // timeHost adds to the profile the time since start. In a profiled call, no batch was running then.
 func (q *queue) timeHost(s *program.Step, start time.Time) {
-	if q.call.Profile != nil {
+	if q.call.Profile != nil && !q.failed {
 		q.call.Profile(q.code.Name, &q.code.hosts[s.Host].profiled, time.Since(start))
 	}
 }

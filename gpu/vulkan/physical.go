@@ -62,7 +62,8 @@ type features struct {
 	bfloat16  vk.PhysicalDeviceShaderBfloat16FeaturesKHR
 }
 
-const installDriver = "install the GPU's driver; NVIDIA's containers need NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics"
+// InstallDriver is the remedy where no GPU is found.
+const InstallDriver = "install the GPU's driver; NVIDIA's containers need NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics"
 
 // List returns the system's devices, of which there is at least one.
 var List = sync.OnceValues(func() ([]*Physical, error) {
@@ -72,14 +73,14 @@ var List = sync.OnceValues(func() ([]*Physical, error) {
 	}
 	instance, err := newInstance(loader)
 	if err != nil {
-		return nil, fmt.Errorf("no Vulkan driver is installed, or none works (%w): %s", err, installDriver)
+		return nil, fmt.Errorf("no Vulkan driver is installed, or none works (%w): %s", err, InstallDriver)
 	}
 	commands := loader.Commands(instance)
 	handles, err := vk.List(0, func(n *uint32, list *vk.PhysicalDevice) vk.Result {
 		return commands.EnumeratePhysicalDevices(instance, n, list)
 	})
 	if len(handles) == 0 {
-		return nil, fmt.Errorf("no Vulkan driver has found a device (%w): %s", cmp.Or(err, errors.New("the list is empty")), installDriver)
+		return nil, fmt.Errorf("no Vulkan driver has found a device (%w): %s", cmp.Or(err, errors.New("the list is empty")), InstallDriver)
 	}
 	var all []*Physical
 	for i, handle := range handles {
@@ -91,12 +92,12 @@ var List = sync.OnceValues(func() ([]*Physical, error) {
 })
 
 func noLoader(cause error) error {
-	remedy := installDriver
+	remedy := InstallDriver
 	switch runtime.GOOS {
 	case "darwin":
 		remedy = "install MoltenVK"
 	case "linux":
-		remedy = "install the loader (Debian's libvulkan1, Fedora's vulkan-loader), and " + installDriver
+		remedy = "install the loader (Debian's libvulkan1, Fedora's vulkan-loader), and " + InstallDriver
 	}
 	return fmt.Errorf("cannot load the Vulkan library (%w): %s", cause, remedy)
 }
@@ -280,11 +281,12 @@ func (p *Physical) readProperties() error {
 		Threads:     int(min(limits.MaxComputeWorkGroupInvocations, limits.MaxComputeWorkGroupSize[0])),
 		SharedBytes: int(limits.MaxComputeSharedMemorySize),
 		Float64:     p.features.core.Features.ShaderFloat64 != 0,
-		KeepsNaN:    floatsWith(v12.ShaderSignedZeroInfNanPreserveFloat32, v12.ShaderSignedZeroInfNanPreserveFloat64),
-	}
-	// Where all widths must have the same mode, a shader could not ask for only one.
-	if v12.DenormBehaviorIndependence != vk.ShaderFloatControlsIndependenceNone {
-		p.Shaders.KeepsSubnormals = floatsWith(v12.ShaderDenormPreserveFloat32, v12.ShaderDenormPreserveFloat64&v12.ShaderDenormPreserveFloat16)
+		KeepsNaN: floatsWith(vk.ShaderFloatControlsIndependenceAll,
+			0, v12.ShaderSignedZeroInfNanPreserveFloat32, v12.ShaderSignedZeroInfNanPreserveFloat64),
+		KeepsSubnormals: floatsWith(v12.DenormBehaviorIndependence,
+			v12.ShaderDenormPreserveFloat16, v12.ShaderDenormPreserveFloat32, v12.ShaderDenormPreserveFloat64),
+		RoundsToEven: floatsWith(v12.RoundingModeIndependence,
+			0, v12.ShaderRoundingModeRTEFloat32, v12.ShaderRoundingModeRTEFloat64),
 	}
 	p.chooseSubgroup(v11, subgroups)
 	if matrices.CooperativeMatrixSupportedStages&vk.ShaderStageComputeBit == 0 {
@@ -293,11 +295,16 @@ func (p *Physical) readProperties() error {
 	return p.listMatrices()
 }
 
-func floatsWith(f32, f64 vk.Bool32) (types []ir.DType) {
-	if f32 != 0 {
+// floatsWith returns the types for which a shader may ask for some mode, whatever it asks for the others.
+func floatsWith(independence uint32, f16, f32, f64 vk.Bool32) (types []ir.DType) {
+	all := independence == vk.ShaderFloatControlsIndependenceAll
+	if f16 != 0 && all {
+		types = append(types, ir.F16)
+	}
+	if f32 != 0 && (all || independence == vk.ShaderFloatControlsIndependence32BitOnly) {
 		types = append(types, ir.F32)
 	}
-	if f64 != 0 {
+	if f64 != 0 && all {
 		types = append(types, ir.F64)
 	}
 	return types

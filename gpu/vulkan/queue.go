@@ -28,12 +28,13 @@ type queue struct {
 	addresses  []uint64 // of the call's buffers
 	outputs    []output
 	iterations []int // how many each enclosing loop that the host drives has finished
+	failed     bool  // set once a check has, after which steps are run only to explain that
 	pending    []pendingCall
 	operands   []unsafe.Pointer
 
-	upload, download transfer
+	upload, download moves
 	held             []*commandBuffer
-	submission       []*commandBuffer
+	transfers        transfers
 }
 
 // An output is a part of the arena that is downloaded at the end of the compute phase.
@@ -224,6 +225,8 @@ func (q *queue) step(ctx context.Context, n *node) error {
 		return q.start(s)
 	case program.Wait:
 		return q.wait(s)
+	case program.Routine:
+		return q.routine(ctx, s)
 	}
 	panic("gradc: internal error: a step of an unknown kind")
 }
@@ -322,52 +325,50 @@ func (q *queue) profile(b *batch, r *recording) error {
 
 // submit starts the uploads, the batches and the downloads that have been gathered.
 func (q *queue) submit() error {
-	for _, t := range [...]*transfer{&q.upload, &q.download} {
-		if len(t.moves) > 0 {
-			if err := t.prepare(q.submitter); err != nil {
-				return err
-			}
-		}
+	defer q.dropUnsubmitted()
+	upload, err := q.transfers.find(q.upload, q.submitter)
+	if err != nil {
+		return err
 	}
-	list := q.submission[:0]
-	if len(q.upload.moves) > 0 {
-		list = append(list, q.upload.commands)
+	download, err := q.transfers.find(q.download, q.submitter)
+	if err != nil {
+		return err
 	}
-	list = append(list, q.held...)
-	if len(q.download.moves) > 0 {
-		list = append(list, q.download.commands)
+	if upload != nil {
+		q.held = slices.Insert(q.held, 0, upload.commands)
 	}
-	q.submission = list
-	if len(list) == 0 {
+	if download != nil {
+		q.held = append(q.held, download.commands)
+	}
+	if len(q.held) == 0 {
 		return nil
 	}
-	err := q.submitter.submit(list...)
-	for _, t := range [...]*transfer{&q.upload, &q.download} {
-		if len(t.moves) > 0 {
+	err = q.submitter.submit(q.held...)
+	for _, t := range [...]*transfer{upload, download} {
+		if t != nil {
 			t.submission = q.submitter.last
 		}
 	}
-	q.dropUnsubmitted()
 	return err
 }
 
 func (q *queue) dropUnsubmitted() {
-	q.upload.moves = q.upload.moves[:0]
-	q.download.moves = q.download.moves[:0]
+	q.upload = q.upload[:0]
+	q.download = q.download[:0]
 	q.held = slices.Delete(q.held, 0, len(q.held))
-	clear(q.submission)
 }
 
 // synchronize submits all that has been gathered, and waits for it. The error is a failure if a check has not held.
 func (q *queue) synchronize() error {
 	status := q.staging.plus(q.code.layout.status)
-	if len(q.code.checks) > 0 {
+	checks := len(q.code.checks) > 0 && !q.failed
+	if checks {
 		q.download.add(status, q.inputs.plus(statusOffset), statusBytes)
 	}
 	if err := q.submit(); err != nil {
 		return err
 	}
-	if err := q.submitter.finish(); err != nil || len(q.code.checks) == 0 {
+	if err := q.submitter.finish(); err != nil || !checks {
 		return err
 	}
 	if check := binary.LittleEndian.Uint32(status.bytes(statusBytes)); check != spirv.Passed {
@@ -383,6 +384,7 @@ func (q *queue) failure(check int) error {
 		i--
 	}
 	c := &q.code.checks[i]
+	q.failed = true
 	return &device.Failure{Step: c.step, Status: check - c.firstCheck + 1, Iterations: q.iterationsOf(c), Overran: true, Steps: &stepper{queue: q}}
 }
 
@@ -400,6 +402,8 @@ func (q *queue) End() {
 	if q.binding != nil {
 		q.code.unbind(q.binding)
 	}
+	q.iterations = q.iterations[:0]
+	q.failed = false
 	q.call = nil
 	q.code = nil
 	q.binding = nil

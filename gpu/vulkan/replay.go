@@ -1,7 +1,9 @@
 package vulkan
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/gradc/gradc/runtime/program"
 )
@@ -14,25 +16,31 @@ type stepper struct {
 }
 
 func (s *stepper) Run(ctx context.Context, steps []program.Step, iterations []int) error {
-	again := &scheduler{kernels: s.code.kernels, iterations: append([]int(nil), iterations...), driven: make([]bool, len(iterations))}
+	s.iterations = append(s.iterations[:0], iterations...)
+	again := &scheduler{kernels: s.code.kernels, iterations: make([]int, len(iterations)), driven: slices.Repeat([]bool{true}, len(iterations))}
 	for _, n := range again.schedule(steps) {
-		if s.err == nil {
-			s.err = ctx.Err()
+		if err := cmp.Or(s.err, ctx.Err()); err != nil {
+			return err
 		}
-		if s.err != nil {
-			break
-		}
-		r := recording{commands: s.commands}
-		s.err = s.record(&r, n.batch, false)
-		if s.err == nil {
-			s.commands = r.commands
-			s.err = s.submitter.run(r.commands)
-		}
-		if r.table != nil {
-			r.table.Free()
+		if n.batch != nil {
+			s.err = s.runOnce(n.batch)
+		} else {
+			s.err = cmp.Or(s.routine(ctx, n.step), s.synchronize())
 		}
 	}
 	return s.err
+}
+
+func (s *stepper) runOnce(b *batch) error {
+	r := recording{commands: s.commands}
+	if err := s.record(&r, b, false); err != nil {
+		return err
+	}
+	s.commands = r.commands
+	if r.table != nil {
+		defer r.table.Free()
+	}
+	return s.submitter.run(r.commands)
 }
 
 func (s *stepper) Read(o *program.Operand, iterations []int, bytes int) []byte {

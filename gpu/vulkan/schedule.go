@@ -13,7 +13,7 @@ import (
 //
 //	repeat 10000 { a; b }     →     loop 4 times, by 2048 { batch(a b a b …) }; batch(a b a b …)
 //
-// A Branch, a While, a host call and any loop around one are left to the host.
+// A Branch, a While, a host call, a routine and any loop around one are left to the host.
 
 const (
 	// A desktop's driver resets a GPU that spends about two seconds in one submission, and a call
@@ -80,7 +80,9 @@ func (q *sequence) add(steps []program.Step) {
 	for i := range steps {
 		switch s := &steps[i]; s.Kind {
 		case program.Run, program.Copy:
-			q.dispatch(s)
+			if isDispatch(s) {
+				q.dispatch(s)
+			}
 		case program.Repeat:
 			q.repeat(s)
 		case program.While:
@@ -92,6 +94,9 @@ func (q *sequence) add(steps []program.Step) {
 		}
 	}
 }
+
+// isDispatch reports whether a kernel or a copy has a shader. A copy of nothing has none.
+func isDispatch(s *program.Step) bool { return s.Kind == program.Run || s.Count > 0 }
 
 func (q *sequence) dispatch(s *program.Step) {
 	k := &q.kernels[s.Kernel]
@@ -202,8 +207,10 @@ func (s *scheduler) measure(steps []program.Step) (commands, nanos int, ok bool)
 	for i := range steps {
 		switch step := &steps[i]; step.Kind {
 		case program.Run, program.Copy:
-			commands++
-			nanos += s.kernels[step.Kernel].nanos
+			if isDispatch(step) {
+				commands++
+				nanos += s.kernels[step.Kernel].nanos
+			}
 		case program.Repeat:
 			inner, innerNanos, ok := s.measure(step.Body)
 			if !ok || float64(inner)*float64(step.Count) > mostCommands {

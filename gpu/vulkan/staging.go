@@ -55,40 +55,54 @@ func sizeOf(p *program.Port) int {
 	return bytes
 }
 
-// A transfer is the moves at one end of a submission. They are mostly the same each time, and so stay recorded.
+// moves are those at one end of the next submission.
+type moves []move
+
+func (ms *moves) add(to, from place, bytes int) {
+	if bytes > 0 {
+		*ms = append(*ms, move{to, from, bytes})
+	}
+}
+
+// A transfer is some moves in a command buffer.
 type transfer struct {
-	moves      []move // for the next submission
+	moves      moves
 	commands   *commandBuffer
-	recorded   []move
 	submission uint64 // the last that it was part of
 }
 
-func (t *transfer) add(to, from place, bytes int) {
-	if bytes > 0 {
-		t.moves = append(t.moves, move{to, from, bytes})
-	}
-}
+// transfers are those of a queue, the latest last. One call mostly has the same as the one before, so they stay recorded.
+type transfers []*transfer
 
-// prepare makes t's command buffer that of its moves.
-func (t *transfer) prepare(s *submitter) (err error) {
-	if err := s.wait(t.submission); err != nil {
-		return err
+const keptTransfers = 64
+
+// find returns a transfer of ms that is not running, or nil if there are no moves.
+func (ts *transfers) find(ms moves, s *submitter) (t *transfer, err error) {
+	if len(ms) == 0 {
+		return nil, nil
 	}
-	if slices.Equal(t.moves, t.recorded) {
-		return nil
-	}
-	if t.commands == nil {
+	i := slices.IndexFunc(*ts, func(t *transfer) bool { return slices.Equal(t.moves, ms) })
+	recorded := i >= 0
+	if recorded || len(*ts) == keptTransfers {
+		i = max(i, 0)
+		t = (*ts)[i]
+		*ts = slices.Delete(*ts, i, i+1)
+	} else {
+		t = new(transfer)
 		t.commands, err = s.device.newCommandBuffer()
-		if err != nil {
-			return err
-		}
 	}
-	t.recorded = t.recorded[:0]
-	if err := t.commands.recordMoves(t.moves...); err != nil {
-		return err
+	if err == nil {
+		err = s.wait(t.submission)
 	}
-	t.recorded = append(t.recorded, t.moves...)
-	return nil
+	if err == nil && !recorded {
+		t.moves = append(t.moves[:0], ms...)
+		err = t.commands.recordMoves(ms...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	*ts = append(*ts, t)
+	return t, nil
 }
 
 // ensure makes *b a buffer of at least the given size.

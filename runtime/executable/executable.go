@@ -21,6 +21,7 @@ type Loader func(backend string, threads int, warnings io.Writer) (*Program, err
 type Program struct {
 	Device    device.Device
 	Backend   string
+	Hardware  string // the model of the device and its driver, unless it is the CPU
 	Variables []program.Variable
 
 	// Funcs holds each function at its declared sizes. A name that comes again

@@ -27,7 +27,8 @@ const (
 	QueueComputeBit                          = 0x2
 	SubgroupFeatureBasicBit                  = 0x1
 	SubgroupFeatureShuffleBit                = 0x10
-	ShaderFloatControlsIndependenceNone      = 2
+	ShaderFloatControlsIndependence32BitOnly = 0x0
+	ShaderFloatControlsIndependenceAll       = 1
 	ComponentTypeFloat16KHR                  = 0
 	ComponentTypeFloat32KHR                  = 1
 	ComponentTypeBfloat16KHR                 = 1000141000

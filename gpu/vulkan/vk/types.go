@@ -110,13 +110,17 @@ type (
 		DriverInfo                            [256]byte
 		_                                     [1]uint32
 		DenormBehaviorIndependence            uint32
-		_                                     [2]uint32
+		RoundingModeIndependence              uint32
+		_                                     [1]uint32
 		ShaderSignedZeroInfNanPreserveFloat32 Bool32
 		ShaderSignedZeroInfNanPreserveFloat64 Bool32
 		ShaderDenormPreserveFloat16           Bool32
 		ShaderDenormPreserveFloat32           Bool32
 		ShaderDenormPreserveFloat64           Bool32
-		_                                     [42]uint32
+		_                                     [4]uint32
+		ShaderRoundingModeRTEFloat32          Bool32
+		ShaderRoundingModeRTEFloat64          Bool32
+		_                                     [36]uint32
 	}
 
 	PhysicalDeviceSubgroupSizeControlProperties struct {

@@ -22,6 +22,7 @@ var forUsers = []string{
 	"dist",
 	"fft",
 	"gonum",
+	"gpu",
 	"gradtest",
 	"ir",
 	"linalg",

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc"
-	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -57,7 +57,7 @@ func (m *model) train(t *testing.T) {
 	}
 	reference := compile("interpreter", ir.F64)
 	subjects := []subject{compile("interpreter", ir.F32)}
-	for i, backend := range codegen.Targets() {
+	for i, backend := range backends.Compiled() {
 		// F64 shows the smallest mistakes, and each instruction set has it for a third of the seeds.
 		subjects = append(subjects, compile(backend, []ir.DType{ir.F32, ir.F32, ir.F64}[(m.seed+uint64(i))%3]))
 	}

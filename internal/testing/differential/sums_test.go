@@ -10,7 +10,7 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
-	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/optim"
@@ -106,7 +106,7 @@ func compileAll(t *testing.T, model func(g *builder.Graph)) (reference subject, 
 		succeed(t, err)
 		return subject{p, float}
 	}
-	for _, backend := range append(codegen.Targets(), "interpreter") {
+	for _, backend := range backends.All() {
 		subjects = append(subjects, compile(backend, ir.F32))
 	}
 	return compile("interpreter", ir.F64), subjects

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
-	"github.com/gradc/gradc/codegen"
 	"github.com/gradc/gradc/internal/format/arrays"
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -137,12 +137,12 @@ func (s setting) String() string { return s.backend + " " + s.float.String() }
 
 // settings returns each float type on each back end that runs here.
 var settings = sync.OnceValue(func() []setting {
-	backends := append(codegen.Targets(), "interpreter")
+	names := backends.All()
 	if generated != nil {
-		backends = []string{"go"}
+		names = []string{"go"}
 	}
 	var all []setting
-	for _, name := range backends {
+	for _, name := range names {
 		all = append(all, setting{name, ir.F32}, setting{name, ir.F64})
 	}
 	return all

@@ -56,7 +56,7 @@ func TestCancellingChangesNothing(t *testing.T) {
 		{"CumSum", func(x tensor) tensor { return x.CumSum(0) }},
 		{"IndexAdd", func(x tensor) tensor { return x.IndexAdd(0, x.Mul(side*side/2).To(ir.I32), x) }},
 	} {
-		for _, backend := range backends() {
+		for _, backend := range twoBackends() {
 			t.Run(c.name+"/"+backend, func(t *testing.T) {
 				p := compile(t, endless(len(x), c.work), gradc.Backend(backend))
 				before, y := checkpoint(t, p.Module), float32(-1)

@@ -63,7 +63,7 @@ func TestMemoryThatCannotBeHad(t *testing.T) {
 		wantNoRoom(t, err, "no room to draw the first value of w")
 
 		x := make([]float32, 1<<14)
-		for _, backend := range backends() {
+		for _, backend := range twoBackends() {
 			p := compile(t, table, gradc.Backend(backend))
 			wantNoRoom(t, p.Func("Table").Call(x, nil), "Table: no room for the call's arena")
 			var calls float32

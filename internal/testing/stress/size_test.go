@@ -17,7 +17,7 @@ func TestPastTheLimits(t *testing.T) {
 	if strconv.IntSize < 64 {
 		t.Skip("the sizes do not fit an int")
 	}
-	for _, backend := range backends() {
+	for _, backend := range twoBackends() {
 		_, err := gradc.Compile(func(g *builder.Graph) {
 			g.State("a", builder.Normal(1), 1<<20, 1<<17)
 			g.State("b", builder.Normal(1), 1<<20, 1<<17, 2)

@@ -13,6 +13,7 @@ import (
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/internal/testing/backends"
 )
 
 var full = flag.Bool("full", false, "run the tests at their full sizes")
@@ -26,9 +27,9 @@ func sized[T any](short, long T) T {
 
 type tensor = builder.Tensor
 
-// backends returns the fastest back end and the interpreter.
-func backends() []string {
-	native := codegen.Targets()
+// twoBackends returns the fastest back end and the interpreter.
+func twoBackends() []string {
+	native := backends.Compiled()
 	return append(native[:min(1, len(native))], "interpreter")
 }
 
@@ -37,7 +38,7 @@ func nativeBackend(t *testing.T) gradc.Option {
 	if len(codegen.Targets()) == 0 {
 		t.Skip("no machine code runs here")
 	}
-	return gradc.Backend(backends()[0])
+	return gradc.Backend(twoBackends()[0])
 }
 
 func succeed(t *testing.T, err error) {

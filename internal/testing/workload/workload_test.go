@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc"
-	"github.com/gradc/gradc/codegen"
+	"github.com/gradc/gradc/internal/testing/backends"
 )
 
 type reference struct{ Loss1, Loss5, RTol float64 }
@@ -22,7 +22,7 @@ func TestLossesMatchPyTorchOnAnyThreads(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range references {
-		for _, target := range codegen.Targets() {
+		for _, target := range backends.Compiled() {
 			t.Run(name+"/"+target, func(t *testing.T) {
 				one, two := fiveSteps(t, name, gradc.Backend(target), gradc.Threads(1)), fiveSteps(t, name, gradc.Backend(target), gradc.Threads(2))
 				if one != two {
