@@ -18,14 +18,13 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/examples/internal/autocast"
+	"github.com/gradc/gradc/examples/internal/gosource"
 	"github.com/gradc/gradc/train"
 )
 
@@ -165,24 +164,9 @@ func readText(path string) ([]byte, error) {
 	if path != "" {
 		return os.ReadFile(path)
 	}
-	root, err := exec.Command("go", "env", "GOROOT").Output()
+	text, err := gosource.Read()
 	if err != nil {
-		return nil, fmt.Errorf("cannot find Go's source (%w); give a file with -text", err)
-	}
-	dir := filepath.Join(strings.TrimSpace(string(root)), "src", "net", "http")
-	entries, err := os.ReadDir(dir) // in the order of their names
-	if err != nil {
-		return nil, err
-	}
-	var text []byte
-	for _, e := range entries {
-		if name := e.Name(); strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") {
-			source, err := os.ReadFile(filepath.Join(dir, name))
-			if err != nil {
-				return nil, err
-			}
-			text = append(text, source...)
-		}
+		return nil, fmt.Errorf("%w; give a file with -text", err)
 	}
 	return text, nil
 }
