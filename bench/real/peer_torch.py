@@ -5,6 +5,8 @@ import argparse
 import torch
 from safetensors.torch import load_file
 
+import on_device
+
 from .torch_models import MODELS
 from .torch_workload import Steps
 
@@ -18,6 +20,10 @@ def build(args: argparse.Namespace) -> Steps:
     model = MODELS[args.workload]()
     model.load_state_dict(load_file(f"{args.dir}/{args.workload}.safetensors"))
     batch = {k: a.clone() for k, a in load_file(f"{args.dir}/{args.workload}.batch.safetensors").items()}
+    if args.device:
+        on_device.configure()
+        model.to(args.device)
+        batch = {k: a.to(args.device) for k, a in batch.items()}
     if model.channels_last:
         model.to(memory_format=torch.channels_last)
         batch = {k: a.contiguous(memory_format=torch.channels_last) if a.dim() == 4 else a for k, a in batch.items()}
@@ -31,4 +37,5 @@ def build(args: argparse.Namespace) -> Steps:
         if model.bf16:
             autograd_config.backward_pass_autocast = "off"  # as in Workload.gradients
         model.accelerate()
-    return model.steps(batch)
+    step, loss_of = model.steps(batch)
+    return on_device.with_copies(step, list(batch.values())) if args.device else step, loss_of

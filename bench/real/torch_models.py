@@ -252,7 +252,7 @@ class Decode(Workload):
             with torch.inference_mode():
                 return self(tokens[i % 3], positions[i % 3])
 
-        return step, lambda i, logits: F.cross_entropy(logits.double(), tokens[i % 3 + 1]).item()
+        return step, lambda i, logits: F.cross_entropy(logits.double(), tokens[i % 3 + 1].cpu()).item()
 
 
 # Graphs

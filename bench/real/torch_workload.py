@@ -39,7 +39,7 @@ class Workload(nn.Module):
 
     def gradients(self, batch: Batch) -> Tensor:
         # As PyTorch advises, autocast covers the forward pass and the loss, but not the backward pass.
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bf16):
+        with torch.autocast(batch["y"].device.type, torch.bfloat16, enabled=self.bf16):
             loss = self(**batch)
         loss.backward()
         return loss

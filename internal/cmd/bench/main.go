@@ -3,6 +3,8 @@
 //
 //	go run ./internal/cmd/bench -workload mlp -threads 2 -seconds 3
 //
+// With the tag gpu it has the back end vulkan too, which $GRADC_BACKEND chooses.
+//
 // With -plan FILE.csv it places that file's buffers instead, and prints its rows
 // with their offsets.
 package main
@@ -43,6 +45,7 @@ var (
 	add         = flag.Int("add", 0, "and then add this to them")
 	showPlan    = flag.Bool("print", false, "print the workload's plan, and time nothing")
 	showProfile = flag.Bool("profile", false, "also print the time of each kernel, to standard error")
+	matmulSide  = flag.Int("matmul", 0, "print the GFLOP/s of the kernels of a square matmul with this `side`, and time no workload")
 	problem     = flag.String("plan", "", "a CSV `file` of buffers to place, with the columns lower, upper and size")
 )
 
@@ -70,6 +73,9 @@ func main() {
 func run() error {
 	if *problem != "" {
 		return place(*problem, os.Stdout)
+	}
+	if *matmulSide > 0 {
+		return timeMatmul(*matmulSide, gradc.Threads(*threads))
 	}
 	w, err := chosen()
 	if err != nil {
