@@ -21,7 +21,8 @@ CLASSES = 10
 
 def noise(name: str, seed: int, shape: tuple[int, ...]) -> torch.Tensor:
     """Returns float32 numbers, evenly spread between -1 and 1, by SplitMix64."""
-    x = (np.arange(1, math.prod(shape) + 1, dtype=np.uint64) + np.uint64(zlib.crc32(f"{name} {seed}".encode()) << 32)) * np.uint64(0x9E3779B97F4A7C15)
+    stream = np.uint64(zlib.crc32(f"{name} {seed}".encode()) << 32)
+    x = (np.arange(1, math.prod(shape) + 1, dtype=np.uint64) + stream) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return torch.from_numpy((x >> np.uint64(40)).astype(np.float64) / 2**23 - 1).reshape(shape)
@@ -52,8 +53,10 @@ def cnn() -> nn.Module:
 
 
 def transformer() -> nn.Module:
-    blocks = [nn.TransformerEncoderLayer(64, 4, 128, dropout=0, activation="gelu", batch_first=True, norm_first=True) for _ in range(2)]
-    return nn.Sequential(*blocks, Mean(), nn.Linear(64, CLASSES))
+    def block() -> nn.Module:
+        return nn.TransformerEncoderLayer(64, 4, 128, dropout=0, activation="gelu", batch_first=True, norm_first=True)
+
+    return nn.Sequential(block(), block(), Mean(), nn.Linear(64, CLASSES))
 
 
 NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {

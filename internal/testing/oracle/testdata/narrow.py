@@ -102,7 +102,8 @@ def add_conversion(cases: Cases, x: torch.Tensor, to: torch.dtype) -> None:
 def add_exact_floats(cases: Cases, half: torch.dtype) -> None:
     info, u = torch.finfo(half), ROUNDOFF[half]
     least = info.smallest_normal * 2 * u
-    ties = [1 + u, 1 + 3 * u, least / 2, least * 1.5, info.smallest_normal * (1 - u), 2.0 ** math.floor(math.log2(info.max)) * (2 - u)]
+    overflows = 2.0 ** math.floor(math.log2(info.max)) * (2 - u)
+    ties = [1 + u, 1 + 3 * u, least / 2, least * 1.5, info.smallest_normal * (1 - u), overflows]
     edges = torch.tensor([*ties, 0, 0.1, least, info.max, math.inf, math.nan])
     edges = torch.cat([edges, edges.nextafter(torch.tensor(0.0)), edges.nextafter(torch.tensor(math.inf))])
     edges = torch.cat([edges, -edges])
@@ -125,7 +126,7 @@ def add_bytes(cases: Cases) -> None:
     y = torch.cat([torch.tensor([127, 127, -128, -1], dtype=torch.int8), draw(33) | 1])
     for op, attrs in {"add": {"alpha": 1}, "mul": {}, "maximum": {}, "lt": {}, "remainder": {}, "fmod": {}}.items():
         add_exact(cases, f"{op}/int8", getattr(torch, op), {"input": x, "other": y}, attrs)
-    add_exact(cases, "div/int8", lambda x, y: x.div(y, rounding_mode="floor"), {"input": x, "other": y}, {"rounding_mode": "floor"})
+    add_exact(cases, "div/int8", torch.floor_divide, {"input": x, "other": y}, {"rounding_mode": "floor"})
     for op in ("neg", "abs", "sign", "relu", "sum", "amax", "amin", "argmax"):
         add_exact(cases, f"{op}/int8", getattr(torch, op), {"input": x})
     add_exact(cases, "cumsum/int8", lambda x: x.cumsum(0), {"input": x}, {"dim": 0})
