@@ -11,6 +11,7 @@ HERE = Path(__file__).resolve().parent
 DATA = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "gradc-bench"
 
 PEERS = ["torch", "torch-compile", "jax", "onnxruntime"]
+GO_PEERS = ["gomlx", "gorgonia", "gonum"]
 PRECISIONS = ["f32", "bf16"]
 SMALL = ["tiny", "mlp", "cnn", "gpt", "lstm", "cosine", "patch", "partial", "infer1", "gemm"]
 REAL = ["resnet", "mobile", "bert", "longctx", "lora", "gnn", "decode"]
@@ -25,9 +26,9 @@ BF16_RTOL = 5e-3
 def applies(peer: str, workload: str, precision: str = "f32") -> bool:
     if precision == "bf16":
         return workload in MIXED and peer in ("torch", "torch-compile")
-    if peer == "onnxruntime":
-        return workload in ("infer1", "gemm")
-    return peer != "jax" or workload in (*SMALL, "gnn")
+    some = {"onnxruntime": ["infer1", "gemm"], "jax": [*SMALL, "gnn"],
+            "gomlx": SMALL, "gorgonia": ["tiny", "mlp", "infer1", "gemm"], "gonum": ["gemm"]}
+    return peer not in some or workload in some[peer]
 
 
 @dataclass
