@@ -10,8 +10,24 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from suites import BF16_RTOL, Reference, first_cores
+from suites import BF16_RTOL, Reference
+
+
+def first_cores(n: int) -> list[int]:
+    """The first n CPUs this process may use, taking a core's second thread only when it must."""
+    def sibling_rank(cpu: int) -> tuple[bool, int]:
+        try:
+            siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+        except OSError:
+            return False, cpu
+        return int(siblings.replace("-", ",").split(",")[0]) != cpu, cpu
+
+    allowed = sorted(os.sched_getaffinity(0), key=sibling_rank)
+    if not 1 <= n <= len(allowed):
+        raise ValueError(f"threads must be between 1 and {len(allowed)}, the CPUs available")
+    return allowed[:n]
 
 
 @dataclass

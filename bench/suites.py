@@ -42,18 +42,3 @@ def references() -> dict[str, Reference]:
     entries = json.loads((HERE / "reference.json").read_text()) | json.loads((HERE / "real" / "reference.json").read_text())
     return {name: Reference({k: v for k, v in e.items() if k.startswith("loss")}, e["rtol"], e.get("flops", 0))
             for name, e in entries.items()}
-
-
-def first_cores(n: int) -> list[int]:
-    """The first n CPUs this process may use, taking a core's second thread only when it must."""
-    def sibling_rank(cpu: int) -> tuple[bool, int]:
-        try:
-            siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
-        except OSError:
-            return False, cpu
-        return int(siblings.replace("-", ",").split(",")[0]) != cpu, cpu
-
-    allowed = sorted(os.sched_getaffinity(0), key=sibling_rank)
-    if not 1 <= n <= len(allowed):
-        raise ValueError(f"threads must be between 1 and {len(allowed)}, the CPUs available")
-    return allowed[:n]
