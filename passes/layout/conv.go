@@ -141,7 +141,8 @@ func (c conv) filters(w *ir.Value) *ir.Value {
 
 // forward convolves x with w, a [g, f, c, K].
 func (c conv) forward(x, w *ir.Value) *ir.Value {
-	return c.channelsFirst(c.dot("nPgcK,gfcK->nPgf", c.windows(x, w.Shape[3:]), w))
+	// The order of the filters' axes is that in which hoist packs fixed ones.
+	return c.channelsFirst(c.dot("nPgcK,Kcgf->nPgf", c.windows(x, w.Shape[3:]), c.arrange("gfcK->Kcgf", w)))
 }
 
 // weightGradient returns a [g, f, c, K].

@@ -1,6 +1,10 @@
 package lower
 
-import "github.com/gradc/gradc/codegen/cpu/loop"
+import (
+	"slices"
+
+	"github.com/gradc/gradc/codegen/cpu/loop"
+)
 
 // A matmul touches memory in short runs, which hardware prefetchers do not foresee,
 // and its micro-kernel leaves the memory idle. So before each micro-kernel it prefetches
@@ -129,7 +133,8 @@ type runs struct {
 // is small, much used, or not laid out in plain runs.
 func (m *matmulWriter) nextBlockOfB() runs {
 	p, size := m.plan, m.mm.b.elem.Size()
-	if p.bytesOfB() <= m.Target.L2 || p.packsB && p.rowCount >= rowsThatHidePacking || !m.mm.hasFlatK(operandB) {
+	flat := m.mm.hasFlatK(operandB)
+	if p.bytesOfB() <= m.Target.L2 || p.packsB && p.rowCount >= rowsThatHidePacking || !flat && len(p.innerK) > 0 {
 		return runs{}
 	}
 	columns := min(p.columns.step, p.columns.size)
@@ -155,8 +160,26 @@ func (m *matmulWriter) nextBlockOfB() runs {
 	case partsOf(p.kBlocks) > 1:
 		toNextTile = toNextPart
 	}
-	next.start = m.place(&m.mm.b).Plus(toNextKBlock).Indexed(m.isLastKBlock, toNextTile-toNextPart)
+	if flat {
+		next.start = m.place(&m.mm.b).Plus(toNextKBlock).Indexed(m.isLastKBlock, toNextTile-toNextPart)
+	} else {
+		next.start = m.nextAlongKAxes(toNextTile)
+	}
 	return next
+}
+
+// nextAlongKAxes returns where B has the next K block if each K axis has a stride of its own, as
+// a filter's taps and channels do. It counts up with carries, the last of which leads to the next tile.
+func (m *matmulWriter) nextAlongKAxes(toNextTile int) loop.Addr {
+	at, carry := m.place(&m.mm.b), m.Int(1)
+	for _, s := range slices.Backward(m.plan.kBlocks) {
+		stepBytes := s.step * m.mm.b.strides[s.axis] * m.mm.b.elem.Size()
+		at = at.Indexed(carry, stepBytes)
+		isLast := m.Do(loop.Eq, m.number(m.at[s.axis]), m.Int((s.steps()-1)*s.step))
+		carry = m.Do(loop.And, carry, isLast)
+		at = at.Indexed(carry, -s.steps()*stepBytes)
+	}
+	return at.Indexed(carry, toNextTile)
 }
 
 // hasFlatK reports whether one stride takes an operand through all the K axes.

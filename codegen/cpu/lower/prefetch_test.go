@@ -18,6 +18,8 @@ func TestWhichArgumentsArePrefetched(t *testing.T) {
 		return b.Add(b.Add(c, b.Unreduce(xs[bias], c.Shape, 0)), xs[residual])
 	}).on(f32(512, 16), f32(16, 64), f32(64), f32(512, 64))
 
+	filter := op(ir.Dot, ir.Attrs{Formula: ir.Formula{X: "mtc", Y: "ctn", Out: "mn"}}).on(f32(4, 3, 512), f32(512, 3, 1024))
+
 	for _, c := range []struct {
 		name string
 		k    *kernel.Kernel
@@ -29,6 +31,7 @@ func TestWhichArgumentsArePrefetched(t *testing.T) {
 		{"a residual, but no bias", layer, []int{residual, residual + 1}},
 		{"the next K block of a large B", matmulOf("mk,kn", 4, 1024, 1024), []int{operandB}},
 		{"and of a transposed one", matmulOf("mk,nk", 4, 1024, 1024), []int{operandB}},
+		{"and of one whose K axes lie in another order", filter, []int{operandB}},
 		{"unless many rows hide its packing", matmulOf("mk,nk", 512, 1024, 1024), []int{result}},
 		{"what is being packed", matmulOf("mk,kn", 1024, 1024, 1024), []int{operandA, operandB, result}},
 		{"a transposed A that is being packed", matmulOf("km,kn", 512, 256, 128), []int{operandA, operandB, result}},

@@ -132,7 +132,13 @@ func (b *blocking) shareRows(rows int) {
 	if b.group == nil {
 		return
 	}
-	rowTiles := ceilDiv(min(rows, b.group.size), b.height)
+	// A tile takes the axes inside the group's whole before it takes more of that.
+	inOrder := b.rowsInOrder()
+	alongGroup := ceilDiv(rows, stepsOf(inOrder[slices.Index(inOrder, b.group)+1:]))
+	if b.packsA {
+		alongGroup = max(alongGroup, min(rows, packedRows/2)) // packing wants long runs
+	}
+	rowTiles := ceilDiv(min(alongGroup, b.group.size), b.height)
 	if b.packsA {
 		rowTiles = evenly(rowTiles, packedRows/b.height)
 	}
@@ -142,17 +148,24 @@ func (b *blocking) shareRows(rows int) {
 	if b.group.step > smallGroup*b.height {
 		b.group.step = min(rowTiles*b.height, b.group.size)
 	}
-	portion(b.rows, ceilDiv(rows*b.group.steps(), b.group.size))
+	portion(inOrder, ceilDiv(rows*b.group.steps(), b.group.size))
+}
+
+// rowsInOrder returns the rows as the result has them in memory. Tiles that follow that order
+// give each thread the part of a tensor that it has in the kernels before and after.
+func (b *blocking) rowsInOrder() []*span {
+	return slices.SortedFunc(slices.Values(b.rows), func(x, y *span) int { return x.axis - y.axis })
 }
 
 // chooseTileOrder numbers the tiles. Neighbours go to one thread, which should keep its share of the larger operand.
 func (b *blocking) chooseTileOrder() []*span {
+	rows := b.rowsInOrder()
 	columns := []*span{b.columns}
 	switch {
 	case b.needsBands():
-		return slices.Concat(b.kBlocks, b.rows, b.batch, columns)
+		return slices.Concat(b.kBlocks, rows, b.batch, columns)
 	case b.rowCount > b.columns.size:
-		return slices.Concat(b.kBlocks, b.batch, b.rows, columns)
+		return slices.Concat(b.kBlocks, b.batch, rows, columns)
 	}
-	return slices.Concat(b.kBlocks, b.batch, columns, b.rows)
+	return slices.Concat(b.kBlocks, b.batch, columns, rows)
 }

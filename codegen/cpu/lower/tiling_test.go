@@ -6,6 +6,8 @@ import (
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/kernel"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/ir/rewrite"
 )
 
 func TestTileSizes(t *testing.T) {
@@ -51,5 +53,16 @@ func TestNeighbouringTilesShareTheLargerOperand(t *testing.T) {
 func TestRowsArePackedInGroups(t *testing.T) {
 	if rows := blockingOf(matmulOf("mk,kn", 1024, 1024, 1024), oneThread()).group.step; rows > packedRows {
 		t.Errorf("%d rows are packed at once", rows)
+	}
+}
+
+func TestTilesFollowTheOrderOfTheResult(t *testing.T) {
+	// The images do not lie edge to edge, and register tiles suit the batch better than a row of two.
+	k := body(func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+		return b.Dot(ir.Formula{X: "npc", Y: "cf", Out: "npf"}, b.SliceAxis(xs[0], 1, 0, 2, 1), xs[1])
+	}).on(f32(1920, 7, 256), f32(256, 64))
+	b := blockingOf(k, loop.AVX2)
+	if pixels := b.rows[0]; b.group.axis != 0 || slices.Index(b.tileOrder, b.group) > slices.Index(b.tileOrder, pixels) || pixels.parts() > 1 {
+		t.Errorf("tiles do not take whole images, with register tiles along axis %d", b.group.axis)
 	}
 }
