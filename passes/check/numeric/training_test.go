@@ -94,7 +94,7 @@ func TestLargeStepsAreNotTried(t *testing.T) {
 	built, _ := builder.Build(func(g graph) {
 		byHand(g, 8, func(w *builder.Variable, grad tensor) {
 			wide := grad.Expand(1<<20, 4)
-			w.Assign(w.Add(wide.MatMul(wide.T().Narrow(1, 0, 1024)).MatMul(wide.Narrow(0, 0, 1024)).Narrow(0, 0, 1)))
+			w.Assign(w.Add(wide.MatMul(wide.T().Narrow(1, 0, 1024)).MatMul(wide.Narrow(0, 0, 1024)).Mean(0).Unsqueeze(0)))
 		})
 	})
 	if _, err := numeric.Check(built.Module); err == nil || !strings.Contains(err.Error(), "too large") {
