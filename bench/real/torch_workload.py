@@ -12,7 +12,8 @@ Steps = tuple[Callable[[int], Any], Callable[[int, Any], float]]
 
 
 def compiled(f: Callable[..., Any], **options: object) -> Callable[..., Any]:
-    return torch.compile(f, fullgraph=True, **options)
+    faster: Callable[..., Any] = torch.compile(f, fullgraph=True, **options)
+    return faster
 
 
 class Workload(nn.Module):
