@@ -127,6 +127,10 @@ func (l lowering) read(at place, a decompose.Attention) decompose.Attention {
 			args[i] = at.Read(args[i], box, block.Always)
 		}
 	}
+	if a.Q.Shape[a.Q.Rank()-2] == 1 {
+		args[1] = withViewsFirst(at.Builder, args[1])
+		args[2] = withViewsFirst(at.Builder, args[2])
+	}
 	part := decompose.AttentionOf(args, a.Regions)
 	part.Counted = at.counted(part.Scores())
 	return part

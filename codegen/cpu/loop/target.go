@@ -20,6 +20,7 @@ type Limits struct {
 	MaxTileCycles int // a row that takes longer is split in parts, or taken in waves
 	SharedPoints  int // a map-reduce kernel with more points is split if its rows are too few for the threads
 	ChunkSteps    int // the most terms that an accumulator takes between two compensations
+	MatvecBytes   int // a matrix times a vector is read in bands if the matrix is so large
 
 	KBlock    int // the usual length of a matmul's K block; at least 2
 	PartK     int // a K of more than twice this is split in parts of about this length
@@ -34,6 +35,7 @@ var limits = Limits{
 	MaxTileCycles: 1 << 21, // under a millisecond: a tile can be neither cancelled nor preempted
 	SharedPoints:  1 << 15, // some microseconds of work, below which a second stage costs more than threads save
 	ChunkSteps:    32,      // equal terms, the worst case, then drift by at most 4ε
+	MatvecBytes:   1 << 14, // a smaller one stays in L1, or is not worth the code
 	KBlock:        256,     // a panel of two AVX2 vectors then takes half of L1
 	PartK:         1024,    // a part's operands stay in the cache, and threads share the work of a small result
 	LargeSide:     768,     // each f32 operand then has over 2 MiB

@@ -27,10 +27,9 @@ import (
 // is still one addition. Chunks are also the units in which tiles share a long row.
 
 // chooseChunks cuts the loops over the reduced axes in two. The cut falls within
-// the axis at which the steps, counted from the innermost loop, pass the target's ChunkSteps.
-func (m *mapReducer) chooseChunks() {
+// the axis at which the steps, counted from the innermost loop, pass room.
+func (m *mapReducer) chooseChunks(room int) {
 	m.inChunk = m.reduced
-	room := m.Target.Limits.ChunkSteps
 	for i, s := range slices.Backward(m.reduced) {
 		if s.steps() <= room {
 			room /= s.steps()

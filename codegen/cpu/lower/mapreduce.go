@@ -20,7 +20,7 @@ import (
 // Vectors run either along a reduced axis, as here, and are folded to one number at
 // the end of a pass; or along a kept axis, and then each lane has a row of its own. A
 // plain map has no reduced axes, and one pass. Long rows are summed in chunks (chunk.go),
-// and may be shared among tiles (split.go).
+// and may be shared among tiles (split.go). A matrix times a vector takes several rows at once (matvec.go).
 
 // A mapReducer writes a map-reduce kernel.
 type mapReducer struct {
@@ -35,6 +35,7 @@ type mapReducer struct {
 	chunks, inChunk []*span
 
 	stencil *stencil // if the kernel is one: see stencil.go
+	streams []*expr  // the loads that are prefetched
 
 	carry map[*expr][2]access // where a running sum's registers wait for the next wave
 }
@@ -53,7 +54,7 @@ func newMapReducer(g *graph, t loop.Target) *mapReducer {
 	m.unroll = chooseUnroll(g, t)
 	m.chooseSpans()
 	m.chooseStencil()
-	m.chooseChunks()
+	m.chooseChunks(t.Limits.ChunkSteps)
 	return m
 }
 
@@ -233,6 +234,7 @@ func (m *mapReducer) writePass(p pass, phase int, rowSlots []slot) {
 
 	hoist := func() { m.hoist(p.roots(), phase, hoisted) }
 	step := func(width int) {
+		m.prefetchStreams(len(slots))
 		for j, s := range slots {
 			if m.alongRows() {
 				s.lanes = min(lanes, width-s.offset) // a row's last step may be short

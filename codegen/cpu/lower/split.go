@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -47,6 +48,9 @@ func mapReduceStages(g *graph, t loop.Target) []Stage {
 	whole := newMapReducer(g, t)
 	parts := whole.partsWanted()
 	if parts == 1 {
+		if v, ok := whole.asMatvec(); ok {
+			return v.stages(t)
+		}
 		return []Stage{whole.lower()}
 	}
 
@@ -163,15 +167,22 @@ type copier struct {
 	*graph
 	known  map[*expr]access
 	copies map[*expr]*expr
+	origin []int // the point of the whole at which the copies start
 }
 
 func (s splitter) newCopier(d kernel.Domain) copier {
 	g := newGraph(s.whole.kernel, d)
 	g.workspace = s.whole.workspace
-	return copier{g, s.known, map[*expr]*expr{}}
+	return copier{g, s.known, map[*expr]*expr{}, make([]int, len(d))}
 }
 
-// copy returns x in the stage's graph. A reduction comes from an earlier stage.
+// moveTo makes the next copies start at a place along an axis. What does not change along it stays shared.
+func (c copier) moveTo(axis, place int) {
+	c.origin[axis] = place
+	maps.DeleteFunc(c.copies, func(x, _ *expr) bool { return x.axes.has(axis) })
+}
+
+// copy returns x in the stage's graph. A reduction comes from an earlier stage, if there is one.
 func (c copier) copy(x *expr) *expr {
 	if c.copies[x] != nil {
 		return c.copies[x]
@@ -205,7 +216,10 @@ func (c copier) copyAccess(a access) access {
 		a.index = c.copy(a.index)
 	}
 	strides := make([]int, len(c.domain))
-	copy(strides, a.strides)
+	for axis, stride := range a.strides {
+		strides[axis] = stride
+		a.offset += c.origin[axis] * stride
+	}
 	a.strides = strides
 	return a
 }
@@ -294,7 +308,7 @@ func (c combiningStage) keep(values []keptValue) {
 }
 
 // copyPass adds what the whole does once for each row.
-func (c combiningStage) copyPass(p pass) {
+func (c copier) copyPass(p pass) {
 	c.copyAll(p.checks)
 	for _, st := range p.stores {
 		c.store(store{access: c.copyAccess(st.access), value: c.copy(st.value), perRow: true})
