@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/runtime"
 )
 
@@ -67,6 +68,10 @@ func Threads(n int) Option { return runtime.Threads(n) }
 // system refuses executable memory, the interpreter takes over: see [Program.Warnings].
 // Importing package gpu adds "vulkan".
 func Backend(name string) Option { return runtime.Backend(name) }
+
+// Precision stores the weights of the model's linear layers and embeddings in less
+// precision, as [builder.Graph.WithPrecision] does for a scope.
+func Precision(p builder.Precision) Option { return runtime.Precision(p) }
 
 // Profiling records each call's kernels in p.
 func Profiling(p *Profile) Option { return runtime.Profiling(p) }

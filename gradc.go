@@ -36,7 +36,7 @@ func (p *Program) Warnings() diag.List { return p.compiled.Warnings() }
 
 // Compile builds a model, compiles its functions at their declared sizes, and gives
 // its variables their first values. It takes the options [From], [FromFS], [Seed], [Threads],
-// [Backend], [Profiling] and [WarningsTo].
+// [Backend], [Precision], [Profiling] and [WarningsTo].
 //
 // If the model is at fault, the error is a [diag.List] of all that was found. Otherwise
 // each warning is logged once, through package log.

@@ -173,6 +173,12 @@ func (g *Grads) ask(call, how string, x Value) (grad Tensor, arrives bool) {
 			b.admitVariable(v)
 		}
 		frozen := how == attr.AskLookup && (v.decl.Kind == ir.FrozenParam || b.fn != nil && b.fn.freezes(v.Name()))
+		if v != nil && v.narrow != nil {
+			if !frozen {
+				b.refuseNarrow(v)
+			}
+			return b.expand(b.scalar(v.DType(), 0), v.val.Shape)
+		}
 		if g.given != nil {
 			t, ok := g.given[v]
 			if arrives = ok && !frozen; ok {

@@ -41,6 +41,8 @@ type build struct {
 	importing bool // whether the ops come from a model's file
 	exact     bool // whether they are inside WithoutAutocast
 
+	optimizesNarrow bool // whether an optimizer has been refused a narrow weight
+
 	closed   bool // whether the model's own function has returned
 	built    bool // whether its graphs are finished, and so must not change
 	cutShort bool // whether it ended early, because of an error

@@ -115,8 +115,12 @@ func (g *Graph) Variables() []*Variable {
 	scope := g.self()
 	var list []*Variable
 	for _, v := range scope.b.variables {
-		if within(v.decl.Name, scope.name) && scope.b.declared(v) {
+		switch {
+		case !within(v.decl.Name, scope.name) || !scope.b.declared(v):
+		case v.whole == nil:
 			list = append(list, v)
+		case v.whole.Name() == v.Name(): // a narrow weight stands for all of its parts
+			list = append(list, v.whole)
 		}
 	}
 	return list
@@ -236,6 +240,10 @@ func (g *Graph) Optimizer(params []*Variable) *Graph {
 		opt := ir.Optimizer{Scope: g.name, Pos: diag.Here()}
 		for _, v := range params {
 			b.admitVariable(v)
+			if v.narrow != nil {
+				defer func() { b.optimizesNarrow = true }()
+				b.refuseNarrow(v)
+			}
 			opt.Params = append(opt.Params, v.decl)
 		}
 		if b.fn == nil || !b.fn.again {

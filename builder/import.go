@@ -44,6 +44,13 @@ func Import(g *Graph, call, scope string, body func()) error {
 	return nil
 }
 
+// ShiftRight shifts the bits of an I32 or an I64, and fills with zeros.
+//
+// It is for gradc's own packages, and may change in any release.
+func ShiftRight(t Tensor, bits int) Tensor {
+	return op("ShiftRight", func(b *build) Tensor { return b.emit(ir.Shr, ir.Attrs{Count: bits}, t) }, t)
+}
+
 // Definition returns t's value in the region that made it, and the operands of its
 // node. If t is an input or a variable, source names that.
 //

@@ -46,7 +46,12 @@ func Data(slice any) Init { return Init{ir.Init{Kind: program.Data}, slice} }
 // any layer, as the functions of torch.nn.init do.
 func (v *Variable) SetInit(init Init) {
 	op("SetInit", func(b *build) Tensor {
-		if b.admitVariable(v); b.fn == nil || !b.fn.again {
+		b.admitVariable(v)
+		switch {
+		case b.fn != nil && b.fn.again:
+		case v.narrow != nil:
+			b.initNarrow(v.decl, v.narrow, init)
+		default:
 			v.decl.Init = b.initFor(v.decl, init)
 		}
 		return Tensor{}

@@ -15,6 +15,9 @@ type Variable struct {
 	initial Tensor       // its value when a call starts
 	index   int          // among the model's variables
 	carried bool         // whether Carry has assigned it
+
+	narrow *Narrow   // for a weight of less precision
+	whole  *Variable // for a part of such a weight
 }
 
 func (v *Variable) tensor() Tensor {
@@ -137,6 +140,7 @@ func (v *Variable) assign(call string, value Value, allowed ...diag.Code) {
 		if b.admitVariable(v); b.fn == nil {
 			b.misusef("%s can be assigned only inside a function; give it its first value with an Init", v.Name())
 		}
+		b.refuseNarrow(v)
 		if t.val.Bound != nil {
 			b.refusePadding(fmt.Errorf("%v is a selection, and a variable has %w", t, ir.ErrPadding))
 		}

@@ -31,6 +31,7 @@ const (
 const (
 	NotUpdated     Code = "not-updated"     // a parameter has a gradient, but nothing updates it
 	FrozenUpdated  Code = "frozen-updated"  // an optimizer holds a frozen parameter
+	NarrowWeight   Code = "narrow-weight"   // a weight of less precision is trained or assigned
 	DoubleUpdate   Code = "double-update"   // one gradient updates a parameter twice
 	CancelledParam Code = "cancelled-param" // a parameter's gradient is identically zero
 	DeadInit       Code = "dead-init"       // the initial values keep a gradient at zero

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/internal/quant"
 	"github.com/gradc/gradc/runtime/program"
 )
 
@@ -38,7 +39,18 @@ type Variable struct {
 	Pos  diag.Pos
 
 	FrozenAt diag.Pos // for a FrozenParam
+
+	// Quantized is set for the codes of a quantized matrix, whose other parts are the next variables.
+	// An Init other than data then describes the matrix's floats.
+	Quantized Quantized
 }
+
+// A Quantized describes the floats that a quantized variable stands for:
+//
+//	Bits            int  // 8, 7 or 4
+//	Outputs, Inputs int
+//	Transposed      bool // whether the floats are [Inputs, Outputs]
+type Quantized = quant.Matrix
 
 // A VariableKind says how a variable changes.
 type VariableKind uint8

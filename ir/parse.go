@@ -108,7 +108,25 @@ func (p *parser) variable() *Variable {
 		}
 	}
 	p.expect(")")
+	if p.accept("quantized") {
+		v.Quantized = p.quantized()
+	}
 	return v
+}
+
+func (p *parser) quantized() (q Quantized) {
+	p.expect("(")
+	q.Bits = p.int()
+	p.expect(",")
+	q.Outputs = p.int()
+	p.expect(",")
+	q.Inputs = p.int()
+	if p.accept(",") {
+		p.expect("transposed")
+		q.Transposed = true
+	}
+	p.expect(")")
+	return q
 }
 
 // declared reads the name of a variable.

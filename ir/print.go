@@ -18,7 +18,7 @@ func (m *Module) String() string {
 		p.line("")
 	}
 	for _, v := range m.Variables {
-		p.line("%s %s: %v = %s", variableWords[v.Kind], quote(v.Name), v.Type, formatInit(v))
+		p.line("%s %s: %v = %s%s", variableWords[v.Kind], quote(v.Name), v.Type, formatInit(v), formatQuantized(v.Quantized))
 	}
 	for _, o := range m.Optimizers {
 		p.line("optimizer %s(%s)", quote(o.Scope), join(o.Params, variableName))
@@ -217,6 +217,17 @@ func formatInit(v *Variable) string {
 		args += ", zero " + strconv.Itoa(row)
 	}
 	return word + "(" + args + ")"
+}
+
+func formatQuantized(q Quantized) string {
+	if q == (Quantized{}) {
+		return ""
+	}
+	text := fmt.Sprintf(" quantized(%d, %d, %d", q.Bits, q.Outputs, q.Inputs)
+	if q.Transposed {
+		text += ", transposed"
+	}
+	return text + ")"
 }
 
 // maxListed is how many elements an array may have and still be written as a list.

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradc/gradc/internal/quant"
+
 	"github.com/gradc/gradc/internal/limits"
 )
 
@@ -20,6 +22,9 @@ func Verify(m *Module) error {
 		if err := declare(variables, v); err != nil {
 			return err
 		}
+	}
+	if err := verifyParts(m.Variables); err != nil {
+		return err
 	}
 	for _, o := range m.Optimizers {
 		if err := requireDeclared(variables, o.Params); err != nil {
@@ -49,25 +54,49 @@ func declare(variables map[string]*Variable, v *Variable) error {
 	}
 	variables[v.Name] = v
 	err := v.Type.Validate()
+	drawn := v.Type // what the initializer makes
+	if v.Quantized != (Quantized{}) && v.Init.Kind != InitData {
+		drawn = Type{DType: F32, Shape: quant.Shape(v.Quantized)}
+	}
 	switch init := v.Init; {
 	case err != nil:
 	case v.Type.Bound != nil:
 		err = errors.New("its size must be fixed")
 	case v.Kind > OptimizerState || init.Kind > InitOrthogonal:
 		err = errors.New("its kind or its initializer is unknown")
-	case slices.ContainsFunc(init.ZeroRows, func(row int) bool { return v.Type.Rank() == 0 || row < 0 || row >= v.Type.Shape[0] }):
-		err = fmt.Errorf("%v are not rows of %v", init.ZeroRows, v.Type)
+	case slices.ContainsFunc(init.ZeroRows, func(row int) bool { return drawn.Rank() == 0 || row < 0 || row >= drawn.Shape[0] }):
+		err = fmt.Errorf("%v are not rows of %v", init.ZeroRows, drawn)
 	case init.Kind == InitOrthogonal && v.Type.Rank() < 2:
 		err = fmt.Errorf("only two or more axes can be orthogonal, not %v", v.Type)
 	case init.Kind == InitData:
 		err = verifyData(v.Type, init.Data)
-	case init.Kind != InitFill && !v.Type.DType.IsFloat():
+	case init.Kind != InitFill && !drawn.DType.IsFloat():
 		err = fmt.Errorf("only floats can start at random, not %v", v.Type)
 	case init.Kind != InitFill && math.IsNaN(init.A+init.B):
 		err = errors.New("its distribution is undefined")
 	}
 	if err != nil {
 		return fmt.Errorf("variable %q: %w", v.Name, err)
+	}
+	return nil
+}
+
+// verifyParts checks that each quantized variable is followed by its other parts.
+func verifyParts(variables []*Variable) error {
+	for i, v := range variables {
+		q := v.Quantized
+		if q == (Quantized{}) {
+			continue
+		}
+		if !slices.Contains([]int{4, 7, 8}, q.Bits) || min(q.Outputs, q.Inputs) < 1 {
+			return fmt.Errorf("variable %q: a quantized matrix has 4, 7 or 8 bits, and is not empty", v.Name)
+		}
+		for j, part := range quant.Parts(q) {
+			name, t := v.Name+part.Suffix, Type{DType: part.DType, Shape: part.Shape}
+			if i+j >= len(variables) || variables[i+j].Name != name || !variables[i+j].Type.Equal(t) {
+				return fmt.Errorf("variable %q: its part %q must come in order, as %v", v.Name, name, t)
+			}
+		}
 	}
 	return nil
 }

@@ -34,6 +34,9 @@ type Program struct {
 // Compile builds and checks a model, and compiles its functions at their declared sizes.
 // If the model is at fault, the error is a [diag.List] of all that was found.
 func Compile(model func(*builder.Graph), opts ...runtime.Option) (*Program, error) {
+	if p, whole := runtime.PrecisionOf(opts), model; p != builder.Float32 && model != nil {
+		model = func(g *builder.Graph) { whole(g.WithPrecision(p)) }
+	}
 	var c *compiler
 	m, err := runtime.New(func(backend string, threads int, out io.Writer) (_ *executable.Program, err error) {
 		c, err = newCompiler(backend, threads, out)

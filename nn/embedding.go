@@ -3,6 +3,7 @@ package nn
 import (
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/nn/functional"
 )
 
 // An Embedding is a table whose rows are looked up by index.
@@ -13,7 +14,7 @@ type Embedding struct {
 }
 
 // NewEmbedding declares a table of standard normal values. It takes
-// [WeightInit], [Tied] and [PaddingIndex].
+// [WeightInit], [Tied] and [PaddingIndex]. The table follows [builder.Graph.WithPrecision].
 func NewEmbedding(g *builder.Graph, rows, width int, opts ...Option) *Embedding {
 	c := config{}.with(g, "NewEmbedding", opts, "WeightInit", "Tied", "PaddingIndex")
 	e := &Embedding{g: g}
@@ -26,14 +27,14 @@ func NewEmbedding(g *builder.Graph, rows, width int, opts ...Option) *Embedding 
 		e.padding = new((*row + rows) % rows)
 		c.weightInit = new(c.weightInit.ZeroRow(*e.padding))
 	}
-	e.Weight = c.weight(g, *c.weightInit, rows, width)
+	e.Weight = c.matrix(g, *c.weightInit, rows, width)
 	return e
 }
 
 // Apply turns integers [...] into their rows [..., width].
 func (e *Embedding) Apply(indices builder.Value) builder.Tensor {
 	return op(e.g, "Embedding", indices, func(t builder.Tensor) builder.Tensor {
-		rows := e.Weight.IndexSelect(0, t)
+		rows := functional.Rows(e.Weight, t)
 		if e.padding == nil {
 			return rows
 		}

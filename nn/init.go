@@ -1,10 +1,12 @@
 package nn
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/nn/functional"
 )
 
 // The initialisers take a weight's fans: how many inputs feed one output, and
@@ -43,10 +45,18 @@ func (c config) weight(g *builder.Graph, init builder.Init, dims ...int) *builde
 		}
 		return c.tied
 	}
-	if c.weightInit != nil {
-		init = *c.weightInit
+	return g.Param("weight", *cmp.Or(c.weightInit, &init), dims...)
+}
+
+// matrix is like weight, for one that follows the scope's precision.
+func (c config) matrix(g *builder.Graph, init builder.Init, outputs, inputs int) *builder.Variable {
+	switch {
+	case c.tied == nil:
+		return functional.Weight(g, "weight", *cmp.Or(c.weightInit, &init), outputs, inputs, c.transposed)
+	case c.transposed:
+		return c.weight(g, init, inputs, outputs)
 	}
-	return g.Param("weight", init, dims...)
+	return c.weight(g, init, outputs, inputs)
 }
 
 // bias declares a layer's bias, or returns nil if it has none.

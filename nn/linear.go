@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/gradc/gradc/builder"
+import (
+	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/nn/functional"
+)
 
 // A Linear layer multiplies the last axis of its input by a matrix, and adds a bias.
 type Linear struct {
@@ -16,14 +19,11 @@ var linearOptions = []string{"NoBias", "WeightInit", "BiasInit", "Tied", "Transp
 
 // NewLinear declares a linear layer. It takes [NoBias], [WeightInit], [BiasInit], [Tied]
 // and [Transposed]. In a scope from [WithLoRA], it may declare an adapter too.
+// Its weight follows [builder.Graph.WithPrecision].
 func NewLinear(g *builder.Graph, in, out int, opts ...Option) *Linear {
 	c := config{}.with(g, "NewLinear", opts, linearOptions...)
-	dims := []int{out, in}
-	if c.transposed {
-		dims = []int{in, out}
-	}
 	l := &Linear{transposed: c.transposed, g: g}
-	l.Weight = c.weight(g, defaultInit(in), dims...)
+	l.Weight = c.matrix(g, defaultInit(in), out, in)
 	l.Bias = c.bias(g, defaultInit(in), out)
 	if choose, _ := builder.Setting[chooseLoRA](g); choose != nil {
 		l.adapter = newAdapter(g, in, out, choose(l))
@@ -39,19 +39,16 @@ func (l *Linear) Apply(x builder.Value) builder.Tensor {
 	return op(l.g, "Linear", x, func(t builder.Tensor) builder.Tensor {
 		switch {
 		case l.adapter == nil:
-			return l.multiply(t, l.Weight.Tensor)
-		case l.adapter.Merged:
+			return l.multiply(t, l.Weight)
+		case l.adapter.Merged && builder.NarrowOf(l.Weight) == nil:
 			return l.multiply(t, l.MergedWeight())
 		}
-		return l.multiply(t, l.Weight.Tensor).Add(l.adapter.apply(t))
+		return l.multiply(t, l.Weight).Add(l.adapter.apply(t))
 	})
 }
 
-func (l *Linear) multiply(x, weight builder.Tensor) builder.Tensor {
-	if l.transposed {
-		weight = weight.T()
-	}
-	return addBias(x.Linear(weight), l.Bias)
+func (l *Linear) multiply(x builder.Tensor, weight builder.Value) builder.Tensor {
+	return addBias(functional.Linear(x, weight, l.transposed), l.Bias)
 }
 
 // MergedWeight returns the weight with which a layer that has no adapter computes what this one does.

@@ -18,7 +18,8 @@ type LoRA struct {
 
 	// Merged adds the adapter to the weight, for serving. The sum is kept between
 	// calls for as long as the three stay unchanged, so the adapter then costs no time.
-	// A merged adapter has no dropout.
+	// A merged adapter has no dropout. Beside a weight of less precision it stays
+	// apart, since the sum would be a whole F32.
 	Merged bool
 }
 
@@ -61,7 +62,10 @@ func newAdapter(g *builder.Graph, in, out int, lora LoRA) *adapter {
 
 // apply returns what the adapter adds to the layer's result. It scales where there are fewest elements.
 func (ad *adapter) apply(x builder.Tensor) builder.Tensor {
-	return ad.dropout.Apply(x).Linear(ad.a).Mul(ad.Scale).Linear(ad.b)
+	if !ad.Merged {
+		x = ad.dropout.Apply(x)
+	}
+	return x.Linear(ad.a).Mul(ad.Scale).Linear(ad.b)
 }
 
 // product returns what the adapter adds to the weight: [out, in], unless that is transposed.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/nn/functional"
 )
 
 // MultiheadAttention projects queries, keys and values, attends in several heads
@@ -34,7 +35,7 @@ func (c config) attention(g *builder.Graph, width, heads int) *MultiheadAttentio
 		heads = 1
 	}
 	m := &MultiheadAttention{width: width, heads: heads, dropout: NewDropout(g, c.dropRate), config: c, g: g}
-	m.InProjWeight = g.Param("in_proj_weight", XavierUniform(width, 3*width), 3*width, width)
+	m.InProjWeight = functional.Weight(g, "in_proj_weight", XavierUniform(width, 3*width), 3*width, width, false)
 	if !c.noBias {
 		m.InProjBias = g.Param("in_proj_bias", builder.Fill(0), 3*width)
 	}
@@ -113,11 +114,11 @@ func (m *MultiheadAttention) misfit(c config, parts []builder.Tensor) error {
 // project multiplies the query, key and value by their weights: in one product, if they are one tensor.
 func (m *MultiheadAttention) project(parts []builder.Tensor) []builder.Tensor {
 	if parts[0] == parts[1] && parts[1] == parts[2] {
-		return parts[0].Linear(m.InProjWeight).SplitSizes(-1, m.width, m.width, m.width)
+		return functional.Linear(parts[0], m.InProjWeight, false).SplitSizes(-1, m.width, m.width, m.width)
 	}
-	projected := m.InProjWeight.SplitSizes(0, m.width, m.width, m.width)
-	for i, weight := range projected {
-		projected[i] = parts[i].Linear(weight)
+	projected := make([]builder.Tensor, len(parts))
+	for i, x := range parts {
+		projected[i] = functional.LinearPart(x, m.InProjWeight, i*m.width, m.width)
 	}
 	return projected
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/nn/functional"
+	"github.com/gradc/gradc/onnx/internal/importer"
 )
 
 // Build is the model as gradc.Compile takes it. It declares the weights, and the
@@ -49,7 +51,8 @@ type Layer struct {
 
 // NewLayer declares the weights of m in the scope g, under their own names. They
 // are parameters, to be frozen or trained as any are. But batch norm's statistics,
-// lone numbers such as an epsilon, and masks that hold infinities are states.
+// lone numbers such as an epsilon, and masks that hold infinities are states. The matrices
+// of MatMul, Gemm and Gather nodes follow [builder.Graph.WithPrecision].
 func NewLayer(g *builder.Graph, m *Model) *Layer {
 	if m == nil || m.program == nil {
 		return &Layer{failed: []builder.Tensor{g.Errorf("NewLayer needs a model from Load or Parse")}}
@@ -59,13 +62,22 @@ func NewLayer(g *builder.Graph, m *Model) *Layer {
 	}
 	l := &Layer{g: g, model: m}
 	for _, w := range m.program.Weights {
-		declare := g.WithType(w.Data.DType).State
-		if w.Trained {
-			declare = g.WithType(w.Data.DType).Param
-		}
-		l.weights = append(l.weights, declare(w.Name, builder.Data(builder.Shared{Array: w.Data, Block: w.Block}), w.Data.Shape...))
+		l.weights = append(l.weights, declare(g.WithType(w.Data.DType), w))
 	}
 	return l
+}
+
+func declare(g *builder.Graph, w importer.Weight) *builder.Variable {
+	init, dims := builder.Data(builder.Shared{Array: w.Data, Block: w.Block}), w.Data.Shape
+	switch {
+	case !w.Trained:
+		return g.State(w.Name, init, dims...)
+	case w.Use == importer.ByRows:
+		return functional.Weight(g, w.Name, init, dims[0], dims[1], false)
+	case w.Use == importer.ByColumns:
+		return functional.Weight(g, w.Name, init, dims[1], dims[0], true)
+	}
+	return g.Param(w.Name, init, dims...)
 }
 
 // Weight returns the variable that the file calls name. It is an error if there is none.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/gradc/gradc/internal/quant"
 	"github.com/gradc/gradc/runtime/device/cpu"
 	"github.com/gradc/gradc/runtime/device/cpu/isa"
 	"github.com/gradc/gradc/runtime/executable"
@@ -22,6 +23,9 @@ import (
 // If the module cannot be made, as when an option is wrong, its methods return the reason.
 func Generated(data string, checksum uint32, kernels map[string][]func(operands *unsafe.Pointer, first, last int) int, opts ...Option) *Module {
 	m, err := New(func(backend string, threads int, _ io.Writer) (*executable.Program, error) {
+		if PrecisionOf(opts) != quant.Float32 {
+			return nil, errors.New("the option Precision needs the compiler: use WithPrecision in the model, and run go generate")
+		}
 		if crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(data), len(data))) != checksum {
 			return nil, errors.New("its data file does not belong with its code: run go generate")
 		}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	goruntime "runtime"
+	"slices"
 
 	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/internal/sys/memory"
@@ -45,10 +46,19 @@ func (m *Module) initializeVariables(seed int64, loaded staging) error {
 		if err != nil {
 			return fmt.Errorf("no room for the variables: %w", err)
 		}
-		if loaded[i] == nil && !v.borrowed && !v.blank {
-			if err := v.initialize(seed); err != nil {
-				return err
-			}
+	}
+	// Backwards, so that a quantized matrix is written over its parts' own first values.
+	for i, v := range slices.Backward(m.vars) {
+		var err error
+		switch {
+		case loaded[i] != nil || v.borrowed:
+		case v.drawsFloats():
+			err = m.drawQuantized(i, seed)
+		case !v.blank:
+			err = v.initialize(seed)
+		}
+		if err != nil {
+			return err
 		}
 		v.Init = program.Init{} // its data may be as large as the variable
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"io/fs"
 	"maps"
@@ -17,7 +18,6 @@ import (
 	"github.com/gradc/gradc/internal/format/safetensors"
 	"github.com/gradc/gradc/internal/sys/memory"
 	"github.com/gradc/gradc/internal/sys/robustio"
-	"github.com/gradc/gradc/runtime/device"
 	"github.com/gradc/gradc/runtime/host"
 	"github.com/gradc/gradc/runtime/program"
 )
@@ -26,7 +26,7 @@ import (
 // lists, if path ends in ".json" and is one. It assigns all at once, or none.
 //
 // Within what the options cover, the file must hold exactly the module's variables,
-// with their types and shapes; only floats are converted. A PyTorch state dict has no
+// with their types and shapes; only floats are converted, or quantized. A PyTorch state dict has no
 // optimizer state, so load it with [WeightsOnly]. It may have a tied weight under
 // any or all of its names.
 //
@@ -101,7 +101,7 @@ func (m *Module) readOrigins(origins []origin, staged staging) ([]*loader, error
 
 func (m *Module) newLoader(opts []Option, staged staging) (*loader, error) {
 	sel, err := m.selection(opts)
-	return &loader{module: m, selection: sel, seen: map[string]bool{}, staged: staged}, err
+	return &loader{module: m, selection: sel, seen: map[string]bool{}, staged: staged, floatHashes: map[int]*maphash.Hash{}}, err
 }
 
 // A loader gathers a checkpoint, and all that is wrong with it, before anything is assigned.
@@ -116,6 +116,8 @@ type loader struct {
 	index      shardIndex // empty for a single file
 	strays     []*stray
 	mismatches []string
+
+	floatHashes map[int]*maphash.Hash // of what the variables that are quantized on the way were read from
 }
 
 // draws is what a checkpoint's metadata says of random draws.
@@ -235,9 +237,11 @@ func (l *loader) readHeader(r io.Reader) (*safetensors.Reader, []safetensors.Req
 	}
 	aliases := l.aliases(file)
 	targets := make([][]int, len(file.Entries))
+	var filled []int
 	strays := len(l.strays)
 	for i, e := range file.Entries {
 		targets[i] = l.match(file, e, aliases[e.Name], optimizer[e.Name])
+		filled = append(filled, l.module.filledBy(e, targets[i])...)
 	}
 	var requests []safetensors.Request
 	for _, s := range l.strays[strays:] {
@@ -246,7 +250,7 @@ func (l *loader) readHeader(r io.Reader) (*safetensors.Reader, []safetensors.Req
 	if len(l.mismatches) > 0 { // nothing will be assigned
 		return file, requests, nil
 	}
-	if err := memory.Expect(l.module.bytesOf(slices.Concat(targets...))); err != nil {
+	if err := memory.Expect(l.module.bytesOf(filled)); err != nil {
 		return nil, nil, fmt.Errorf("no room for the variables: %w", err)
 	}
 	for i, e := range file.Entries {
@@ -279,6 +283,9 @@ func (l *loader) match(file *safetensors.Reader, e *safetensors.Entry, aliases [
 			known = true
 			if l.admit(e, l.module.vars[i]) {
 				targets = append(targets, i)
+				if l.module.vars[i].quantizes(e) {
+					l.admitFloats(i)
+				}
 			}
 		}
 		l.seen[name] = true
@@ -291,7 +298,7 @@ func (l *loader) match(file *safetensors.Reader, e *safetensors.Entry, aliases [
 		l.addStray(file, e, own)
 	}
 	for _, i := range targets {
-		if v, first := l.module.vars[i], l.module.vars[targets[0]]; v.DType != first.DType {
+		if v, first := l.module.vars[i], l.module.vars[targets[0]]; v.readAs(e) != first.readAs(e) {
 			l.mismatch("misshapen", v.Name, fmt.Sprintf("tied to %s in the checkpoint, but of another type in the model", first.Name))
 		}
 	}
@@ -301,8 +308,7 @@ func (l *loader) match(file *safetensors.Reader, e *safetensors.Entry, aliases [
 // stage returns the request that reads e into a buffer for each of the targets.
 func (l *loader) stage(e *safetensors.Entry, targets []int) (safetensors.Request, error) {
 	m := l.module
-	var buffers []device.Buffer
-	for _, i := range targets {
+	for _, i := range m.filledBy(e, targets) {
 		if l.staged[i] == nil { // or an earlier checkpoint has it too
 			buffer, err := m.device.Allocate(m.vars[i].bytes())
 			if err != nil {
@@ -310,11 +316,18 @@ func (l *loader) stage(e *safetensors.Entry, targets []int) (safetensors.Request
 			}
 			l.staged[i] = buffer
 		}
-		buffers = append(buffers, l.staged[i])
 	}
-	return safetensors.Request{Entry: e, DType: m.vars[targets[0]].DType, Accept: func(offset int, block []byte) error {
-		for _, b := range buffers {
-			if err := b.CopyIn(offset, block); err != nil {
+	var sinks []func(offset int, block []byte) error
+	for _, i := range targets {
+		if m.vars[i].quantizes(e) {
+			sinks = append(sinks, l.quantizing(i))
+		} else {
+			sinks = append(sinks, l.staged[i].CopyIn)
+		}
+	}
+	return safetensors.Request{Entry: e, DType: m.vars[targets[0]].readAs(e), Accept: func(offset int, block []byte) error {
+		for _, sink := range sinks {
+			if err := sink(offset, block); err != nil {
 				return err
 			}
 		}
@@ -392,8 +405,8 @@ func (l *loader) admit(e *safetensors.Entry, v *variable) bool {
 	case !l.covers(v.Name, v.Optimizer):
 	case l.seen[v.Name]:
 		l.mismatch("repeated", v.Name, "the checkpoint has it twice")
-	case !e.Fits(v.DType, v.Shape):
-		l.mismatch("misshapen", v.Name, fmt.Sprintf("%v in the checkpoint, %s in the model", e, host.TypeString(v.DType, v.Shape)))
+	case !v.fits(e):
+		l.mismatch("misshapen", v.Name, fmt.Sprintf("%v in the checkpoint, %s in the model", e, v.typeString()))
 	default:
 		return true
 	}
@@ -427,6 +440,9 @@ func (l *loader) verdict(all []*loader) error {
 			}
 			l.mismatch("missing", v.Name, detail)
 		}
+	}
+	if len(l.mismatches) == 0 {
+		l.requireWhole()
 	}
 	if len(l.mismatches) > 0 {
 		slices.Sort(l.mismatches)

@@ -3,10 +3,12 @@ package runtime
 import (
 	"io"
 	"io/fs"
+
+	"github.com/gradc/gradc/internal/quant"
 )
 
 // An Option configures a new module ([From], [FromFS], [Seed], [Threads], [Backend], [Profiling],
-// [WarningsTo]), or chooses what a checkpoint covers ([Only], [Except], [Rename], [RenameFunc],
+// [WarningsTo], [Precision]), or chooses what a checkpoint covers ([Only], [Except], [Rename], [RenameFunc],
 // [WeightsOnly], [AllowMissing], [AllowUnexpected]). Giving one where it has no meaning is an error.
 type Option struct {
 	name       string
@@ -21,6 +23,8 @@ type settings struct {
 	profile  *Profile
 	warnings io.Writer // nil for the standard logger
 	origins  []origin
+
+	precision quant.Precision
 }
 
 // From gives a new module's variables their first values from the checkpoint at path. It
@@ -55,6 +59,25 @@ func Threads(n int) Option {
 // The default is $GRADC_BACKEND, or else the fastest that the processor runs.
 func Backend(name string) Option {
 	return Option{name: "Backend", module: func(s *settings) { s.backend = name }}
+}
+
+// Precision compiles the whole model as if in a scope from the builder's WithPrecision. A
+// generated model has the precision that it was generated with, and refuses this option.
+func Precision(p quant.Precision) Option {
+	return Option{name: "Precision", module: func(s *settings) { s.precision = p }}
+}
+
+// PrecisionOf returns the precision that the options ask for.
+//
+// It is for gradc's own packages, and may change in any release.
+func PrecisionOf(opts []Option) quant.Precision {
+	var s settings
+	for _, o := range opts {
+		if o.module != nil {
+			o.module(&s)
+		}
+	}
+	return s.precision
 }
 
 // WarningsTo sends the compiler's warnings to w, in place of the standard logger. If w

@@ -54,12 +54,12 @@ type stray struct {
 
 // addStray notes e, whose name the module lacks.
 func (l *loader) addStray(file *safetensors.Reader, e *safetensors.Entry, name string) {
-	i := slices.IndexFunc(l.module.vars, func(v *variable) bool { return e.Fits(v.DType, v.Shape) })
+	i := slices.IndexFunc(l.module.vars, func(v *variable) bool { return v.fits(e) })
 	if i < 0 || file.Metadata[versionKey] != "" { // gradc saves no copies
 		l.mismatch("unexpected", name, e.String())
 		return
 	}
-	s := &stray{name: name, entry: e, dtype: l.module.vars[i].DType}
+	s := &stray{name: name, entry: e, dtype: l.module.vars[i].readAs(e)}
 	s.hash.SetSeed(contentSeed)
 	l.strays = append(l.strays, s)
 }
@@ -83,6 +83,9 @@ func (l *loader) judgeStrays() error {
 	hashes := map[int]uint64{}
 	for _, s := range l.strays {
 		copied := false
+		for i, hash := range l.floatHashes {
+			copied = copied || l.module.vars[i].quantizes(s.entry) && hash.Sum64() == s.hash.Sum64()
+		}
 		for i, buffer := range l.staged {
 			if v := l.module.vars[i]; v.DType != s.dtype || !slices.Equal(v.Shape, s.entry.Shape) {
 				continue

@@ -21,6 +21,7 @@ func Of(m *ir.Module) ([]program.Variable, Variables) {
 		indices[v] = i
 		list[i] = program.Variable{
 			Name: v.Name, DType: v.Type.DType, Shape: v.Type.Shape, Init: v.Init, Optimizer: v.Kind == ir.OptimizerState,
+			Quantized: v.Quantized,
 		}
 	}
 	return list, indices

@@ -118,8 +118,8 @@ func (t Trees) grow(v *ir.Value) *tree {
 	for _, l := range grown.leaves {
 		read += l.bytes
 	}
-	// The low nibbles of some bytes are no larger than those, but to store them and the high ones would double the memory.
-	saves := read < v.Bytes() || read == v.Bytes() && v.DType.IsInt() && isNarrow(v.DType)
+	// The low nibbles of some bytes or words are no larger than those, but to store them and the high ones would double the memory.
+	saves := read < v.Bytes() || read == v.Bytes() && (v.DType.IsInt() && isNarrow(v.DType) || takesBits(v.Def))
 	if !saves || grown.ops > maxOps {
 		return nil
 	}

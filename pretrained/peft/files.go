@@ -98,7 +98,9 @@ func (a *Adapter) Save(m *gradc.Module, folder string) error {
 	shapes := map[string][]int{}
 	var layers []string
 	for _, v := range m.Variables() {
-		shapes[v.Name] = v.Shape
+		if v.DType.IsFloat() { // a quantized weight's shape does not tell how it was declared
+			shapes[v.Name] = v.Shape
+		}
 		if layer, ok := adaptedLayer(v.Name); ok && !slices.Contains(layers, layer) {
 			layers = append(layers, layer)
 		}
@@ -112,7 +114,7 @@ func (a *Adapter) Save(m *gradc.Module, folder string) error {
 		s.Targets = modules{names: layers}
 	}
 	s.Transposed = slices.ContainsFunc(layers, func(layer string) bool {
-		weight := shapes[layer+".weight"] // nil if it is tied
+		weight := shapes[layer+".weight"] // nil if it is tied or quantized
 		return weight != nil && weight[1] != shapes[layer+".lora_A.weight"][1]
 	})
 	config, err := json.MarshalIndent(s, "", "  ")

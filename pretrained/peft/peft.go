@@ -99,7 +99,13 @@ func (a *Adapter) Merge(g *builder.Graph, declare func(g *builder.Graph)) {
 // attach returns the linear layers that declare has made.
 func (a *Adapter) attach(g *builder.Graph, declare func(*builder.Graph), merged bool) (layers []*nn.Linear) {
 	earlier := len(g.Variables())
-	declare(nn.WithLoRA(g, func(l *nn.Linear) nn.LoRA {
+	scope := g.WithPrecisionFunc(func(name string, p builder.Precision) builder.Precision {
+		if a.settings.keepsWhole(name) { // and so trains it
+			return builder.Float32
+		}
+		return p
+	})
+	declare(nn.WithLoRA(scope, func(l *nn.Linear) nn.LoRA {
 		layers = append(layers, l)
 		lora := a.settings.lora(l.Name())
 		lora.Merged = merged && lora.Rank > 0

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/gradc/gradc/internal/dtype"
+	"github.com/gradc/gradc/internal/quant"
 	"github.com/gradc/gradc/internal/sys/memory"
 )
 
@@ -28,6 +29,10 @@ type Variable struct {
 	Shape     []int
 	Init      Init
 	Optimizer bool // an optimizer's state, as opposed to the model's weights
+
+	// Quantized is set for the codes of a quantized matrix, whose other parts are the next variables.
+	// An Init other than Data then describes the matrix's floats.
+	Quantized quant.Matrix
 }
 
 // An Init says what a variable holds at first.

@@ -24,7 +24,7 @@ var gradcData string
 // From, FromFS, Seed, Threads, Backend and Profiling. If one is wrong, or the variables
 // do not fit in memory, the model's methods return the error.
 func New(opts ...runtime.Option) *Model {
-	return &Model{runtime.Generated(gradcData, 0xd337ab62, gradcKernels, opts...)}
+	return &Model{runtime.Generated(gradcData, 0x1016d4ef, gradcKernels, opts...)}
 }
 
 // Fork is [runtime.Module.Fork] with a typed result.

@@ -18,6 +18,7 @@ type Weight struct {
 	Data    *ir.Array
 	Block   *memory.Block // holds the data, or is nil
 	Trained bool
+	Use     Use
 
 	value *value
 }
@@ -124,6 +125,7 @@ func (l *linker) classify(p *Program) {
 	// A weight stays a variable if the shape would depend on an input anyway.
 	open := reach(p.main.params, func(v *value) []*value { return users[v] })
 	constants := reach(slices.DeleteFunc(fixed, func(v *value) bool { return open[v] }), (*value).sources)
+	uses := l.matrixUses()
 	taken := map[string]bool{"": true}
 	for _, v := range l.data {
 		a := v.data
@@ -142,7 +144,7 @@ func (l *linker) classify(p *Program) {
 		taken[name] = true
 		// Exporters store an epsilon, or a mask of infinities, just as they store a weight.
 		trained := !states[v] && (!lone || a.Rank() == 1) && isFinite(a)
-		p.Weights = append(p.Weights, Weight{name, a, v.block, trained, v})
+		p.Weights = append(p.Weights, Weight{name, a, v.block, trained, uses[v], v})
 	}
 }
 

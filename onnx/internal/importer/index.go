@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/nn/functional"
 )
 
 var indexOps = map[string]op{
@@ -36,6 +37,9 @@ func gather(c *call) tensor {
 	x := c.in(0)
 	axis := c.axis(x, 0)
 	index := c.wrapped(c.in(1), x.Dim(axis))
+	if w := c.values[c.node.in[0]]; axis == 0 && builder.NarrowOf(w) != nil {
+		return functional.Rows(w, index)
+	}
 	if count(index.Shape()) == 1 { // as a slice, it is a view
 		if a, err := c.evaluate(index); err == nil && a.At(0) >= 0 {
 			return x.Index(axis, int(a.At(0))).Unsqueeze(span(axis, axis+index.Rank())...)

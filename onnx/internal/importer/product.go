@@ -10,10 +10,17 @@ import (
 )
 
 var productOps = map[string]op{
-	"MatMul": one(func(c *call) tensor { return matMul(c.in(0), c.in(1)) }),
+	"MatMul": one(matMulOp),
 	"Gemm":   one(gemm),
 	"Einsum": one(einsum),
 	"Det":    one(det),
+}
+
+func matMulOp(c *call) tensor {
+	if y, ok := c.timesNarrow(c.in(0)); ok {
+		return y
+	}
+	return matMul(c.in(0), c.in(1))
 }
 
 // matMul also multiplies integers, and does so exactly.
@@ -43,7 +50,9 @@ func gemm(c *call) (y tensor) {
 	if c.flag("transA") {
 		a = a.T()
 	}
+	y, isNarrow := c.timesNarrow(a)
 	switch transposed := c.flag("transB"); {
+	case isNarrow:
 	case transposed && a.DType().IsFloat():
 		y = a.Linear(b)
 	case transposed:

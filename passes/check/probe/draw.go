@@ -75,6 +75,13 @@ func normalizeRows(a *ir.Array) {
 // variable draws v's value, as the type t.
 func (s *Sampler) variable(v *ir.Variable, t ir.Type, distribution int) *ir.Array {
 	init := v.Init
+	if v.Quantized != (ir.Quantized{}) && init.Kind != ir.InitData { // which describes floats, and not codes
+		codes := ir.NewArray(v.Type)
+		for i := range codes.Data {
+			codes.Data[i] = byte(s.rng.Uint32())
+		}
+		return codes
+	}
 	place := Moved
 	if s.Place != nil {
 		place = s.Place(v)
