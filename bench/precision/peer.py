@@ -1,0 +1,69 @@
+"""The peers' side of compare.py: llama.cpp decodes, and onnxruntime embeds. It has the flags and the turns of main.go."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+PROMPT = 16  # tokens
+SETTLE = 0.05  # seconds after a turn, in which a peer's threads stop spinning
+
+Turn = Callable[[], dict[str, object]]
+
+
+def median(step: Callable[[], object], steps: int) -> float:
+    times = []
+    for _ in range(steps):
+        begin = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - begin)
+    return statistics.median(times)
+
+
+def decoding(args: argparse.Namespace) -> Turn:
+    import llama_cpp
+
+    model = llama_cpp.Llama(args.model, n_threads=args.threads, n_threads_batch=args.threads, n_ctx=512, verbose=False)
+
+    def turn() -> dict[str, object]:
+        model.reset()
+        model.eval(list(range(100, 100 + PROMPT)))
+        return {"seconds": median(lambda: model.eval([100 + model.n_tokens]), args.steps)}
+
+    return turn
+
+
+def embedding(args: argparse.Namespace) -> Turn:
+    import numpy as np
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = args.threads
+    session = onnxruntime.InferenceSession(args.model, options, providers=["CPUExecutionProvider"])
+    ids = np.array(json.loads(Path(args.input).read_text()), dtype=np.int64)
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    embeddings = session.run(None, inputs)[0].mean(axis=1).ravel().tolist()
+    return lambda: {"seconds": median(lambda: session.run(None, inputs), args.steps), "embeddings": embeddings}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ["task", "model", "input"]:
+        parser.add_argument("-" + name)
+    for name in ["threads", "steps"]:
+        parser.add_argument("-" + name, type=int)
+    args = parser.parse_args()
+    turn = {"decode": decoding, "embed": embedding}[args.task](args)
+    for _ in sys.stdin:
+        figures = turn()
+        time.sleep(SETTLE)
+        print(json.dumps(figures), flush=True)
+
+
+if __name__ == "__main__":
+    main()
