@@ -2,6 +2,7 @@ package codegen
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 // have. These cases have little more than that, so each instruction set can be evaluated.
 func TestImageKernels(t *testing.T) {
 	targets := slices.Clone(runnable())
-	for _, target := range []loop.Target{loop.AVX512, loop.AVX2, loop.NEON} {
+	for _, target := range []loop.Target{loop.AVX512, loop.AVX2, loop.NEON, loop.Go} {
 		targets = append(targets, tiny(target))
 	}
 	for _, c := range slices.Concat(transposes(), paddedResults(), imageGradients(), upsampledImages(), channelsLast()) {
@@ -72,18 +73,11 @@ func imageGradients() (cases []*largeCase) {
 	for _, c := range []struct{ channels, filters, groups, kernel, stride int }{
 		{19, 19, 19, 3, 1}, {19, 19, 19, 3, 2}, {9, 9, 9, 7, 2}, {17, 17, 1, 3, 1}, {16, 16, 1, 5, 2}, {6, 6, 2, 3, 1}, {17, 3, 1, 3, 1}, {16, 2, 1, 2, 1},
 	} {
+		pad := []int{c.kernel / 2, c.kernel / 2}
 		cases = append(cases, &largeCase{
 			name: fmt.Sprintf("convolutions %+v", c), floats: ir.F32,
 			shapes: [][]int{{2, c.channels, 4, 5}, {c.filters, c.channels / c.groups, c.kernel, c.kernel}},
-			body: func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
-				pad := []int{c.kernel / 2, c.kernel / 2}
-				a := ir.Attrs{Step: []int{c.stride, c.stride}, Dilate: []int{1, 1}, Low: pad, High: pad, Groups: c.groups}
-				y := b.Emit(ir.Conv, a, xs...)
-				a.To = xs[0].Type
-				dx := b.Emit(ir.ConvInput, a, y, xs[1])
-				a.To = xs[1].Type
-				return b.Emit(ir.ConvWeight, a, dx, y)
-			},
+			body:   threeConvolutions(ir.Attrs{Step: []int{c.stride, c.stride}, Dilate: []int{1, 1}, Low: pad, High: pad, Groups: c.groups}),
 		})
 	}
 	return cases
@@ -123,5 +117,51 @@ func channelsLast() []*largeCase {
 			halves := b.Emit(ir.Shr, ir.Attrs{Count: 1}, b.Iota([]int{9}, 0))
 			return b.Emit(ir.ScatterAdd, rows, b.Like(x, 1), halves, b.Emit(ir.Gather, rows, x, halves))
 		}},
+	}
+}
+
+// Which padding a matmul skips follows from strides, so these have all the attributes that change them.
+func TestRandomConvolutions(t *testing.T) {
+	const graphsEach = 10 // one of these takes as long as so many random graphs
+	for i := range *graphs / graphsEach {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			targets := slices.Clone(runnable())
+			if len(targets) > 0 {
+				targets = append(targets, tiny(targets[0]))
+			}
+			agree(t, randomConvolutions(rand.New(rand.NewPCG(seed, 0))).reference(t), targets)
+		})
+	}
+}
+
+// randomConvolutions returns the three convolutions, one after another.
+func randomConvolutions(r *rand.Rand) *largeCase {
+	kinds := [][3]int{{1, 16, 16}, {1, 17, 24}, {1, 16, 3}, {1, 3, 9}, {2, 4, 8}, {11, 1, 1}, {9, 1, 2}} // groups, and the channels in and out of each
+	kind := kinds[r.IntN(len(kinds))]
+	x, w := []int{1 + r.IntN(9), kind[0] * kind[1]}, []int{kind[0] * kind[2], kind[1]}
+	a := ir.Attrs{Groups: kind[0]}
+	spatial := 1 + r.IntN(3)
+	for range spatial {
+		size, dilate := 1+r.IntN(7-spatial), 1+r.IntN(4)/3
+		span := (size-1)*dilate + 1
+		low, high := r.IntN(span+1), r.IntN(span+1)
+		x = append(x, max(span-low-high, 1)+r.IntN(12/spatial))
+		w = append(w, size)
+		a.Step = append(a.Step, []int{1, 1, 1, 2, 2, 3}[r.IntN(6)])
+		a.Dilate = append(a.Dilate, dilate)
+		a.Low = append(a.Low, low)
+		a.High = append(a.High, high)
+	}
+	return &largeCase{floats: ir.F32, shapes: [][]int{x, w}, body: threeConvolutions(a)}
+}
+
+func threeConvolutions(a ir.Attrs) func(*rewrite.Builder, []*ir.Value) *ir.Value {
+	return func(b *rewrite.Builder, xs []*ir.Value) *ir.Value {
+		y := b.Emit(ir.Conv, a, xs...)
+		toInput, toWeight := a, a
+		toInput.To = xs[0].Type
+		toWeight.To = xs[1].Type
+		return b.Emit(ir.ConvWeight, toWeight, b.Emit(ir.ConvInput, toInput, y, xs[1]), y)
 	}
 }
