@@ -66,12 +66,8 @@ func (m inMatrices) tiles() (tiles []tile) {
 			t.each[i] = min(t.each[i], max(count/2, 1)) * side
 			t.sides[i] = count * side
 		}
-		_, a := m.layout(t, 0)
-		_, b := m.layout(t, 1)
-		threads := m.threads(t).threads
-		bytes := (a + b + threads/m.device.Subgroup*m.quads()) * Align
 		isNew := !slices.ContainsFunc(tiles, func(u tile) bool { return u.sides == t.sides })
-		if isNew && threads <= m.device.Threads && bytes <= m.device.SharedBytes {
+		if isNew && m.threads(t).threads <= m.device.Threads && m.sharedBytes(t, 1) <= m.device.SharedBytes {
 			tiles = append(tiles, t)
 		}
 	}
@@ -81,6 +77,12 @@ func (m inMatrices) tiles() (tiles []tile) {
 func (m inMatrices) threads(t tile) grid {
 	subgroups := t.sides[0] / t.each[0] * t.sides[1] / t.each[1]
 	return grid{threads: subgroups * m.device.Subgroup, subgroups: true, cooperative: true}
+}
+
+func (m inMatrices) sharedBytes(t tile, buffers int) int {
+	_, a := m.layout(t, 0)
+	_, b := m.layout(t, 1)
+	return (buffers*(a+b) + m.threads(t).threads/m.device.Subgroup*m.quads()) * Align
 }
 
 // quads returns how many fours of sums a matrix has.
@@ -113,22 +115,22 @@ type matrixWriter struct {
 func (m inMatrices) start(t *tileWriter) multiplier {
 	c := &matrixWriter{t: t, m: m}
 	c.subgroup, c.lane = t.divide(t.thread, m.device.Subgroup)
-	place := t.digits(c.subgroup, t.tile.sides[0]/t.each[0], t.tile.sides[1]/t.each[1])
+	place := t.digits(c.subgroup, t.tile.sides[0]/t.tile.each[0], t.tile.sides[1]/t.tile.each[1])
 	for side, size := range m.matrixSides() {
 		_, units := m.layout(t.tile, side)
-		c.shared[side] = t.Shared(asm.I32.Times(4), units)
-		c.first[side] = t.scale(place[side], t.each[side])
-		c.counts[side] = t.each[side] / size
+		c.shared[side] = t.Shared(asm.I32.Times(4), t.buffers*units)
+		c.first[side] = t.scale(place[side], t.tile.each[side])
+		c.counts[side] = t.tile.each[side] / size
 	}
 	c.sums = t.newVariables(c.counts[0]*c.counts[1], c.zero())
-	if t.hasRuns(c.run()) {
+	if t.mm.hasRuns(c.run()) {
 		c.totals = t.newVariables(len(c.sums), c.zero())
 	}
 	return c
 }
 
 func (c *matrixWriter) zero() vector {
-	return vector{c.t.Zero(asm.F32.Matrix(c.m.shape.M, c.m.shape.N, asm.UseC))}
+	return vector{c.t.Splat(asm.F32.Matrix(c.m.shape.M, c.m.shape.N, asm.UseC), c.t.scalar(ir.F32, 0))}
 }
 
 func (c *matrixWriter) width() int { return halvesInUnit }
@@ -137,23 +139,23 @@ func (c *matrixWriter) width() int { return halvesInUnit }
 func (c *matrixWriter) run() int { return c.t.limits.runK * halvesInUnit }
 
 // slot returns the unit that starts at a row or column, and a k.
-func (c *matrixWriter) slot(side int, own, k index) asm.Pointer {
+func (c *matrixWriter) slot(buffer index, side int, own, k index) asm.Pointer {
 	t := c.t
 	line, along := k, own
 	if c.m.sides[side].alongK {
 		line, along = own, k
 	}
-	stride, _ := c.m.layout(t.tile, side)
+	stride, units := c.m.layout(t.tile, side)
 	unit, _ := t.divide(along, halvesInUnit)
-	return t.At(c.shared[side], t.valueOf(t.add(t.scale(line, stride), unit)))
+	return t.At(c.shared[side], t.valueOf(t.add(t.scale(buffer, units), t.add(t.scale(line, stride), unit))))
 }
 
-func (c *matrixWriter) put(side int, own, k index, halves vector) {
-	c.t.Store(c.slot(side, own, k), c.t.pack(halves, c.m.shape.Operands.Size()))
+func (c *matrixWriter) put(buffer index, side int, own, k index, halves vector) {
+	c.t.Store(c.slot(buffer, side, own, k), c.t.pack(halves, c.m.shape.Operands.Size()))
 }
 
 // load returns the subgroup's matrices of a side, from a k on.
-func (c *matrixWriter) load(side, k int) (matrices []asm.Value) {
+func (c *matrixWriter) load(buffer index, side, k int) (matrices []asm.Value) {
 	shape := c.m.shape
 	element := asm.F16
 	if shape.Operands == ir.BF16 {
@@ -165,17 +167,16 @@ func (c *matrixWriter) load(side, k int) (matrices []asm.Value) {
 	}
 	stride, _ := c.m.layout(c.t.tile, side)
 	for i := range c.counts[side] {
-		first := c.slot(side, c.first[side].plus(i*c.m.matrixSides()[side]), fixed(k))
+		first := c.slot(buffer, side, c.first[side].plus(i*c.m.matrixSides()[side]), fixed(k))
 		matrices = append(matrices, c.t.LoadMatrix(typ, first, stride, byColumns))
 	}
 	return matrices
 }
 
-func (c *matrixWriter) multiply() {
+func (c *matrixWriter) multiply(buffer index) {
 	t := c.t
-	t.readsF16 = t.readsF16 || c.m.shape.Operands == ir.F16
 	for k := 0; k < t.tile.k; k += c.m.shape.K {
-		rows, columns := c.load(0, k), c.load(1, k)
+		rows, columns := c.load(buffer, 0, k), c.load(buffer, 1, k)
 		for i, sum := range c.sums {
 			t.Store(sum, t.Do(asm.CooperativeMatrixMulAdd, rows[i/len(columns)], columns[i%len(columns)], t.Load(sum)))
 		}

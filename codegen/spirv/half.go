@@ -16,7 +16,6 @@ func (w *writer) widen(x asm.Value, t ir.DType) asm.Value {
 	case ir.BF16:
 		return w.Cast(asm.F32, w.shift(asm.ShiftLeftLogical, x, 16))
 	case ir.F16:
-		w.readsF16 = true
 		return w.Scalars(w.To(asm.UnpackHalf2x16, asm.F32.Times(2), x))[0]
 	}
 	return x

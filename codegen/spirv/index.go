@@ -1,6 +1,10 @@
 package spirv
 
-import "github.com/gradc/gradc/codegen/spirv/asm"
+import (
+	"math"
+
+	"github.com/gradc/gradc/codegen/spirv/asm"
+)
 
 // An index is an integer that counts threads or elements: a variable part, which may be
 // missing, plus a constant. What is known of the variable part decides, while the code is
@@ -87,7 +91,7 @@ func (w *writer) divide(i index, n int) (quotient, remainder index) {
 	switch {
 	case n == 1:
 		return i, index{}
-	case i.isBelow(n):
+	case i.most+i.constant < n:
 		return index{}, i
 	case i.isFixed():
 		return fixed(i.constant / n), fixed(i.constant % n)
@@ -95,13 +99,20 @@ func (w *writer) divide(i index, n int) (quotient, remainder index) {
 		quotient, remainder = w.divide(i.plus(-i.constant/n*n), n)
 		return quotient.plus(i.constant / n), remainder
 	}
-	x := w.valueOf(i)
-	quotient = w.bounded(w.Do(asm.UDiv, x, w.number(n)), (i.most+i.constant)/n+1)
+	x, most := w.valueOf(i), i.most+i.constant
+	if most <= math.MaxUint32 { // a GPU divides I64s many times more slowly
+		x = w.resize(asm.UConvert, x, asm.I32)
+	}
+	divisor := w.Const(x.Type, uint64(n))
+	quotient = w.bounded(w.Do(asm.UDiv, x, divisor), most/n+1)
 	if i.factor%n == 0 {
 		return quotient, fixed((i.constant%n + n) % n)
 	}
 	factor := gcd(i.divisor(), n)
-	return quotient, index{variable: w.Do(asm.UMod, x, w.number(n)), most: n - factor, factor: factor}
+	remainder = w.bounded(w.Do(asm.UMod, x, divisor), n)
+	remainder.most = n - factor
+	remainder.factor = factor
+	return quotient, remainder
 }
 
 // digits returns the coordinates of the i'th element of a shape, in row-major order.
@@ -138,6 +149,9 @@ func (w *writer) atMost(i index, most int) index {
 
 // loop runs body for each index up to n.
 func (w *writer) loop(hint asm.Hint, n int, body func(i index)) {
+	if w.device.Software {
+		hint = asm.DoNotUnroll
+	}
 	switch {
 	case n == 1:
 		body(index{})

@@ -32,6 +32,7 @@ import (
 // from the published sizes of large GPUs, and have not been measured on one.
 type limits struct {
 	threads      int // in a workgroup, unless it has a matmul's tile; a power of two
+	cores        int // of a large device, each of which runs whole workgroups
 	fill         int // threads that keep a whole device busy
 	groups       int // along one axis of a dispatch
 	narrow       int // the most elements that are counted in 32 bits, with room for rounding up
@@ -47,7 +48,7 @@ type limits struct {
 }
 
 var usualLimits = limits{
-	threads: 256, fill: 1 << 17, groups: 1<<16 - 1, narrow: 1 << 30, vectorPoints: 1 << 14, splitSteps: 32,
+	threads: 256, cores: 128, fill: 1 << 17, groups: 1<<16 - 1, narrow: 1 << 30, vectorPoints: 1 << 12, splitSteps: 32,
 	scanChunk: 16, sortBlock: 128, segmentBlock: 32,
 	partK: 128, runK: 1024,
 }
@@ -62,18 +63,14 @@ func Lower(k *kernel.Kernel, site Site, d Device) ([]Stage, error) {
 }
 
 func lowerWithin(lim limits, k *kernel.Kernel, site Site, d Device) ([]Stage, error) {
-	values := slices.Clone(k.Params)
-	for _, n := range k.Nodes {
-		values = append(values, n.Results...)
+	isF64 := func(v *ir.Value) bool { return v.DType == ir.F64 }
+	usesF64 := func(n *ir.Node) bool {
+		return slices.ContainsFunc(n.Args, isF64) || slices.ContainsFunc(n.Results, isF64)
 	}
-	largest := 0
-	for _, v := range values {
-		if v.DType == ir.F64 && !d.Float64 {
-			return nil, ErrNoFloat64
-		}
-		largest = max(largest, v.Elements())
+	if !d.Float64 && slices.ContainsFunc(k.Nodes, usesF64) {
+		return nil, ErrNoFloat64
 	}
-	l := newLowering(lim, site, d, largest)
+	l := newLowering(lim, site, d, largestCount(k))
 	l.kernel = k
 	if k.Solitary != nil {
 		l.solitary(k.Solitary)
@@ -84,6 +81,26 @@ func lowerWithin(lim limits, k *kernel.Kernel, site Site, d Device) ([]Stage, er
 		l.stages[i].Workspace = l.workspace
 	}
 	return l.stages, nil
+}
+
+// largestCount returns the most elements or points that k has to number. That leaves out
+// the windows of a convolution, whose rows and whose K are numbered apart.
+func largestCount(k *kernel.Kernel) (n int) {
+	counted := slices.Concat(k.Params, k.Results)
+	if k.Solitary != nil {
+		counted = append(counted, k.Solitary.Args...)
+	}
+	for _, v := range counted {
+		n = max(n, v.Elements())
+	}
+	for _, m := range k.Members {
+		terms := 1
+		for _, axis := range m.Summed {
+			terms *= axis.Size
+		}
+		n = max(n, m.Points, terms)
+	}
+	return n
 }
 
 // Copy returns a stage that copies so many bytes from its operand 0 to its operand 1.

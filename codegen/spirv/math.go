@@ -27,7 +27,6 @@ var (
 	}
 	floatInstructions = map[loop.Op]asm.Op{
 		loop.Add: asm.FAdd, loop.Sub: asm.FSub, loop.Mul: asm.FMul, loop.FMA: asm.Fma,
-		loop.Trunc: asm.Trunc, loop.Round: asm.RoundEven,
 		loop.Eq: asm.FOrdEqual, loop.Ne: asm.FUnordNotEqual, loop.Lt: asm.FOrdLessThan, loop.Le: asm.FOrdLessThanEqual,
 	}
 	integerInstructions = map[loop.Op]asm.Op{
@@ -111,6 +110,10 @@ func (t transcriber) instruction(in loop.Instr, x []asm.Value) asm.Value {
 		return t.Cast(result, x[0])
 	case loop.Convert:
 		return t.To(asm.ConvertFToS, result, x[0])
+	case loop.Trunc:
+		return t.whole(asm.Trunc, x[0])
+	case loop.Round:
+		return t.whole(asm.RoundEven, x[0])
 	case loop.Div:
 		return t.quotient(x[0], x[1])
 	case loop.Max:
@@ -145,53 +148,4 @@ func (t transcriber) bitwise(op loop.Op, x, y asm.Value) asm.Value {
 		y = t.Do(not, y)
 	}
 	return t.Cast(result, t.Do(instructions[op], x, y))
-}
-
-// A GPU divides F32s by multiplying with a rough reciprocal, and finds roots alike. Vulkan lets
-// the results be a few units off in their last place, so that x/x need not be 1, nor floor(6/3) 2.
-// One step of Newton's method, from an exact residual, gives what IEEE 754 does in nearly all cases,
-// and in all whose result is exact.
-
-func (w *writer) quotient(x, y asm.Value) asm.Value {
-	if x.Type == asm.F64 {
-		return w.Do(asm.FDiv, x, y)
-	}
-	return w.Call("div", func(p []asm.Value) asm.Value {
-		return w.refine(w.Do(asm.FDiv, p[0], p[1]), p[0], p[1], 1)
-	}, x, y)
-}
-
-func (w *writer) root(x asm.Value) asm.Value {
-	if x.Type == asm.F64 {
-		return w.Do(asm.Sqrt, x)
-	}
-	return w.Call("sqrt", func(p []asm.Value) asm.Value {
-		rough := w.Do(asm.Sqrt, p[0])
-		return w.refine(rough, p[0], rough, 0.5)
-	}, x)
-}
-
-// refine returns q + gain·(x - q·y)/y, where q is nearly x/y.
-func (w *writer) refine(q, x, y asm.Value, gain float64) asm.Value {
-	// The product of two halves of significands is exact, whether or not an FMA is fused.
-	halves := func(v asm.Value) []asm.Value {
-		const lowerHalf = 1<<12 - 1
-		upper := w.Cast(asm.F32, w.Do(asm.BitwiseAnd, w.bitsOf(v), w.word(^uint32(lowerHalf))))
-		return []asm.Value{upper, w.Do(asm.FSub, v, upper)}
-	}
-	residual := x
-	ys := halves(y)
-	for _, a := range halves(w.Do(asm.FNegate, q)) {
-		for _, b := range ys {
-			residual = w.Do(asm.Fma, a, b, residual)
-		}
-	}
-	step := w.Do(asm.FMul, residual, w.Do(asm.FDiv, w.float(asm.F32, gain), y))
-
-	// The step is wrong if a term has underflowed, and a NaN if one is not finite.
-	isClearOfZero := func(v asm.Value) asm.Value {
-		return w.Do(asm.FOrdLessThan, w.float(asm.F32, 0x1p-76), w.Do(asm.FAbs, v))
-	}
-	isSound := w.both(w.both(isClearOfZero(x), isClearOfZero(q)), w.isFinite(step))
-	return w.Do(asm.Select, isSound, w.Do(asm.FAdd, q, step), q)
 }

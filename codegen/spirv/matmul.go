@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/codegen/kernel"
-	"github.com/gradc/gradc/codegen/spirv/asm"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/view"
 )
@@ -16,7 +15,7 @@ import (
 //	for each K block, and once more {
 //		start to load this block of A's rows and of B's columns
 //		multiply the block before it, which is in shared memory    while the loads are under way
-//		barrier
+//		barrier                                                    unless there is room for both blocks
 //		run the prologues, and put this block in shared memory
 //		barrier
 //	}
@@ -70,6 +69,9 @@ type method interface {
 	// tiles returns those that suit the device, the largest first.
 	tiles() []tile
 	threads(tile) grid
+
+	// sharedBytes returns the shared memory that a tile needs, with room for so many blocks.
+	sharedBytes(t tile, buffers int) int
 	start(t *tileWriter) multiplier
 }
 
@@ -80,8 +82,8 @@ type multiplier interface {
 	run() int
 
 	// put stores a unit whose first element is at the row or column and the k given.
-	put(side int, own, k index, unit vector)
-	multiply()
+	put(buffer index, side int, own, k index, unit vector)
+	multiply(buffer index)
 
 	// endRun adds the sums to those of the earlier runs, and starts again from zero.
 	endRun()
@@ -181,19 +183,19 @@ func (s *side) distance(axis int) uint {
 	return uint(abs(s.largest.strides[axis]) - 1)
 }
 
-// split decides on the parts of K.
+// split decides on the parts of K. A small result gets short parts, enough to fill the device with
+// small tiles. A larger one gets long parts, enough to fill it with the large tiles, which are faster.
 func (l *lowering) split(mm *matmul) {
 	const (
-		usualSide  = 64 // of a tile, with a thread for each 16 of its sums
-		leastParts = 4  // that repay a second dispatch
+		leastShortParts = 4 // that repay a second dispatch
+		tilesOfACore    = 2
 	)
-	usual := tile{sides: [2]int{usualSide, usualSide}}
-	mm.parts = 1
-	wanted := l.limits.fill / (usualSide * usualSide / 16) / mm.groups(usual)
 	k := mm.k.length()
-	parts := min(wanted, k/l.limits.partK)
-	if parts < leastParts {
-		parts = 1
+	mm.parts = 1
+	small, large := mm.groups(tile{sides: [2]int{64, 64}}), mm.groups(tile{sides: [2]int{128, 128}})
+	parts := max(min(tilesOfACore*l.limits.cores/large, k/l.limits.runK), 1)
+	if short := min(2*tilesOfACore*l.limits.cores/small, k/l.limits.partK); short >= leastShortParts {
+		parts = max(parts, short)
 	}
 	mm.partK = roundUp(ceilDiv(k, parts), maxTileK)
 	mm.parts = ceilDiv(k, mm.partK)
@@ -226,8 +228,7 @@ func (mm *matmul) groups(t tile) int {
 // candidates returns the tiles that are worth timing. The first is the largest that
 // gives every core of a large device a workgroup, and does not hang far over the edges.
 func (l *lowering) candidates(mm *matmul, tiles []tile) []tile {
-	const threadsOfACore = 1024
-	cores := l.limits.fill / threadsOfACore
+	cores := l.limits.cores
 	smallest := tiles[len(tiles)-1]
 	work := func(t tile) int { return mm.groups(t) * t.sides[0] * t.sides[1] }
 	tiles = slices.DeleteFunc(tiles, func(t tile) bool { return t != smallest && mm.groups(t) < cores/8 })
@@ -235,182 +236,4 @@ func (l *lowering) candidates(mm *matmul, tiles []tile) []tile {
 		return t == smallest || mm.groups(t) >= cores && 4*work(t) <= 5*work(smallest)
 	})
 	return slices.Concat(tiles[best:], tiles[:best])
-}
-
-// A tileWriter writes the shader of one size of tile.
-type tileWriter struct {
-	*writer
-	*matmul
-	tile
-	multiplier
-
-	origin []index  // the point of the batch at which all else is zero
-	first  [2]index // the tile's row and column
-	part   index
-}
-
-func (w *writer) writeTile(mm *matmul, size tile, how method) {
-	t := &tileWriter{writer: w, matmul: mm, tile: size}
-
-	// Tiles go down a band of rows before they go across, so that those which run together share both operands in L2.
-	rows, columns := mm.counts(size)
-	band := gcd(rows, 8)
-	at := w.digits(w.group, mm.parts, mm.batch.length(), rows/band, columns, band)
-	t.part = at[0]
-	t.origin = w.move(make([]index, mm.rank), mm.batch, at[1])
-	t.first[0] = w.scale(w.add(w.scale(at[2], band), at[4]), size.sides[0])
-	t.first[1] = w.scale(at[3], size.sides[1])
-
-	t.multiplier = how.start(t)
-	t.sum()
-	t.eachQuad(t.epilogue)
-}
-
-// blocks returns the number of K blocks in a part.
-func (t *tileWriter) blocks() int { return ceilDiv(min(t.partK, t.matmul.k.length()), t.tile.k) }
-
-// sum writes the loop over the K blocks.
-func (t *tileWriter) sum() {
-	units := slices.Concat(t.unitsOf(0), t.unitsOf(1))
-	blocks := t.blocks()
-	step := func(block index, multiply func()) {
-		firstK := t.add(t.scale(t.part, t.partK), t.scale(block, t.tile.k))
-		puts := make([]func(), len(units))
-		for i, u := range units {
-			puts[i] = t.fetch(u, firstK)
-		}
-		multiply()
-		for _, put := range puts {
-			put()
-		}
-		t.Barrier()
-	}
-	if blocks == 1 {
-		step(index{}, func() {})
-		t.multiply()
-		return
-	}
-	t.loop(asm.DoNotUnroll, blocks+1, func(i index) {
-		step(t.atMost(i, blocks-1), func() { // the last time round, what is loaded is not used
-			t.If(t.Do(asm.INotEqual, t.valueOf(i), t.number(0)), func() {
-				t.multiply()
-				if t.hasRuns(t.run()) {
-					_, inRun := t.divide(i, t.run()/t.tile.k)
-					t.when(t.below(inRun, 1), t.endRun)
-				}
-			})
-			t.Barrier()
-		})
-	})
-}
-
-// hasRuns reports whether a part has more terms than one run of a length.
-func (mm *matmul) hasRuns(length int) bool { return mm.partK > length }
-
-// A unit is some neighbouring elements of a block, which one thread moves to shared memory.
-type unit struct {
-	side   int
-	own, k index     // of its first element, within the block
-	exists asm.Value // a block may have fewer units than there are threads
-
-	// If the axis along which it lies ends within it, it is read in smaller pieces.
-	axis, lanes int
-	pieces      [][]index // the point of each, apart from K
-}
-
-// unitsOf returns this thread's units of a side's blocks. It works out their rows, which no block changes.
-func (t *tileWriter) unitsOf(i int) (units []unit) {
-	s, width := &t.matmul.sides[i], t.width()
-	along := s.own.innermost()
-	if s.alongK {
-		along = t.matmul.k.innermost()
-	}
-	count := t.tile.sides[i] * t.tile.k / width
-	for first := 0; first < count; first += t.grid.threads {
-		number := t.thread.plus(first)
-		u := unit{side: i, exists: t.below(number, count), axis: along.axis, lanes: gcd(along.size, width)}
-		ownLanes := 1
-		if s.alongK {
-			u.own, u.k = t.divide(number, t.tile.k/width)
-			u.k = t.scale(u.k, width)
-		} else {
-			u.k, u.own = t.divide(number, t.tile.sides[i]/width)
-			u.own = t.scale(u.own, width)
-			ownLanes = u.lanes
-		}
-		for lane := 0; lane < width; lane += u.lanes {
-			own := t.add(t.first[i], u.own)
-			if !s.alongK {
-				own = own.plus(lane)
-			}
-			u.pieces = append(u.pieces, t.move(t.origin, s.own, t.atMost(own, s.own.length()-ownLanes)))
-		}
-		units = append(units, u)
-	}
-	return units
-}
-
-// fetch starts the loads of a unit of the block at firstK. The function that it returns puts the unit in shared memory.
-func (t *tileWriter) fetch(u unit, firstK index) (put func()) {
-	s, length := &t.matmul.sides[u.side], t.matmul.k.length()
-	points := make([]*point, len(u.pieces))
-	inside := make([]asm.Value, len(u.pieces))
-	for i, at := range u.pieces {
-		k, last := t.add(firstK, u.k), length-1
-		if s.alongK {
-			k = k.plus(i * u.lanes)
-			last = length - u.lanes
-		}
-		inside[i] = t.below(k, length)
-		points[i] = newPoint(t.move(at, t.matmul.k, t.atMost(k, last)), u.axis, u.lanes)
-		for _, leaf := range s.order {
-			t.read(points[i], leaf)
-		}
-	}
-	return func() {
-		var elements vector
-		for i, p := range points {
-			piece := t.masked(inside[i], t.prologue(s, p, s.value, map[*ir.Value]vector{}), vector{t.scalar(s.value.DType, 0)})
-			for lane := range u.lanes {
-				elements = append(elements, piece.lane(lane))
-			}
-		}
-		t.when(u.exists, func() { t.multiplier.put(u.side, u.own, u.k, elements) })
-	}
-}
-
-// prologue returns the value v of a side's prologue at p.
-func (w *writer) prologue(s *side, p *point, v *ir.Value, known map[*ir.Value]vector) vector {
-	if leaf := s.leaves[v]; leaf != nil {
-		return w.read(p, leaf)
-	}
-	if known[v] == nil {
-		args := make([]vector, len(v.Def.Args))
-		for i, arg := range v.Def.Args {
-			args[i] = w.prologue(s, p, arg, known)
-		}
-		known[v] = w.compute(v.Def, args...)
-	}
-	return known[v]
-}
-
-// epilogue finishes the sums of four columns, at a place within the tile.
-func (t *tileWriter) epilogue(row, column index, sums vector) {
-	rows, columns := t.matmul.sides[0].own, t.matmul.sides[1].own
-	along := columns.innermost()
-	lanes := gcd(along.size, quad)
-	row, column = t.add(t.first[0], row), t.add(t.first[1], column)
-	for lane := 0; lane < quad; lane += lanes {
-		t.when(t.both(t.below(row, rows.length()), t.below(column.plus(lane), columns.length())), func() {
-			p := newPoint(t.move(t.move(t.origin, rows, row), columns, column.plus(lane)), along.axis, lanes)
-			if t.parts == 1 {
-				p.values[t.dot] = sums[lane:][:lanes]
-				t.finish(p, t.perRow)
-				return
-			}
-			points := t.domain.Points()
-			at, stride := t.place(p, t.partials.over(t.domain, view.Dense(points)))
-			t.store(t.partials, t.add(at, t.scale(t.part, points)), stride, lanes, sums[lane:][:lanes])
-		})
-	}
 }

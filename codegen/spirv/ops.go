@@ -77,7 +77,6 @@ func (w *writer) shift(op asm.Op, x asm.Value, n int) asm.Value {
 var (
 	floatOps = map[ir.Op]asm.Op{
 		ir.Neg: asm.FNegate, ir.Abs: asm.FAbs, ir.Add: asm.FAdd, ir.Sub: asm.FSub, ir.Mul: asm.FMul,
-		ir.Floor: asm.Floor, ir.Round: asm.RoundEven,
 		ir.Eq: asm.FOrdEqual, ir.Ne: asm.FUnordNotEqual, ir.Lt: asm.FOrdLessThan, ir.Le: asm.FOrdLessThanEqual,
 	}
 	integerOps = map[ir.Op]asm.Op{
@@ -146,6 +145,10 @@ func (w *writer) applyToFloats(op ir.Op, x ...asm.Value) asm.Value {
 		}
 		first := w.Do(asm.LogicalOr, w.Do(asm.FOrdLessThan, low, high), w.Do(asm.IsNan, x[0]))
 		return w.Do(asm.Select, first, x[0], x[1])
+	case ir.Floor:
+		return w.whole(asm.Floor, x[0])
+	case ir.Round:
+		return w.whole(asm.RoundEven, x[0])
 	case ir.Div:
 		return w.quotient(x[0], x[1])
 	case ir.Sqrt:

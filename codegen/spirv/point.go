@@ -182,6 +182,16 @@ func (f *fused) flops() (total int) {
 	return total
 }
 
+// cycles estimates the work at one point, apart from a matmul's sum.
+func (f *fused) cycles() (total int) {
+	for _, m := range f.members {
+		if m.Points == f.domain.Points() {
+			total += kernel.Cycles(m.Op)
+		}
+	}
+	return total
+}
+
 // evaluate returns m's value at p. Those of the reductions and the matmul that it needs must be there.
 func (w *writer) evaluate(p *point, m *member) vector {
 	if m.perRow && p.row != nil {

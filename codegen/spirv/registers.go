@@ -3,7 +3,6 @@ package spirv
 import (
 	"slices"
 
-	"github.com/gradc/gradc/codegen/kernel"
 	"github.com/gradc/gradc/codegen/spirv/asm"
 	"github.com/gradc/gradc/ir"
 )
@@ -39,7 +38,7 @@ func (m inRegisters) tiles() (tiles []tile) {
 			}
 		}
 		t.k = min(t.k, max(ceilPow2(m.k.length()), quad))
-		for m.sharedBytes(t) > m.device.SharedBytes {
+		for m.sharedBytes(t, 1) > m.device.SharedBytes {
 			t.k /= 2
 		}
 		isNew := !slices.ContainsFunc(tiles, func(u tile) bool { return u.sides == t.sides })
@@ -54,8 +53,8 @@ func (m inRegisters) threads(t tile) grid {
 	return grid{threads: t.sides[0] / t.each[0] * t.sides[1] / t.each[1]}
 }
 
-func (m inRegisters) sharedBytes(t tile) int {
-	return (m.layout(t, 0).units + m.layout(t, 1).units) * quad * m.dtype.Size()
+func (m inRegisters) sharedBytes(t tile, buffers int) int {
+	return buffers * (m.layout(t, 0).units + m.layout(t, 1).units) * quad * m.dtype.Size()
 }
 
 // squares says where a block's units lie. Those of neighbouring squares are neighbours.
@@ -95,20 +94,20 @@ func (m inRegisters) start(t *tileWriter) multiplier {
 	element := registerOf(m.dtype)
 	for side := range r.shared {
 		r.layouts[side] = m.layout(t.tile, side)
-		r.shared[side] = t.Shared(element.Times(quad), r.layouts[side].units)
-		r.threads[side] = t.tile.sides[side] / t.each[side]
+		r.shared[side] = t.Shared(element.Times(quad), t.buffers*r.layouts[side].units)
+		r.threads[side] = t.tile.sides[side] / t.tile.each[side]
 	}
 	r.place[0], r.place[1] = t.divide(t.thread, r.threads[1])
 	zero := t.scalar(m.dtype, 0)
-	for range t.each[0] {
-		r.sums = append(r.sums, t.newVariables(t.each[1], vector{zero}))
+	for range t.tile.each[0] {
+		r.sums = append(r.sums, t.newVariables(t.tile.each[1], vector{zero}))
 	}
 	if r.loops() {
 		r.totals = t.Local(element.Times(quad), r.quads())
 	}
-	if t.hasRuns(r.run()) {
+	if t.mm.hasRuns(r.run()) {
 		for i := range r.quads() {
-			t.Store(t.At(r.totals, t.number(i)), t.Zero(element.Times(quad)))
+			t.Store(t.At(r.totals, t.number(i)), t.Splat(element.Times(quad), zero))
 		}
 	}
 	return r
@@ -116,40 +115,37 @@ func (m inRegisters) start(t *tileWriter) multiplier {
 
 func (r *registerWriter) width() int { return quad }
 func (r *registerWriter) run() int   { return r.t.limits.runK }
-func (r *registerWriter) quads() int { return r.t.each[0] * r.t.each[1] / quad }
+func (r *registerWriter) quads() int { return r.t.tile.each[0] * r.t.tile.each[1] / quad }
 
 // loops reports whether the epilogue is a loop. Written out for each sum, a costly one would outgrow the instruction cache.
 func (r *registerWriter) loops() bool {
-	const mostCycles = 256
-	cycles := 0
-	if r.t.parts == 1 {
-		for _, m := range r.t.fused.members {
-			cycles += kernel.Cycles(m.Op)
-		}
-	}
-	return r.t.hasRuns(r.run()) || cycles*r.quads()*quad > mostCycles
+	const mostCycles = 512
+	mm := r.t.mm
+	return mm.hasRuns(r.run()) || mm.parts == 1 && mm.cycles()*r.quads()*quad > mostCycles
 }
 
-func (r *registerWriter) slot(side int, square, unit, ks index) asm.Pointer {
+func (r *registerWriter) slot(buffer index, side int, square, unit, ks index) asm.Pointer {
 	t, l := r.t, r.layouts[side]
-	return t.At(r.shared[side], t.valueOf(t.add(square, t.add(t.scale(unit, l.nextUnit), t.scale(ks, l.nextKs)))))
+	first := t.add(t.scale(buffer, l.units), square)
+	return t.At(r.shared[side], t.valueOf(t.add(first, t.add(t.scale(unit, l.nextUnit), t.scale(ks, l.nextKs)))))
 }
 
-func (r *registerWriter) put(side int, own, k index, elements vector) {
+func (r *registerWriter) put(buffer index, side int, own, k index, elements vector) {
 	square, inSquare := r.t.divide(own, quad)
 	ks, unit := r.t.divide(k, quad)
-	if r.t.matmul.sides[side].alongK {
+	if r.t.mm.sides[side].alongK {
 		unit = inSquare
 	}
-	r.t.Store(r.slot(side, square, unit, ks), r.t.Vector(elements...))
+	r.t.Store(r.slot(buffer, side, square, unit, ks), r.t.Vector(elements...))
 }
 
 // square returns the elements of this thread's i'th square of a side, by row or column and then by k.
-func (r *registerWriter) square(side, i int, ks index) [][quad]asm.Value {
+func (r *registerWriter) square(buffer index, side, i int, ks index) [][quad]asm.Value {
 	elements := make([][quad]asm.Value, quad)
 	for unit := range quad {
-		for lane, x := range r.t.Scalars(r.t.Load(r.slot(side, r.place[side].plus(i*r.threads[side]), fixed(unit), ks))) {
-			if r.t.matmul.sides[side].alongK {
+		at := r.slot(buffer, side, r.place[side].plus(i*r.threads[side]), fixed(unit), ks)
+		for lane, x := range r.t.Scalars(r.t.Load(at)) {
+			if r.t.mm.sides[side].alongK {
 				elements[unit][lane] = x
 			} else {
 				elements[lane][unit] = x
@@ -159,15 +155,15 @@ func (r *registerWriter) square(side, i int, ks index) [][quad]asm.Value {
 	return elements
 }
 
-func (r *registerWriter) multiply() {
+func (r *registerWriter) multiply(buffer index) {
 	t := r.t
-	t.loop(asm.MayUnroll, t.tile.k/quad, func(ks index) {
+	t.loop(asm.Unroll, t.tile.k/quad, func(ks index) {
 		var columns [][quad]asm.Value
-		for i := range t.each[1] / quad {
-			columns = append(columns, r.square(1, i, ks)...)
+		for i := range t.tile.each[1] / quad {
+			columns = append(columns, r.square(buffer, 1, i, ks)...)
 		}
-		for i := range t.each[0] / quad {
-			for j, row := range r.square(0, i, ks) {
+		for i := range t.tile.each[0] / quad {
+			for j, row := range r.square(buffer, 0, i, ks) {
 				sums := t.get(r.sums[i*quad+j])
 				for k := range quad {
 					for c, column := range columns {
@@ -189,7 +185,7 @@ func (w *writer) multiplyAdd(a, b, c asm.Value) asm.Value {
 
 // quadSums returns the i'th four of the sums, by rows.
 func (r *registerWriter) quadSums(i int) variables {
-	perRow := r.t.each[1] / quad
+	perRow := r.t.tile.each[1] / quad
 	return r.sums[i/perRow][i%perRow*quad:][:quad]
 }
 
@@ -198,18 +194,18 @@ func (r *registerWriter) endRun() {
 	for i := range r.quads() {
 		total := t.At(r.totals, t.number(i))
 		sums := t.get(r.quadSums(i))
-		if t.hasRuns(r.run()) {
-			sums = t.combine(reduction{ir.Sum, t.dtype}, t.Scalars(t.Load(total)), sums)
+		if t.mm.hasRuns(r.run()) {
+			sums = t.combine(reduction{ir.Sum, t.mm.dtype}, t.Scalars(t.Load(total)), sums)
 		}
 		t.Store(total, t.Vector(sums...))
-		t.set(r.quadSums(i), vector{t.scalar(t.dtype, 0)})
+		t.set(r.quadSums(i), vector{t.scalar(t.mm.dtype, 0)})
 	}
 }
 
 func (r *registerWriter) eachQuad(visit func(row, column index, sums vector)) {
 	t := r.t
 	finish := func(i index, sums vector) {
-		at := t.digits(i, t.each[0]/quad, quad, t.each[1]/quad)
+		at := t.digits(i, t.tile.each[0]/quad, quad, t.tile.each[1]/quad)
 		first := func(side int, square index) index {
 			return t.scale(t.add(r.place[side], t.scale(square, r.threads[side])), quad)
 		}

@@ -20,8 +20,12 @@ type Device struct {
 
 	Float64 bool // shaderFloat64
 
-	// The float types for which a shader may ask for SignedZeroInfNanPreserve,
-	// DenormPreserve and RoundingModeRTE.
+	// Software says that the driver runs shaders on the CPU. It is asked to unroll no
+	// loops, since it would take seconds to compile each matmul. The code is the same.
+	Software bool
+
+	// The float types for which every shader asks for SignedZeroInfNanPreserve, DenormPreserve
+	// and RoundingModeRTE. Widths that the device cannot set apart must be listed together.
 	KeepsNaN, KeepsSubnormals, RoundsToEven []ir.DType
 
 	// Matrices are the cooperative matrices of subgroup scope that sum in F32. Shaders that

@@ -27,7 +27,6 @@ type writer struct {
 
 	addresses map[int]asm.Value // of the stage's Args
 	failed    *asm.Pointer      // the first of the stage's checks that this thread has seen to fail
-	readsF16  bool
 }
 
 // dispatch adds a stage that has one shader.
@@ -90,12 +89,9 @@ func (w *writer) findThread() {
 
 // controlFloats asks for as much of IEEE 754 as the device offers.
 func (w *writer) controlFloats() {
-	used := map[ir.DType]bool{ir.F16: w.readsF16, ir.F32: w.Uses(asm.F32), ir.F64: w.Uses(asm.F64)}
 	ask := func(c asm.FloatControl, types []ir.DType) {
 		for _, t := range types {
-			if used[t] {
-				w.Control(c, 8*t.Size())
-			}
+			w.Control(c, 8*t.Size())
 		}
 	}
 	ask(asm.SignedZeroInfNanPreserve, w.device.KeepsNaN)

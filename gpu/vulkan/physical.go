@@ -279,6 +279,7 @@ func (p *Physical) readProperties() error {
 	limits := &p.properties.Limits
 	p.Shaders = spirv.Device{
 		Threads:     int(min(limits.MaxComputeWorkGroupInvocations, limits.MaxComputeWorkGroupSize[0])),
+		Software:    p.Kind == Software,
 		SharedBytes: int(limits.MaxComputeSharedMemorySize),
 		Float64:     p.features.core.Features.ShaderFloat64 != 0,
 		KeepsNaN: floatsWith(vk.ShaderFloatControlsIndependenceAll,

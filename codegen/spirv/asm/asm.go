@@ -101,9 +101,6 @@ func (m *Module) Control(c FloatControl, bits int) {
 	m.modes.add(opExecutionMode, m.main, uint32(c), uint32(bits))
 }
 
-// Uses reports whether the code so far has values of the type t.
-func (m *Module) Uses(t Type) bool { return m.types[t] != 0 }
-
 // Finish ends the entry point, and returns the module's words.
 func (m *Module) Finish() []uint32 {
 	m.body.add(opReturn)
@@ -159,8 +156,10 @@ func (m *Module) Const(t Type, bits uint64) Value {
 	return Value{m.declare(opConstant, m.typeID(t), uint32(bits)), t}
 }
 
-// Zero returns the value of any type whose bits are all zero.
-func (m *Module) Zero(t Type) Value { return Value{m.declare(opConstantNull, m.typeID(t)), t} }
+// Splat returns the vector or the matrix that has a constant in every place.
+func (m *Module) Splat(t Type, constant Value) Value {
+	return Value{m.declare(opConstantComposite, m.typeID(t), slices.Repeat([]uint32{constant.id}, max(t.count, 1))...), t}
+}
 
 // word returns the id of an I32 constant.
 func (m *Module) word(n int) uint32 { return m.Const(I32, uint64(n)).id }

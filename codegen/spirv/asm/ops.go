@@ -99,7 +99,7 @@ const (
 	opConstantTrue       Op = 41
 	opConstantFalse      Op = 42
 	opConstant           Op = 43
-	opConstantNull       Op = 46
+	opConstantComposite  Op = 44
 	opFunction           Op = 54
 	opFunctionParameter  Op = 55
 	opFunctionEnd        Op = 56

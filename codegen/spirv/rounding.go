@@ -1,0 +1,75 @@
+package spirv
+
+import "github.com/gradc/gradc/codegen/spirv/asm"
+
+// A GPU divides F32s by multiplying with a rough reciprocal, and finds roots alike. Vulkan lets
+// the results be a few units off in their last place, so that x/x need not be 1, nor floor(6/3) 2.
+// One step of Newton's method, from an exact residual, gives what IEEE 754 does in nearly all cases,
+// and in all whose result is exact.
+
+func (w *writer) quotient(x, y asm.Value) asm.Value {
+	if x.Type == asm.F64 {
+		return w.Do(asm.FDiv, x, y)
+	}
+	return w.Call("div", func(p []asm.Value) asm.Value {
+		return w.refine(w.Do(asm.FDiv, p[0], p[1]), p[0], p[1], 1)
+	}, x, y)
+}
+
+func (w *writer) root(x asm.Value) asm.Value {
+	if x.Type == asm.F64 {
+		return w.Do(asm.Sqrt, x)
+	}
+	return w.Call("sqrt", func(p []asm.Value) asm.Value {
+		rough := w.Do(asm.Sqrt, p[0])
+		return w.refine(rough, p[0], rough, 0.5)
+	}, x)
+}
+
+// refine returns q + gain·(x - q·y)/y, where q is nearly x/y.
+func (w *writer) refine(q, x, y asm.Value, gain float64) asm.Value {
+	// The product of two halves of significands is exact, whether or not an FMA is fused.
+	halves := func(v asm.Value) []asm.Value {
+		const lowerHalf = 1<<12 - 1
+		upper := w.Cast(asm.F32, w.Do(asm.BitwiseAnd, w.bitsOf(v), w.word(^uint32(lowerHalf))))
+		return []asm.Value{upper, w.Do(asm.FSub, v, upper)}
+	}
+	residual := x
+	ys := halves(y)
+	for _, a := range halves(w.Do(asm.FNegate, q)) {
+		for _, b := range ys {
+			residual = w.Do(asm.Fma, a, b, residual)
+		}
+	}
+	step := w.Do(asm.FMul, residual, w.Do(asm.FDiv, w.float(asm.F32, gain), y))
+
+	// The step is wrong if a term has underflowed, and a NaN if one is not finite.
+	isClearOfZero := func(v asm.Value) asm.Value {
+		return w.Do(asm.FOrdLessThan, w.float(asm.F32, 0x1p-76), w.Do(asm.FAbs, v))
+	}
+	isSound := w.both(w.both(isClearOfZero(x), isClearOfZero(q)), w.isFinite(step))
+	return w.Do(asm.Select, isSound, w.Do(asm.FAdd, q, step), q)
+}
+
+// whole returns the Floor, the Trunc or the RoundEven of x. Lavapipe's own leave
+// an F64 above 2²⁴ as it is, so for that type they are made of additions.
+func (w *writer) whole(op asm.Op, x asm.Value) asm.Value {
+	if x.Type == asm.F32 {
+		return w.Do(op, x)
+	}
+	size := w.Do(asm.FAbs, x)
+	noFraction := w.float(asm.F64, 0x1p52) // from which on all F64s are whole
+	rounded := w.Do(asm.FSub, w.Do(asm.FAdd, size, noFraction), noFraction)
+	lowered := func(v, limit asm.Value) asm.Value {
+		return w.Do(asm.Select, w.Do(asm.FOrdLessThan, limit, v), w.Do(asm.FSub, v, w.float(asm.F64, 1)), v)
+	}
+	if op == asm.Trunc {
+		rounded = lowered(rounded, size)
+	}
+	sign := w.Do(asm.BitwiseAnd, w.bitsOf(x), w.Const(asm.I64, 1<<63))
+	rounded = w.Cast(asm.F64, w.Do(asm.BitwiseOr, w.bitsOf(rounded), sign))
+	if op == asm.Floor {
+		rounded = lowered(rounded, x)
+	}
+	return w.Do(asm.Select, w.Do(asm.FOrdLessThan, size, noFraction), rounded, x)
+}
