@@ -23,9 +23,32 @@ import (
 
 // Run crops f.
 func Run(f *ir.Func) {
-	if f.Body.Has(ir.Slice) {
-		f.Body = cropRegion(f.Body)
+	if !f.Body.Has(ir.Slice) {
+		return
 	}
+	var inputs []*ir.Value
+	for i, port := range f.Params {
+		if port.Var == nil {
+			inputs = append(inputs, f.Body.Params[i])
+		}
+	}
+	f.Body = cropRegion(f.Body, inputs)
+}
+
+// dependents returns the values of r that depend on some inputs.
+func dependents(r *ir.Region, inputs []*ir.Value) map[*ir.Value]bool {
+	depends := map[*ir.Value]bool{}
+	for _, v := range inputs {
+		depends[v] = true
+	}
+	for _, n := range r.Nodes {
+		if slices.ContainsFunc(n.Args, func(v *ir.Value) bool { return depends[v] }) {
+			for _, v := range n.Results {
+				depends[v] = true
+			}
+		}
+	}
+	return depends
 }
 
 // A span is the places from lo up to hi, along one axis.
@@ -53,8 +76,10 @@ func (b box) shape() []int {
 // A cut is the boxes for which a node is computed.
 type cut struct{ args, results []box }
 
-// findCuts returns the nodes that can do with part of their work.
-func findCuts(r *ir.Region) map[*ir.Node]cut {
+// findCuts returns the nodes that can do with part of their work. What depends on no input
+// stays whole, so that all sizes of a function can share one copy of it in the cache.
+func findCuts(r *ir.Region, inputs []*ir.Value) map[*ir.Node]cut {
+	varies := dependents(r, inputs)
 	cuts := map[*ir.Node]cut{}
 	usedWhole := map[*ir.Value]bool{}
 	used := map[*ir.Value]box{}
@@ -63,9 +88,11 @@ func findCuts(r *ir.Region) map[*ir.Node]cut {
 	}
 	for _, n := range slices.Backward(r.Nodes) {
 		c, ok := cut{}, false
-		if n.Op == ir.Slice {
+		switch {
+		case len(n.Results) == 0 || !varies[n.Results[0]]:
+		case n.Op == ir.Slice:
 			c, ok = cutOfSlice(n, used, usedWhole)
-		} else if !slices.ContainsFunc(n.Results, func(v *ir.Value) bool { return usedWhole[v] }) {
+		case !slices.ContainsFunc(n.Results, func(v *ir.Value) bool { return usedWhole[v] }):
 			c, ok = cutOf(n, used)
 		}
 		if ok {
@@ -157,8 +184,8 @@ func part(first box, links []int, shape []int) box {
 	return b
 }
 
-func cropRegion(r *ir.Region) *ir.Region {
-	cuts := findCuts(r)
+func cropRegion(r *ir.Region, inputs []*ir.Value) *ir.Region {
+	cuts := findCuts(r, inputs)
 	b, m := rewrite.Begin(r)
 	made := map[*ir.Value]box{} // the part that a cropped value holds
 	fetch := func(v *ir.Value, want box) *ir.Value {
@@ -180,7 +207,7 @@ func cropRegion(r *ir.Region) *ir.Region {
 		if !ok {
 			var regions []*ir.Region
 			for _, inner := range n.Regions {
-				regions = append(regions, cropRegion(inner))
+				regions = append(regions, cropRegion(inner, inner.Params))
 			}
 			m.Set(n.Results, b.CopyWith(n, regions, m.Get(n.Args)...))
 			continue

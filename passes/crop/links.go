@@ -17,7 +17,7 @@ const unlinked = -1
 
 // linksOf describes the ops that can compute part of their result.
 func linksOf(n *ir.Node) (links, bool) {
-	if len(n.Args) == 0 || len(n.Results) == 0 || n.Op.Is(ir.Marker|ir.Effect) {
+	if len(n.Args) == 0 || n.Op.Is(ir.Marker|ir.Effect) {
 		return links{}, false
 	}
 	x, y, a := n.Args[0], n.Results[0], n.Attrs
