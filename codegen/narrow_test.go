@@ -54,11 +54,15 @@ func sameBits(t *testing.T, m *ir.Module, args map[string]*ir.Array, targets ...
 // smallNumbers returns an array of integers, all of a byte's values if it holds bytes. Sums
 // of their products are exact in any order.
 func smallNumbers(random *rand.Rand, t ir.DType, shape ...int) *ir.Array {
+	var numbers [7][]byte
+	for i := range numbers {
+		numbers[i] = ir.Scalar(t, float64(i-3)).Data
+	}
 	a := ir.NewArray(ir.Type{DType: t, Shape: shape})
 	for j := range a.Elements() {
 		element := []byte{byte(random.Uint32())}
 		if t.Size() > 1 {
-			element = ir.Scalar(t, float64(random.IntN(7)-3)).Data
+			element = numbers[random.IntN(len(numbers))]
 		}
 		copy(a.Data[j*t.Size():], element)
 	}

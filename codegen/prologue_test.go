@@ -7,9 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/cpu/lower"
+	"github.com/gradc/gradc/internal/testing/irtest"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
+	"github.com/gradc/gradc/nn"
+	"github.com/gradc/gradc/optim"
 )
 
 // All numbers here are small integers, so that every order of summing gives the same bits.
@@ -251,6 +256,41 @@ func TestNarrowOperandsThatRepeat(t *testing.T) {
 				module, args := c.module(c.Dot(ir.Formula{X: "mk", Y: "kn", Out: "nm"}, x, y))
 				sameBits(t, module, args, runnable()...)
 			})
+		}
+	}
+}
+
+func TestModelsReachTheDotProducts(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		target loop.Target
+		want   loop.Op
+		model  func(g *builder.Graph)
+	}{
+		{"7-bit weights", loop.AVX2, loop.DotU8I7, func(g *builder.Graph) {
+			g.Func("F", func(f *builder.Func) {
+				x, w := f.Input("x", ir.U8, 8, 64), f.Input("w", ir.I8, 32, 64)
+				f.Output("y", x.To(ir.I32).MatMul(w.Clamp(-64, 64).To(ir.I32).Transpose(0, 1)))
+			})
+		}},
+		{"a convolution and a layer in mixed precision, with their gradients", loop.AVX512BF16, loop.DotBF16, func(g *builder.Graph) {
+			g.Autocast(ir.BF16)
+			conv, fc := nn.NewConv2d(g.Scope("conv"), 16, 16, 3, nn.Padding(1)), nn.NewLinear(g.Scope("fc"), 16*5*5, 10)
+			opt := optim.NewSGD(g.Scope("opt"), g.Params(), optim.LR(0.1))
+			g.TrainFunc("Step", func(f *builder.Func) {
+				h := conv.Apply(conv.Apply(f.Input("x", ir.F32, 4, 16, 5, 5)).ReLU())
+				opt.Step(fc.Apply(h.Flatten(1)).Square().Mean().Backward())
+			})
+		}},
+	} {
+		var ops []loop.Op
+		for n := range irtest.Planned(t, c.model).Funcs[0].Body.All() {
+			if n.Op == ir.Dot {
+				ops = append(ops, lower.Multiplication(n, c.target))
+			}
+		}
+		if !slices.Equal(slices.Compact(ops), []loop.Op{c.want}) {
+			t.Errorf("%s: the matmuls use %v", c.name, ops)
 		}
 	}
 }

@@ -14,7 +14,7 @@
 //
 // Nodes can share a kernel if such loops exist for all their operands, and if each reads
 // of another only what that one computes at the same point. The nodes that compute are the
-// kernel's members. Views are none: they only shape the members' reads.
+// kernel's members. Views are none: they only shape the members' reads. Nor is a matmul's prologue (matmul.go).
 //
 // This package is gradc's own, and may change in any release.
 package kernel

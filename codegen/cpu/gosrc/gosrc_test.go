@@ -87,15 +87,16 @@ func TestRandomKernels(t *testing.T) {
 	if _, err := exec.LookPath("go"); err != nil {
 		t.Skip("there is no go command to compile the kernels")
 	}
-	cases := looptest.Cases(loop.Go, 40)
+	var cases []*looptest.Case
 	var runs []run
 	source, list := []byte(driver), ""
-	for seed, c := range cases {
+	for seed, c := range looptest.Cases(loop.Go, 40) {
 		name := fmt.Sprint("seed", seed)
 		function, _, err := Emit(name, c.Kernel)
 		if err != nil {
 			t.Fatal(err)
 		}
+		cases = append(cases, c)
 		runs = append(runs, run{c.Operands, c.First, c.Last, 0})
 		source, list = append(source, function...), list+name+","
 	}

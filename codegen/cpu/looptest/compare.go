@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -39,12 +40,16 @@ func NewCase(t loop.Target, seed int) *Case {
 	return c
 }
 
-// Cases returns the cases of the first seeds, and then [F16Case].
-func Cases(t loop.Target, seeds int) (cases []*Case) {
-	for seed := range seeds {
-		cases = append(cases, NewCase(t, seed))
+// Cases yields the cases of the first seeds, and then [F16Case].
+func Cases(t loop.Target, seeds int) iter.Seq2[int, *Case] {
+	return func(yield func(int, *Case) bool) {
+		for seed := range seeds {
+			if !yield(seed, NewCase(t, seed)) {
+				return
+			}
+		}
+		yield(seeds, F16Case(t))
 	}
-	return append(cases, F16Case(t))
 }
 
 // Check reports how a run's status and operands differ from the evaluator's.

@@ -28,9 +28,9 @@ type blocking struct {
 	target loop.Target
 	format
 
-	floats        loop.Kind
-	lanes         int // in a vector of floats
-	height, panel int // the most rows and columns of a register tile
+	sums          loop.Kind // of the accumulators, and of the words that are multiplied
+	lanes         int       // in a vector of those
+	height, panel int       // the most rows and columns of a register tile
 
 	rowCount, batchCount int
 	kPerTile             int // about how many K indices one tile sums: all, unless K is split in parts
@@ -46,12 +46,12 @@ type blocking struct {
 
 	packsA, packsB bool
 	strip          int  // if A is neither packed by groups nor read in place, the most rows that are packed at a time
-	takesDots      bool // whether vectors run along K, and nothing is packed: see dots.go
+	takesDots      bool // whether vectors run along K, and B is not packed: see dots.go
 }
 
 // chooseBlocking plans g's matmul, whose K is split in about so many parts.
-func chooseBlocking(g *graph, floats loop.Kind, t loop.Target, parts int) *blocking {
-	b := &blocking{mm: g.matmul, target: t, floats: floats, lanes: t.Lanes(floats), kPerTile: ceilDiv(g.matmul.k(), parts)}
+func chooseBlocking(g *graph, sums loop.Kind, t loop.Target, parts int) *blocking {
+	b := &blocking{mm: g.matmul, target: t, sums: sums, lanes: t.Lanes(sums), kPerTile: ceilDiv(g.matmul.k(), parts)}
 	b.format = formatOf(g.matmul.result.node, t)
 	b.classifyAxes(g.domain)
 	b.takesDots = b.shouldTakeDots()
@@ -95,7 +95,7 @@ func (b *blocking) isLarge() bool {
 
 // panelFitsL1 reports whether a usual K block of one panel of B can stay in L1.
 func (b *blocking) panelFitsL1() bool {
-	return b.target.Limits.KBlock*b.panel*b.floats.Size() <= b.target.L1
+	return b.target.Limits.KBlock*b.panel*b.sums.Size() <= b.target.L1
 }
 
 // cutK returns the K axis of which each K block has a stretch.
@@ -127,7 +127,7 @@ func (b *blocking) bytesOfB() int {
 }
 
 // registerTileBytes returns the size of a full register tile.
-func (b *blocking) registerTileBytes() int { return b.height * b.panel * b.floats.Size() }
+func (b *blocking) registerTileBytes() int { return b.height * b.panel * b.sums.Size() }
 
 // registerTiles returns the most that a tile has.
 func (b *blocking) registerTiles() int {

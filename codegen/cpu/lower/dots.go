@@ -8,7 +8,7 @@ import (
 
 // In x·Wᵀ both operands have their K indices side by side. The usual micro-kernel needs W
 // transposed, and with few rows that packing costs a third as much again as the matmul. So
-// those take dot products, with vectors along K, and read both operands as they are:
+// those take dot products, with vectors along K, and read both operands as they are, unless A must be widened:
 //
 //	for a few columns at a time {
 //		for each vector of k in the K block {
@@ -92,7 +92,7 @@ func (m *matmulWriter) dotProducts(rows int, slots []slot, number loop.Reg) regi
 			from := m.laneSums.Indexed(r, p.panel*vector).Plus(s.offset * vector)
 			square := make([]loop.Reg, p.lanes)
 			for c := range square {
-				square[c] = m.Load(p.floats, m.dtype, from.Plus(min(c, s.lanes-1)*vector), p.lanes)
+				square[c] = m.Load(p.sums, m.dtype, from.Plus(min(c, s.lanes-1)*vector), p.lanes)
 			}
 			to := m.finished.Indexed(r, p.panel*m.dtype.Size()).Plus(s.offset * m.dtype.Size())
 			m.Store(m.dtype, to, sumEach(m.Builder, square), p.lanes)
@@ -101,7 +101,7 @@ func (m *matmulWriter) dotProducts(rows int, slots []slot, number loop.Reg) regi
 	acc := make(registerTile, rows)
 	for r := range acc {
 		for _, s := range slots {
-			acc[r] = append(acc[r], m.Var(m.Load(p.floats, m.dtype, m.finished.Plus((r*p.panel+s.offset)*m.dtype.Size()), p.lanes)))
+			acc[r] = append(acc[r], m.Var(m.Load(p.sums, m.dtype, m.finished.Plus((r*p.panel+s.offset)*m.dtype.Size()), p.lanes)))
 		}
 	}
 	return acc
@@ -144,7 +144,7 @@ func (m *matmulWriter) addProducts(acc registerTile, excess []loop.Reg, s slot) 
 		if p.copiesA() {
 			lanes = p.lanes // packing has filled up the last vector
 		}
-		a := m.Load(p.floats, m.dtype, at, lanes)
+		a := m.Load(p.sums, m.dtype, at, lanes)
 		for c, b := range bs {
 			m.multiply(row[c], a, b)
 		}

@@ -42,7 +42,7 @@ func (m *matmulWriter) loopedEpilogue(acc registerTile, slots []slot) {
 				return
 			}
 			for _, s := range slots {
-				m.finishSum(m.Load(p.floats, m.dtype, row.Plus(s.offset*size), p.lanes), s)
+				m.finishSum(m.Load(p.sums, m.dtype, row.Plus(s.offset*size), p.lanes), s)
 			}
 		})
 	})

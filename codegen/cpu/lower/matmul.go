@@ -306,7 +306,7 @@ func (m *matmulWriter) registerTile(rows, columns int) {
 	acc := m.microKernel(rows, slots, number, onTheWay)
 	m.If(m.not(m.isFirstKBlock), func() {
 		m.eachAccumulator(acc, unfinished, func(sum loop.Reg, at loop.Addr) {
-			m.Update(sum, loop.Add, sum, m.Load(p.floats, m.dtype, at, p.lanes))
+			m.Update(sum, loop.Add, sum, m.Load(p.sums, m.dtype, at, p.lanes))
 		})
 	})
 	m.If(m.not(m.isLastKBlock), func() { m.save(acc, unfinished) })
@@ -338,7 +338,7 @@ func (m *matmulWriter) zeros(rows, vectors int) registerTile {
 	acc := make(registerTile, rows)
 	for r := range acc {
 		for range vectors {
-			acc[r] = append(acc[r], m.Var(m.Const(m.plan.floats, 0)))
+			acc[r] = append(acc[r], m.Var(m.Const(m.plan.sums, 0)))
 		}
 	}
 	return acc
@@ -377,7 +377,7 @@ func (m *matmulWriter) outerProduct(acc registerTile, slots []slot) {
 		m.prefetch(m.inPackedB().Plus(streamAhead), len(slots)*p.lanes*m.dtype.Size())
 	}
 	for r, row := range acc {
-		a := m.Broadcast(p.floats, m.dtype, m.addressA(r, len(acc)))
+		a := m.Broadcast(p.sums, m.dtype, m.addressA(r, len(acc)))
 		for i, b := range bs {
 			m.multiply(row[i], a, b)
 		}
@@ -396,7 +396,7 @@ func (m *matmulWriter) addressA(row, rows int) (at loop.Addr) {
 // loadB returns B's words at the current K index, for a slot of the panel.
 func (m *matmulWriter) loadB(s slot) loop.Reg {
 	if m.plan.packsB { // packing has filled up the last vector
-		return m.Load(m.plan.floats, m.dtype, m.inPackedB().Plus(s.offset*m.dtype.Size()), m.plan.lanes)
+		return m.Load(m.plan.sums, m.dtype, m.inPackedB().Plus(s.offset*m.dtype.Size()), m.plan.lanes)
 	}
 	return m.across(&m.mm.b, s, m.plan.depth)
 }

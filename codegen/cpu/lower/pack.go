@@ -181,7 +181,7 @@ func (m *matmulWriter) packSquares(i loop.Reg, first, columns int) {
 		square := make([]loop.Reg, p.lanes)
 		for column := range square {
 			if column >= columns {
-				square[column] = m.Const(p.floats, 0)
+				square[column] = m.Const(p.sums, 0)
 				continue
 			}
 			m.moved(p.columns.axis, first+column, []loop.Term{{Reg: i, Scale: p.lanes}}, func() {

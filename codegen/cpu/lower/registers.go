@@ -20,7 +20,7 @@ const (
 func (b *blocking) chooseRegisterTile() {
 	registers := b.target.Registers
 	columnVectors := ceilDiv(b.columns.size, b.lanes)
-	widest := min(columnVectors, registers/registersPerVector, maxPanelBytes/(b.lanes*b.floats.Size()))
+	widest := min(columnVectors, registers/registersPerVector, maxPanelBytes/(b.lanes*b.sums.Size()))
 	narrowest, mostRows := 1, maxHeight
 	if b.takesDots {
 		widest = min(columnVectors, dotVectors)

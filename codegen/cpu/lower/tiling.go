@@ -67,7 +67,7 @@ func (b *blocking) largestTile() tileSize {
 	if b.packsA {
 		blockBytes = 2 * b.target.L2
 	}
-	panelRowBytes := b.panel * b.floats.Size()
+	panelRowBytes := b.panel * b.sums.Size()
 	panels := evenly(ceilDiv(b.columns.size, b.panel), blockBytes/(b.kBlockWords()*panelRowBytes))
 	if b.kBlocksPerTile() == 1 {
 		return tileSize{b.rowCount, panels}

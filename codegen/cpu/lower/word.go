@@ -171,7 +171,7 @@ func (b *blocking) aIsWords() bool {
 	if b.depth == 1 {
 		return !o.hasPrologue()
 	}
-	fills := b.depth*o.elem.Size() == b.floats.Size() && innermost.Size%b.depth == 0
+	fills := b.depth*o.elem.Size() == b.sums.Size() && innermost.Size%b.depth == 0
 	return fills && innermost.Strides[operandA] == 1 && !b.flipsA
 }
 
@@ -220,7 +220,7 @@ func (m *matmulWriter) interleave(o *operand, at loop.Addr, stride, lanes, count
 // asWords returns the bits of an operand's words as the instruction takes them.
 func (m *matmulWriter) asWords(o *operand, bits loop.Reg) loop.Reg {
 	switch {
-	case m.plan.floats == loop.F32:
+	case m.plan.sums == loop.F32:
 		return m.To(loop.Bitcast, loop.F32, bits)
 	case m.plan.flipsA && o == &m.mm.a:
 		return m.Do(loop.Xor, bits, m.Const(loop.I32, topBits))

@@ -42,6 +42,9 @@ func run() error {
 		cmd := exec.Command("./test", words[1:]...)
 		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/"+words[0], os.Stdin, os.Stdout, os.Stdout
 		cmd.Env = []string{"GODEBUG=cpu.adx=off"} // Bochs gets these instructions wrong
+		if cpu.X86.HasAVX512GFNI {
+			cmd.Env = append(cmd.Env, "GOGC=off") // the collector then scans with AVX-512, and crashes under Bochs
+		}
 		if err := cmd.Run(); err != nil {
 			return fmt.Errorf("%s: %w", words[0], err)
 		}
