@@ -35,6 +35,10 @@ func TestTails(t *testing.T) {
 	forTargets(t, func(t *testing.T, target loop.Target) { looptest.Tails(t, Emit, target) })
 }
 
+func TestF16(t *testing.T) {
+	forTargets(t, func(t *testing.T, target loop.Target) { looptest.F16(t, Emit, target) })
+}
+
 func TestLongBody(t *testing.T) { looptest.LongBody(t, Emit, loop.AVX2) }
 
 // disassemble returns the instructions up to the first return, by offset.

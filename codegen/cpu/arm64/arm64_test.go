@@ -19,4 +19,6 @@ func TestRandomKernelsWithExtensions(t *testing.T) {
 
 func TestTails(t *testing.T) { looptest.Tails(t, Emit, loop.NEON) }
 
+func TestF16(t *testing.T) { looptest.F16(t, Emit, loop.NEON) }
+
 func TestLongBody(t *testing.T) { looptest.LongBody(t, Emit, loop.NEON) }

@@ -88,15 +88,18 @@ func TestRandomKernels(t *testing.T) {
 		t.Skip("there is no go command to compile the kernels")
 	}
 	var cases []*looptest.Case
+	for seed := range 40 {
+		cases = append(cases, looptest.NewCase(loop.Go, seed))
+	}
+	cases = append(cases, looptest.F16Case(loop.Go))
 	var runs []run
 	source, list := []byte(driver), ""
-	for seed, c := range looptest.Cases(loop.Go, 40) {
+	for seed, c := range cases {
 		name := fmt.Sprint("seed", seed)
 		function, _, err := Emit(name, c.Kernel)
 		if err != nil {
 			t.Fatal(err)
 		}
-		cases = append(cases, c)
 		runs = append(runs, run{c.Operands, c.First, c.Last, 0})
 		source, list = append(source, function...), list+name+","
 	}

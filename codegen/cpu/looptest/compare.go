@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"iter"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -38,18 +37,6 @@ func NewCase(t loop.Target, seed int) *Case {
 		c.Operands = append(c.Operands, data)
 	}
 	return c
-}
-
-// Cases yields the cases of the first seeds, and then [F16Case].
-func Cases(t loop.Target, seeds int) iter.Seq2[int, *Case] {
-	return func(yield func(int, *Case) bool) {
-		for seed := range seeds {
-			if !yield(seed, NewCase(t, seed)) {
-				return
-			}
-		}
-		yield(seeds, F16Case(t))
-	}
 }
 
 // Check reports how a run's status and operands differ from the evaluator's.
@@ -111,7 +98,8 @@ func Native(t *testing.T, emit Emitter, k *loop.Kernel, target loop.Target) func
 
 // Differential compares native code with the evaluator on many random kernels.
 func Differential(t *testing.T, emit Emitter, target loop.Target, cases int) {
-	for seed, c := range Cases(target, cases) {
+	for seed := range cases {
+		c := NewCase(target, seed)
 		got := clone(c.Operands)
 		if err := c.Check(Native(t, emit, c.Kernel, target)(got, c.First, c.Last), got); err != nil {
 			t.Fatalf("seed %d: %v\n%v", seed, err, c.Kernel)

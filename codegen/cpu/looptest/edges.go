@@ -83,3 +83,12 @@ func F16Case(target loop.Target) *Case {
 	c.Kernel = b.Kernel()
 	return c
 }
+
+// F16 compares native code with the evaluator on [F16Case].
+func F16(t *testing.T, emit Emitter, target loop.Target) {
+	c := F16Case(target)
+	got := clone(c.Operands)
+	if err := c.Check(Native(t, emit, c.Kernel, target)(got, c.First, c.Last), got); err != nil {
+		t.Error(err)
+	}
+}

@@ -39,7 +39,8 @@ func run() error {
 	}
 	for line := range strings.Lines(string(commands)) {
 		words := strings.Fields(line)
-		cmd := exec.Command("./test", words[1:]...)
+		// Bochs rounds a tie between two F16s up, and not to the even one.
+		cmd := exec.Command("./test", append([]string{"-test.skip=F16|RoundingToHalves"}, words[1:]...)...)
 		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/"+words[0], os.Stdin, os.Stdout, os.Stdout
 		cmd.Env = []string{"GODEBUG=cpu.adx=off"} // Bochs gets these instructions wrong
 		if cpu.X86.HasAVX512GFNI {
