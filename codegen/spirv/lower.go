@@ -49,7 +49,7 @@ type limits struct {
 
 var usualLimits = limits{
 	threads: 256, cores: 128, fill: 1 << 17, groups: 1<<16 - 1, narrow: 1 << 30, vectorPoints: 1 << 12, splitSteps: 32,
-	scanChunk: 16, sortBlock: 128, segmentBlock: 32,
+	scanChunk: 16, sortBlock: 256, segmentBlock: 32,
 	partK: 128, runK: 1024,
 }
 

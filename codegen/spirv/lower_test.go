@@ -134,6 +134,7 @@ func TestShapesOfStages(t *testing.T) {
 		"a long row has a workgroup":         {softmax(1024, 50_257), "1024*256"},
 		"one very long row is split":         {softmax(1, 1<<22), "512*256, 512*256, 512*256"},
 		"long columns are split":             {func(d *draft) *ir.Value { return d.Sum(d.param(ir.F64, 1<<17, 64), 0) }, "512*256, 2*256"},
+		"short columns get many workgroups":  {func(d *draft) *ir.Value { return d.Sum(d.param(ir.F32, 1024, 384), 0) }, "48*256"},
 		"a large matmul":                     {matmul(ir.F32, ir.F32, 4096, 4096, 4096), "1024*256 128x128x16 128x64x16 64x64x16 32x32x32"},
 		"a large matmul of F64":              {matmul(ir.F64, ir.F64, 4096, 4096, 4096), "4096*256 64x64x16 32x32x32"},
 		"a large matmul of BF16":             {matmul(ir.F32, ir.BF16, 4096, 4096, 4096), "1024*256 128x128x32 128x64x32 64x64x32 32x32x32"},
@@ -142,9 +143,9 @@ func TestShapesOfStages(t *testing.T) {
 		"a small matmul has short parts":     {matmul(ir.F32, ir.F32, 128, 784, 256), "160*64 32x32x32 128x64x16 64x64x16, 128*256"},
 		"a thin matmul has thin tiles":       {matmul(ir.F32, ir.F32, 1<<16, 64, 10), "512*64 128x16x16 64x16x16 32x16x32"},
 		"a running sum":                      {func(d *draft) *ir.Value { return d.Emit(ir.CumSum, ir.Attrs{}, d.param(ir.F32, 1<<16)) }, "16*256, 1*256, 1*32, 1*32, 1*32, 1*256, 16*256"},
-		"a sort":                             {func(d *draft) *ir.Value { return d.Emit(ir.ArgSort, ir.Attrs{}, d.param(ir.F32, 8192)) }, "32*256, 32*256, 32*256, 32*256"},
+		"a sort":                             {func(d *draft) *ir.Value { return d.Emit(ir.ArgSort, ir.Attrs{}, d.param(ir.F32, 8192)) }, "32*256, 32*256, 32*256"},
 		"one update is not sorted":           {scatterAdd(1, 256), "250*256, 1*256"},
-		"many updates are summed in levels":  {scatterAdd(1<<14, 256), "64*256, 64*256, 64*256, 64*256, 64*256, 250*256, 128*256, 4*256, 4096*256"},
+		"many updates are summed in levels":  {scatterAdd(1<<14, 256), "64*256, 64*256, 64*256, 250*256, 128*256, 4*256, 4096*256"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDraft(1)

@@ -49,17 +49,22 @@ func (l *lowering) divideRows(f *fused) division {
 	d.alongRows = f.domain[d.axis].Reduced
 	rows, length := d.kept.length(), d.reduced.length()
 
-	// So many neighbouring threads make good use of a line of the cache.
-	const neighbours = 32
+	// Neighbouring threads should take a whole line of the cache. A small kernel settles for
+	// a sector, which gives it more workgroups, with fewer steps.
+	const line, sector = 32, 8 // F32s
 	mostTeam := l.limits.threads
 	if !d.alongRows {
 		d.rowLanes = d.lanes
-		mostTeam /= min(ceilPow2(rows), neighbours/d.lanes)
+		across := line
+		if rows*length < heldSteps*l.limits.fill {
+			across = sector
+		}
+		mostTeam /= min(ceilPow2(rows), across/d.lanes, mostTeam)
 	}
 	for d.team < min(mostTeam, length) {
 		leavesIdle := rows*d.team < l.limits.fill && length > 2*d.team
 		couldHold := d.alongRows && length > heldSteps*d.team
-		scatters := d.alongRows && d.team*d.lanes < neighbours
+		scatters := d.alongRows && d.team*d.lanes < line
 		if !leavesIdle && !couldHold && !scatters {
 			break
 		}

@@ -12,9 +12,6 @@ import (
 // stage merges a few sorted runs: a key's new rank is its old one, plus the number of keys before it
 // in each of the other runs, which a binary search finds. Equal keys keep their order.
 
-// mergeWays is the number of runs that a stage merges.
-const mergeWays = 4
-
 // A sorting is lines of keys, which are integers without a sign.
 type sorting struct {
 	lines, length int
@@ -50,17 +47,22 @@ func (l *lowering) sort(s sorting, put destination) {
 		l.rankBlocks(s, put)
 		return
 	}
+	// Merging more runs at once takes fewer stages, but more searches.
+	ways := 4
+	if s.lines*s.length <= l.limits.fill {
+		ways = 8
+	}
 	from := l.reserveSorted(s)
 	l.rankBlocks(s, from.put)
 	var to sorted
-	for ; run*mergeWays < s.length; run *= mergeWays {
+	for ; run*ways < s.length; run *= ways {
 		if to.length == 0 {
 			to = l.reserveSorted(s)
 		}
-		l.merge(s.lines, from, run, to.put)
+		l.merge(s.lines, from, run, ways, to.put)
 		from, to = to, from
 	}
-	l.merge(s.lines, from, run, put)
+	l.merge(s.lines, from, run, ceilDiv(s.length, run), put)
 }
 
 // precedes returns whether a comes before b, given whether it lay before it.
@@ -85,9 +87,8 @@ func (l *lowering) rankBlocks(s sorting, put destination) {
 	})
 }
 
-// merge joins the sorted runs of a length, a few at a time.
-func (l *lowering) merge(lines int, from sorted, run int, put destination) {
-	ways := min(mergeWays, ceilDiv(from.length, run))
+// merge joins the sorted runs of a length, so many at a time.
+func (l *lowering) merge(lines int, from sorted, run, ways int, put destination) {
 	l.eachThread(lines*from.length, func(w *writer, thread index) {
 		key, place := w.loadOne(from.keys, thread), w.loadOne(from.places, thread)
 		line, i := w.divide(thread, from.length)
