@@ -187,3 +187,17 @@ func TestFloat64NeedsTheDevice(t *testing.T) {
 		t.Errorf("the error is %v", err)
 	}
 }
+
+func TestOnlyLikeHalvesAreMultipliedAsMatrices(t *testing.T) {
+	for _, c := range []struct {
+		a, b ir.DType
+		want bool
+	}{{ir.F16, ir.F16, true}, {ir.BF16, ir.BF16, true}, {ir.F16, ir.BF16, false}, {ir.F32, ir.F16, false}, {ir.F32, ir.F32, false}} {
+		d := newDraft(1)
+		y := d.Dot(ir.Formula{X: "mk", Y: "kn", Out: "mn"}, d.Convert(d.param(c.a, 64, 64), ir.F32), d.Convert(d.param(c.b, 64, 64), ir.F32))
+		const multiplyAdd = 6<<16 | 4459 // the first word of an OpCooperativeMatrixMulAddKHR
+		if got := slices.Contains(stagesOf(t, planOf(t, d.module(y)), large)[0].Shaders[0].Words, multiplyAdd); got != c.want {
+			t.Errorf("%v times %v uses cooperative matrices: %v", c.a, c.b, got)
+		}
+	}
+}
