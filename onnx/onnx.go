@@ -102,6 +102,16 @@ func (m *Model) Supported() error { return m.program.Unsupported }
 // Outputs returns the names of the outputs.
 func (m *Model) Outputs() []string { return slices.Clone(m.outputs) }
 
+// Classes returns the names of a classifier's classes, if the file has that output give one
+// of them. gradc has no strings, so the output holds an index into this list instead.
+// For any other output, Classes returns nil.
+func (m *Model) Classes(output string) []string {
+	if i := slices.Index(m.outputs, output); i >= 0 {
+		return slices.Clone(m.program.Classes(i))
+	}
+	return nil
+}
+
 // Values returns the names of all that the nodes of the file's main graph compute, in the file's order.
 func (m *Model) Values() []string {
 	var names []string

@@ -77,6 +77,23 @@ type Tensor struct {
 	Array *ir.Array
 	Block *memory.Block // holds the data of a large initializer of floats, outside the heap; or is nil
 	Err   error         // why there is no Array, which matters only if the tensor is used
+
+	// Two kinds of tensor that have no Array can be used nonetheless.
+	Packing *Packing
+	Strings []string // of a tensor of rank 1
+}
+
+// A Packing is a tensor of integers that share bytes. The first of each byte has its lowest bits.
+type Packing struct {
+	Bytes *ir.Array // U8, of rank 1
+	Shape []int
+	Field
+}
+
+// A Field is a type of integer that is narrower than a byte.
+type Field struct {
+	Bits   int
+	Signed bool
 }
 
 // An ElemType is ONNX's number for an element type.
@@ -88,6 +105,7 @@ const (
 	int8Elem     ElemType = 3
 	int32Elem    ElemType = 6
 	int64Elem    ElemType = 7
+	stringElem   ElemType = 8
 	boolElem     ElemType = 9
 	float16Elem  ElemType = 10
 	float64Elem  ElemType = 11
@@ -101,9 +119,16 @@ var (
 	}
 	otherElems = map[ElemType]string{
 		4: "uint16", 5: "int16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128",
-		17: "float8", 18: "float8", 19: "float8", 20: "float8", 21: "uint4", 22: "int4", 23: "float4",
+		17: "float8", 18: "float8", 19: "float8", 20: "float8", 21: "uint4", 22: "int4", 23: "float4", 25: "uint2", 26: "int2",
 	}
+	fieldElems = map[ElemType]Field{21: {4, false}, 22: {4, true}, 25: {2, false}, 26: {2, true}}
 )
+
+// Field describes elements that share bytes.
+func (e ElemType) Field() (f Field, ok bool) {
+	f, ok = fieldElems[e]
+	return f, ok
+}
 
 // ElemTypeOf returns the number of t.
 func ElemTypeOf(t ir.DType) ElemType { return elemTypes[t] }

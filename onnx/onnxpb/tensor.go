@@ -33,6 +33,7 @@ type stored struct {
 	dims     []int
 	raw      []byte // little-endian elements
 	integers []byte // or varints
+	strings  []string
 	external map[string]string
 	outside  bool
 	inFile   bool // raw is part of the file
@@ -53,6 +54,8 @@ func (d *decoder) tensor(data []byte, isInitializer bool) *Tensor {
 			s.raw, s.inFile = extend(s.raw, f.packed(protowire.Fixed32Type)), false
 		case 5, 7:
 			s.integers = extend(s.integers, f.packed(protowire.VarintType))
+		case 6:
+			s.strings = add(s.strings, f.string())
 		case 8:
 			t.Name = f.string()
 		case 9:
@@ -72,6 +75,11 @@ func (d *decoder) tensor(data []byte, isInitializer bool) *Tensor {
 	}
 	elem, err := s.elem.DType()
 	if t.Err = err; err != nil {
+		if field, ok := s.elem.Field(); ok {
+			t.Packing = d.packing(t.Name, &s, field)
+		} else if s.elem == stringElem && slices.Equal(s.dims, []int{len(s.strings)}) {
+			t.Strings = s.strings
+		}
 		return t
 	}
 	s.dtype = elem
@@ -87,6 +95,22 @@ func (d *decoder) tensor(data []byte, isInitializer bool) *Tensor {
 		failf("the tensor %q: %w", t.Name, err)
 	}
 	return t
+}
+
+// packing reads a tensor of fields as the bytes that hold them.
+func (d *decoder) packing(name string, s *stored, f Field) *Packing {
+	var bytes Tensor
+	unpacked := ir.Type{DType: ir.U8, Shape: s.dims}
+	err := unpacked.Validate()
+	if err == nil {
+		perByte := 8 / f.Bits
+		s.dtype = ir.U8
+		err = d.read(&bytes, s, ir.Type{DType: ir.U8, Shape: []int{(unpacked.Elements() + perByte - 1) / perByte}})
+	}
+	if err != nil {
+		failf("the tensor %q: %w", name, err)
+	}
+	return &Packing{bytes.Array, s.dims, f}
 }
 
 // extend is append, but it does not copy the first piece, which is usually the only one.

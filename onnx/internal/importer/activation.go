@@ -18,7 +18,7 @@ var activationOps = map[string]op{
 	"Elu":             withAlpha(1, tensor.ELU),
 	"Celu":            withAlpha(1, tensor.CELU),
 	"ThresholdedRelu": withAlpha(1, thresholded),
-	"Swish":           withAlpha(1, func(x tensor, alpha float64) tensor { return x.Mul(x.Mul(alpha).Sigmoid()) }),
+	"Swish":           withAlpha(1, swish),
 
 	"HardSigmoid": one(func(c *call) tensor { return hardSigmoid(c.in(0), attr(c, "alpha", 0.2), attr(c, "beta", 0.5)) }),
 	"Selu": one(func(c *call) tensor {
@@ -29,6 +29,8 @@ var activationOps = map[string]op{
 		return builder.Where(x.Gt(0), x, x.Mul(c.in(1).Expand(x.Shape()...)))
 	}),
 	"Gelu":   one(gelu),
+	"GeGLU":  one(func(c *call) tensor { return gelu(c).Mul(c.in(1)) }),
+	"SwiGLU": one(func(c *call) tensor { return swish(c.in(0), attr(c, "alpha", 1.0)).Mul(c.in(1)) }),
 	"Shrink": one(shrink),
 
 	"Softmax":    overAxis(tensor.Softmax),
@@ -39,6 +41,8 @@ var activationOps = map[string]op{
 func withAlpha(absent float64, f func(x tensor, alpha float64) tensor) op {
 	return one(func(c *call) tensor { return f(c.in(0), attr(c, "alpha", absent)) })
 }
+
+func swish(x tensor, alpha float64) tensor { return x.Mul(scaled(x, alpha).Sigmoid()) }
 
 func thresholded(x tensor, alpha float64) tensor { return builder.Where(x.Gt(alpha), x, 0) }
 

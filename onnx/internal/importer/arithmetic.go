@@ -25,6 +25,8 @@ var arithmeticOps = map[string]op{
 	"Sqrt":       unary(tensor.Sqrt),
 	"Exp":        unary(tensor.Exp),
 	"Log":        unary(tensor.Log),
+	"Expm1":      unary(tensor.Expm1),
+	"Log1p":      unary(tensor.Log1p),
 	"Erf":        unary(tensor.Erf),
 	"Sin":        unary(tensor.Sin),
 	"Cos":        unary(tensor.Cos),
@@ -71,6 +73,9 @@ var arithmeticOps = map[string]op{
 
 func cast(c *call, to ir.DType) tensor {
 	c.ignore("saturate", "round_mode") // they are about floats of 8 bits
+	if to == ir.F32 {
+		return c.real(0)
+	}
 	return c.in(0).To(to).To(to.Widened())
 }
 

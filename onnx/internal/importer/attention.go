@@ -53,10 +53,7 @@ func attention(c *call) []tensor {
 		v = builder.Cat(2, c.in(pastValuesInput), v)
 	}
 	scores := functional.Scores(q, k, attr(c, "scale", 1/math.Sqrt(float64(q.Dim(3)))))
-	capped := scores
-	if limit := attr(c, "softcap", 0.0); limit != 0 {
-		capped = scores.Div(limit).Tanh().Mul(limit)
-	}
+	capped := c.softcap(scores)
 	a := functional.NewAttention(capped)
 	c.hideByPlace(a, q.Dim(2), k.Dim(2), past)
 	if c.has(maskInput) {
@@ -78,6 +75,13 @@ func attention(c *call) []tensor {
 		shown = a.Weights()
 	}
 	return []tensor{joinHeads(a.Attend(v, functional.Identity), c.in(0).Rank()), k, v, shown}
+}
+
+func (c *call) softcap(scores tensor) tensor {
+	if limit := attr(c, "softcap", 0.0); limit != 0 {
+		return scores.Div(limit).Tanh().Mul(limit)
+	}
+	return scores
 }
 
 // attentionMask returns the mask, for so many keys. A short one hides the keys after it.
@@ -137,11 +141,16 @@ func rotaryEmbedding(c *call) tensor {
 		}
 		return ranked(table, 3).Narrow(2, 0, turned/2).Unsqueeze(1)
 	}
-	y := functional.Rotate(x.Narrow(3, 0, turned), angles(cos), angles(sin), c.flag("interleaved"))
-	if turned < x.Dim(3) {
-		y = builder.Cat(3, y, x.Slice(3, turned, builder.End))
+	return joinHeads(rotateFirst(x, turned, angles(cos), angles(sin), c.flag("interleaved")), c.in(0).Rank())
+}
+
+// rotateFirst turns the first n elements of each of x's heads.
+func rotateFirst(x tensor, n int, cos, sin tensor, interleaved bool) tensor {
+	y := functional.Rotate(x.Narrow(3, 0, n), cos, sin, interleaved)
+	if n < x.Dim(3) {
+		y = builder.Cat(3, y, x.Slice(3, n, builder.End))
 	}
-	return joinHeads(y, c.in(0).Rank())
+	return y
 }
 
 // linearAttention keeps, for each head, a matrix that maps keys to values.
@@ -149,13 +158,22 @@ func linearAttention(c *call) []tensor {
 	c.ignore("chunk_size")
 	rule := c.choice("update_rule", "gated_delta", "gated", "delta", "linear")
 	gated, delta := rule == "gated" || rule == "gated_delta", rule == "delta" || rule == "gated_delta"
-	q, k, v := c.heads(c.in(0), "q_num_heads"), c.heads(c.in(1), "kv_num_heads"), c.heads(c.in(2), "kv_num_heads")
+	q, k := c.heads(c.in(0), "q_num_heads"), c.heads(c.in(1), "kv_num_heads")
+	valueHeads := "kv_num_heads"
+	if n := attr(c, "v_num_heads", 0); n != 0 { // each head of q and k serves several of these
+		if n < 0 || q.Dim(1) != k.Dim(1) || k.Dim(1) == 0 || n%k.Dim(1) != 0 {
+			refuse("the heads of the queries %v and the keys %v must be as many, and divide the v_num_heads %d", q, k, n)
+		}
+		valueHeads = "v_num_heads"
+		q, k = q.RepeatInterleave(n/q.Dim(1), 1), k.RepeatInterleave(n/k.Dim(1), 1)
+	}
+	v := c.heads(c.in(2), valueHeads)
 	rows, state := []tensor{q, k, v}, c.full(q.DType(), 0, k.Dim(0), k.Dim(1), k.Dim(3), v.Dim(3))
 	if c.has(3) {
 		state = c.in(3)
 	}
 	if gated {
-		rows = append(rows, c.heads(c.in(4), "kv_num_heads").Exp())
+		rows = append(rows, c.heads(c.in(4), valueHeads).Exp())
 	}
 	if delta {
 		rows = append(rows, ranked(c.in(5), 3).T().Unsqueeze(3))
@@ -181,13 +199,14 @@ func linearAttention(c *call) []tensor {
 
 func causalConv(c *call) []tensor {
 	x, weight := ranked(c.in(0), 3), ranked(c.in(1), 3)
-	kept := weight.Dim(2) - 1
+	dilation := attr(c, "dilation", 1)
+	kept := (weight.Dim(2) - 1) * dilation
 	if c.has(3) {
 		x = builder.Cat(2, c.in(3), x)
 	} else {
 		x = x.Pad(0, kept, 0)
 	}
-	y := c.biased(x.Conv(weight, builder.ConvGeometry{Stride: []int{1}, Dilation: []int{1}, Before: []int{0}, After: []int{0}, Groups: x.Dim(1)}), 2)
+	y := c.biased(x.Conv(weight, builder.ConvGeometry{Stride: []int{1}, Dilation: []int{dilation}, Before: []int{0}, After: []int{0}, Groups: x.Dim(1)}), 2)
 	if c.choice("activation", "none", "silu", "swish") != "none" {
 		y = y.SiLU()
 	}

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/gradc/gradc/builder"
@@ -18,6 +19,39 @@ type call struct {
 
 	// An attribute that the op does not read might change the answer, so it is refused.
 	unread map[string]any
+
+	// So is such an input outside the standard's domain, where ops gain inputs without a new version.
+	read map[int]bool
+
+	standIns map[int]tensor // for some inputs, as [call.with] sets them
+}
+
+// with returns the call in which t takes the place of the i-th input.
+func (c *call) with(i int, t tensor) *call {
+	changed := *c
+	changed.standIns = map[int]tensor{}
+	maps.Copy(changed.standIns, c.standIns)
+	changed.standIns[i] = t
+	return &changed
+}
+
+// without refuses the node if it has the i-th input, which its specification calls name.
+func (c *call) without(i int, name string) {
+	if c.has(i) {
+		refuse("its input %s is not supported", name)
+	}
+}
+
+// requireAllRead refuses the node if the op has passed over some of it.
+func (c *call) requireAllRead() {
+	if len(c.unread) > 0 {
+		refuse("the attribute %s is not supported", slices.Min(slices.Collect(maps.Keys(c.unread))))
+	}
+	for i, v := range c.node.in {
+		if v != nil && !c.read[i] && c.node.domain != "" {
+			refuse("its input number %d, %q, is not supported", i+1, v.name)
+		}
+	}
 }
 
 func (c *call) since(opset int) bool { return c.node.opset >= opset }
@@ -29,6 +63,10 @@ func (c *call) has(i int) bool { return at(c.node.in, i) != nil }
 func (c *call) wants(i int) bool { return at(c.node.out, i) != nil }
 
 func (c *call) in(i int) tensor {
+	c.read[i] = true
+	if t, ok := c.standIns[i]; ok {
+		return t
+	}
 	if !c.has(i) {
 		refuse("it lacks its input number %d", i+1)
 	}
@@ -37,6 +75,14 @@ func (c *call) in(i int) tensor {
 		refuse("the length of %q is known only when a loop ends, so it can only be an output", c.node.in[i].name)
 	}
 	return t
+}
+
+// plus adds the i-th input to y, if it is given.
+func (c *call) plus(y tensor, i int) tensor {
+	if !c.has(i) {
+		return y
+	}
+	return y.Add(c.in(i).Expand(y.Shape()...))
 }
 
 // from returns the inputs from the i-th on.
@@ -50,7 +96,8 @@ func (c *call) from(i int) []tensor {
 
 // array returns the value of an input that the op's row lists as fixed.
 func (c *call) array(i int) *ir.Array {
-	if v := at(c.node.in, i); v != nil && c.values[v] == nil { // data, which needs no node
+	c.read[i] = true
+	if v := at(c.node.in, i); v != nil && c.values[v] == nil && v.packed == nil { // data, which needs no node
 		return v.data
 	}
 	t := c.in(i)
@@ -127,6 +174,13 @@ func required[T any](c *call, name string) (v T) {
 		refuse("it lacks the attribute %s", name)
 	}
 	return attr(c, name, v)
+}
+
+// requireDefault refuses the node if an attribute has any value but its default.
+func requireDefault[T comparable](c *call, name string, absent T) {
+	if v := attr(c, name, absent); v != absent {
+		refuse("the attribute %s is supported only as %v, not as %v", name, absent, v)
+	}
 }
 
 // choice returns an attribute that is among some words, of which the first is the default.

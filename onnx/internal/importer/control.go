@@ -117,7 +117,13 @@ func loop(c *call) []tensor {
 	if !holds && open == nil {
 		n, unbounded = 0, nil
 	}
-	switch neverStops := open == nil && (n == 0 || !c.has(1) || alwaysTrue(body)); {
+	neverStops := open == nil && (n == 0 || !c.has(1) || alwaysTrue(body))
+	if open == nil && !neverStops && (!c.has(0) || c.obstacle(c.in(0)) == nil) {
+		if trips, ok := tripCount(c, body, carries); ok {
+			n, unbounded, neverStops = trips, nil, true
+		}
+	}
+	switch {
 	case unbounded != nil && (stacks || c.node.unroll):
 		refuse("its stacked outputs, or the shapes in its body, need a bound on its turns, but %v", unbounded)
 	case unbounded != nil || !neverStops && !stacks && !c.node.unroll && n > limits.ONNXCounted:
@@ -158,10 +164,10 @@ func while(c *call, going tensor, carries []tensor, step loopStep) []tensor {
 	})[2:]
 }
 
-// counted is a loop of at most n turns. Its stacked outputs are as long as it ran.
-func counted(c *call, n int, going tensor, carries []tensor, step loopStep) []tensor {
+// guarded makes n turns, of which those after the condition has failed do nothing. ran tells them apart.
+func guarded(c *call, n int, going tensor, carries []tensor, step loopStep) (last, stacked []tensor, ran tensor) {
 	state := append([]tensor{going}, carries...)
-	state, stacked := c.turns(n, c.node.unroll, false, state, []tensor{c.g.Arange(ir.I64, n)}, func(state, turn []tensor) (_, _ []tensor) {
+	state, stacked = c.turns(n, c.node.unroll, false, state, []tensor{c.g.Arange(ir.I64, n)}, func(state, turn []tensor) (_, _ []tensor) {
 		var rows []tensor
 		results := builder.Cond(state[0], func() []tensor {
 			results := step(c.fold(turn[0]), state[1:])
@@ -172,8 +178,13 @@ func counted(c *call, n int, going tensor, carries []tensor, step loopStep) []te
 		})
 		return results[:len(state)], append(results[len(state):], state[0])
 	})
-	results, ran := state[1:], stacked[len(stacked)-1]
-	for _, rows := range stacked[:len(stacked)-1] {
+	return state[1:], stacked[:len(stacked)-1], stacked[len(stacked)-1]
+}
+
+// counted is a loop of at most n turns. Its stacked outputs are as long as it ran.
+func counted(c *call, n int, going tensor, carries []tensor, step loopStep) []tensor {
+	results, stacked, ran := guarded(c, n, going, carries, step)
+	for _, rows := range stacked {
 		if c.obstacle(ran) == nil {
 			results = append(results, rows.Narrow(0, 0, int(c.need(ran.Sum(), "the count of turns").At(0))))
 		} else {

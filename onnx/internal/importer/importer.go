@@ -16,8 +16,17 @@ import (
 // The versions of the standard's opset that can be imported.
 const (
 	OldestOpset = 7
-	NewestOpset = 27
+	NewestOpset = 29
 )
+
+// The other domains that have ops here.
+const (
+	runtimeDomain = "com.microsoft" // onnxruntime's
+	mlDomain      = "ai.onnx.ml"
+)
+
+// newestVersions has the last version of each of those that can be imported.
+var newestVersions = map[string]int{runtimeDomain: 1, mlDomain: 5}
 
 type tensor = builder.Tensor
 
@@ -50,8 +59,9 @@ func (o op) typedBy(inputs ...int) op { o.typeOnly = inputs; return o }
 
 // A Topic is a part of the table of ops.
 type Topic struct {
-	Name string
-	ops  map[string]op
+	Name   string
+	Domain string // of its ops; the standard's is ""
+	ops    map[string]op
 }
 
 // Ops returns the names of the topic's ops, sorted.
@@ -59,26 +69,33 @@ func (t Topic) Ops() []string { return slices.Sorted(maps.Keys(t.ops)) }
 
 // Topics is the table of ops.
 var Topics = []Topic{
-	{"Arithmetic and logic", arithmeticOps},
-	{"Activations", activationOps},
-	{"Constants", constantOps},
-	{"Shapes", shapeOps},
-	{"Indexing", indexOps},
-	{"Reductions and sorting", reductionOps},
-	{"Products", productOps},
-	{"Convolution and pooling", windowOps},
-	{"Norms, dropout and losses", layerOps},
-	{"Resampling", samplingOps},
-	{"Recurrent layers", recurrentOps},
-	{"Attention", attentionOps},
-	{"Signals", signalOps},
-	{"Control flow", controlOps},
-	{"Sized by their inputs' values", sizedOps},
+	{"Arithmetic and logic", "", arithmeticOps},
+	{"Activations", "", activationOps},
+	{"Constants", "", constantOps},
+	{"Shapes", "", shapeOps},
+	{"Indexing", "", indexOps},
+	{"Reductions and sorting", "", reductionOps},
+	{"Products", "", productOps},
+	{"Convolution and pooling", "", windowOps},
+	{"Norms, dropout and losses", "", layerOps},
+	{"Resampling", "", samplingOps},
+	{"Recurrent layers", "", recurrentOps},
+	{"Attention", "", attentionOps},
+	{"Signals", "", signalOps},
+	{"Control flow", "", controlOps},
+	{"Sized by their inputs' values", "", sizedOps},
+	{"Quantization", "", quantizeOps},
+	{"Quantized products", "", integerOps},
+	{"Quantized", runtimeDomain, qlinearOps},
+	{"Quantized in blocks", runtimeDomain, blockOps},
+	{"Fused layers", runtimeDomain, fusedOps},
+	{"Fused attention", runtimeDomain, fusedAttentionOps},
+	{"Classical models", mlDomain, classicalOps},
 }
 
-func lookup(name string) (op, bool) {
+func lookup(domain, name string) (op, bool) {
 	for _, t := range Topics {
-		if o, ok := t.ops[name]; ok {
+		if o, ok := t.ops[name]; ok && t.Domain == domain {
 			return o, true
 		}
 	}

@@ -23,7 +23,11 @@ func TestDocsListTheOps(t *testing.T) {
 	before, got, _ := strings.Cut(strings.ReplaceAll(string(page), "\r\n", "\n"), heading)
 	var want string
 	for _, topic := range Topics {
-		want += fmt.Sprintf("| %s | %s |\n", topic.Name, strings.Join(topic.Ops(), ", "))
+		name := topic.Name
+		if topic.Domain != "" {
+			name += " (`" + topic.Domain + "`)"
+		}
+		want += fmt.Sprintf("| %s | %s |\n", name, strings.Join(topic.Ops(), ", "))
 	}
 	if *update {
 		err = os.WriteFile(path, []byte(before+heading+want), 0o666)

@@ -8,15 +8,16 @@ import (
 )
 
 var layerOps = map[string]op{
-	"BatchNormalization":        many(batchNorm).keeping(3, 4),
-	"LayerNormalization":        many(layerNorm),
-	"RMSNormalization":          one(rmsNorm),
-	"GroupNormalization":        one(groupNorm),
-	"InstanceNormalization":     one(instanceNorm),
-	"MeanVarianceNormalization": one(meanVarianceNorm),
-	"LpNormalization":           one(lpNorm),
-	"LRN":                       one(localResponseNorm),
-	"Dropout":                   many(dropout).fixing(1, 2),
+	"BatchNormalization":           many(batchNorm).keeping(3, 4),
+	"LayerNormalization":           many(layerNorm),
+	"RMSNormalization":             one(rmsNorm),
+	"SimplifiedLayerNormalization": one(rmsNorm), // onnxruntime's, which it writes in this domain
+	"GroupNormalization":           one(groupNorm),
+	"InstanceNormalization":        one(instanceNorm),
+	"MeanVarianceNormalization":    one(meanVarianceNorm),
+	"LpNormalization":              one(lpNorm),
+	"LRN":                          one(localResponseNorm),
+	"Dropout":                      many(dropout).fixing(1, 2),
 
 	"NegativeLogLikelihoodLoss": one(func(c *call) tensor { return likelihoodLoss(c, c.in(0)) }),
 	"SoftmaxCrossEntropyLoss": many(func(c *call) []tensor {
@@ -90,7 +91,7 @@ func instanceNorm(c *call) tensor {
 func meanVarianceNorm(c *call) tensor {
 	x := c.in(0)
 	axes := axesOf(attr(c, "axes", []int{0, 2, 3}), x.Rank())
-	return x.Sub(x.Mean(axes...).Unsqueeze(axes...)).Div(x.BiasedStd(axes...).Unsqueeze(axes...).Add(1e-9))
+	return x.Sub(x.Mean(axes...).Unsqueeze(axes...)).Div(x.BiasedStd(axes...).Unsqueeze(axes...).Add(attr(c, "epsilon", 1e-9)))
 }
 
 func lpNorm(c *call) tensor {

@@ -40,7 +40,8 @@ type graph struct {
 type node struct {
 	op
 	kind, name string
-	opset      int
+	domain     string
+	opset      int            // the standard's, whatever the domain
 	attrs      map[string]any // as in [onnxpb.Attribute], but a graph is a *graph
 	graphs     []*graph
 	in, out    []*value // nil if omitted, or not used
@@ -58,6 +59,10 @@ type value struct {
 	def   *node
 	loop  *node // whose body has the value as a parameter
 	index int   // among the results, or the parameters
+
+	packed    *onnxpb.Packing // how the data's bytes hold narrower integers, or nil
+	sevenBits bool            // whether the data is I8, and lies from -64 to 64
+	classes   []string        // the strings that its integers stand for, or nil
 
 	literal bool // whether the data is a Constant node's
 	bound   bool // whether it is the caller's
@@ -159,10 +164,17 @@ func (l *linker) resolve(s *scope, name string) *value {
 }
 
 func (l *linker) constant(name string, t *onnxpb.Tensor) *value {
-	if t.Err != nil {
-		l.note(describeType(t.Err), fmt.Sprintf("tensor %q", name))
-	}
 	v := &value{name: name, data: t.Array, block: t.Block}
+	switch {
+	case t.Packing != nil:
+		v.data, v.packed = t.Packing.Bytes, t.Packing
+	case t.Strings != nil:
+		v.data, v.classes = indicesOf(t.Strings), t.Strings
+	case t.Err != nil:
+		l.note(describeType(t.Err), fmt.Sprintf("tensor %q", name))
+	default:
+		v.sevenBits = hasSevenBits(t.Array)
+	}
 	l.data = append(l.data, v)
 	return v
 }
@@ -179,7 +191,7 @@ func (l *linker) result(s *scope, src *onnxpb.Node, i int) *value {
 		s.linked[src] = n
 	}
 	if n.out[i] == nil {
-		n.out[i] = &value{name: s.prefix + src.Outputs[i], def: n, index: i}
+		n.out[i] = &value{name: s.prefix + src.Outputs[i], def: n, index: i, classes: n.classesOf(i)}
 	}
 	return n.out[i]
 }
@@ -188,7 +200,7 @@ func (l *linker) node(s *scope, src *onnxpb.Node) *node {
 	if l.count++; l.count > limits.ONNXNodes {
 		refuse("with its functions expanded, it is past the limit of %d nodes", limits.ONNXNodes)
 	}
-	n := &node{kind: src.Op, name: s.prefix + src.Name, opset: s.opsets[src.Domain], attrs: map[string]any{}, out: make([]*value, len(src.Outputs))}
+	n := &node{kind: src.Op, name: s.prefix + src.Name, domain: src.Domain, opset: s.opsets[""], attrs: map[string]any{}, out: make([]*value, len(src.Outputs))}
 	for _, name := range src.Outputs {
 		if name != "" {
 			n.named++
@@ -212,13 +224,17 @@ func (l *linker) node(s *scope, src *onnxpb.Node) *node {
 		}
 	}
 
-	known, ok := lookup(src.Op)
+	known, ok := lookup(src.Domain, src.Op)
 	switch f := l.functions[[3]string{src.Domain, src.Op, src.Overload}]; {
 	case f != nil:
 		l.inline(s, f, n, src.Outputs)
 		return n
-	case src.Domain != "":
+	case src.Domain != "" && !ok:
 		l.note(src.Domain+"."+src.Op, n.String())
+	case src.Domain != "":
+		if version := s.opsets[src.Domain]; version > newestVersions[src.Domain] {
+			l.note(fmt.Sprintf("version %d of %s", version, src.Domain), n.String())
+		}
 	case !ok:
 		l.note(src.Op, n.String())
 	case n.opset < OldestOpset || n.opset > NewestOpset:
@@ -235,6 +251,9 @@ func (l *linker) node(s *scope, src *onnxpb.Node) *node {
 			inner := l.subgraph(s, g, n)
 			n.attrs[name], n.graphs = inner, append(n.graphs, inner)
 		}
+	}
+	if n.readsStrings() {
+		l.note("strings, other than the names of classes", n.String())
 	}
 	n.op, s.into.nodes, l.nodes = known, append(s.into.nodes, n), append(l.nodes, n)
 	return n

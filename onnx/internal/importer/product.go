@@ -20,6 +20,9 @@ func matMulOp(c *call) tensor {
 	if y, ok := c.timesNarrow(c.in(0)); ok {
 		return y
 	}
+	if a, b, ok := c.dequantizedPair(); ok && multipliesExactly(a, b) {
+		return c.scaledMatMul(a, b)
+	}
 	return matMul(c.in(0), c.in(1))
 }
 
@@ -45,25 +48,43 @@ func scaled(x tensor, factor float64) tensor {
 	return x.Mul(factor)
 }
 
-func gemm(c *call) (y tensor) {
-	a, b, beta := ranked(c.in(0), 2), ranked(c.in(1), 2), attr(c, "beta", 1.0)
-	if c.flag("transA") {
-		a = a.T()
+func transposeMatrices(x tensor) tensor { return x.Transpose(-2, -1) }
+
+func gemm(c *call) tensor {
+	y := scaled(gemmProduct(c), attr(c, "alpha", 1.0))
+	beta := attr(c, "beta", 1.0)
+	if !c.has(2) {
+		return y
 	}
-	y, isNarrow := c.timesNarrow(a)
-	switch transposed := c.flag("transB"); {
-	case isNarrow:
-	case transposed && a.DType().IsFloat():
-		y = a.Linear(b)
-	case transposed:
-		y = matMul(a, b.T())
-	default:
-		y = matMul(a, b)
-	}
-	if y = scaled(y, attr(c, "alpha", 1.0)); c.has(2) && beta != 0 {
-		return y.Add(scaled(c.in(2), beta).Expand(y.Shape()...))
+	if addend := c.in(2); beta != 0 {
+		return y.Add(scaled(addend, beta).Expand(y.Shape()...))
 	}
 	return y
+}
+
+func gemmProduct(c *call) tensor {
+	a, b, transposed := c.in(0), ranked(c.in(1), 2), c.flag("transB")
+	if !c.since(29) {
+		ranked(a, 2)
+	}
+	if qa, qb, ok := c.dequantizedPair(); ok {
+		if qa, qb = c.transposedOperands(qa, qb); multipliesExactly(qa, qb) {
+			return c.scaledMatMul(qa, qb)
+		}
+	}
+	if c.flag("transA") && a.Rank() > 1 {
+		a = transposeMatrices(a)
+	}
+	if y, ok := c.timesNarrow(a); ok {
+		return y
+	}
+	switch {
+	case transposed && a.DType().IsFloat():
+		return a.Linear(b)
+	case transposed:
+		return matMul(a, b.T())
+	}
+	return matMul(a, b)
 }
 
 func einsum(c *call) tensor {

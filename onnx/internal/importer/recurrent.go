@@ -12,8 +12,10 @@ import (
 var recurrentOps = map[string]op{
 	"RNN":  recurrence{gates: 1, states: 1, activations: []string{"Tanh"}, step: rnnStep}.op(),
 	"GRU":  recurrence{gates: 3, states: 1, activations: []string{"Sigmoid", "Tanh"}, step: gruStep}.op(),
-	"LSTM": recurrence{gates: 4, states: 2, activations: []string{"Sigmoid", "Tanh", "Tanh"}, step: lstmStep}.op(),
+	"LSTM": lstm.op(),
 }
+
+var lstm = recurrence{gates: 4, states: 2, activations: []string{"Sigmoid", "Tanh", "Tanh"}, step: lstmStep}
 
 // The inputs of a recurrent op.
 const (
@@ -32,11 +34,14 @@ type recurrence struct {
 	activations   []string // by default
 	// step returns the next states, the first of which is the output. x is the weighted input.
 	step func(k cell, x tensor, states []tensor) []tensor
+	// project multiplies x by one direction's part of an input. If it is nil, that is a matrix of floats.
+	project func(c *call, x tensor, input, direction int) tensor
 }
 
 // A cell is what one direction's steps share.
 type cell struct {
-	weight, bias, peepholes tensor // of the states; peepholes may be invalid
+	weight, bias, peepholes tensor                    // of the states; peepholes may be invalid
+	project                 func(state tensor) tensor // by the whole weight
 	f                       []functional.Activation
 	limit                   float64 // on what enters a gate or a candidate, if positive
 	resetAfter, coupled     bool
@@ -51,7 +56,7 @@ func (k cell) clipped(i int) functional.Activation {
 }
 
 func rnnStep(k cell, x tensor, states []tensor) []tensor {
-	return []tensor{k.clipped(0)(x.Add(states[0].Linear(k.weight)).Add(k.bias))}
+	return []tensor{k.clipped(0)(x.Add(k.project(states[0])).Add(k.bias))}
 }
 
 func gruStep(k cell, x tensor, states []tensor) []tensor {
@@ -73,13 +78,13 @@ func gruStep(k cell, x tensor, states []tensor) []tensor {
 
 func lstmStep(k cell, x tensor, states []tensor) []tensor {
 	n := states[0].Dim(1)
-	lstm := functional.LSTM{Gate: k.clipped(0), Candidate: k.clipped(1), Output: k.f[2], Coupled: k.coupled}
+	unit := functional.LSTM{Gate: k.clipped(0), Candidate: k.clipped(1), Output: k.f[2], Coupled: k.coupled}
 	if k.peepholes.Valid() {
 		p := k.peepholes.SplitSizes(0, n, n, n)
-		lstm.Peepholes = functional.LSTMGates{Input: p[0], Output: p[1], Forget: p[2]}
+		unit.Peepholes = functional.LSTMGates{Input: p[0], Output: p[1], Forget: p[2]}
 	}
-	z := x.Add(states[0].Linear(k.weight)).Add(k.bias).SplitSizes(1, n, n, n, n)
-	output, memory := lstm.Step(functional.LSTMGates{Input: z[0], Output: z[1], Forget: z[2], Candidate: z[3]}, states[1])
+	z := x.Add(k.project(states[0])).Add(k.bias).SplitSizes(1, n, n, n, n)
+	output, memory := unit.Step(functional.LSTMGates{Input: z[0], Output: z[1], Forget: z[2], Candidate: z[3]}, states[1])
 	return []tensor{output, memory}
 }
 
@@ -121,7 +126,11 @@ func (r recurrence) build(c *call) []tensor {
 			}
 			return timeFirst(c.in(firstStateInput+i)).Index(0, d)
 		})
-		weighted := x.Linear(c.in(weightInput).Index(0, d)).Add(biases[0])
+		k.project = func(state tensor) tensor { return state.Linear(k.weight) }
+		if r.project != nil {
+			k.project = func(state tensor) tensor { return r.project(c, state, recurrentInput, d) }
+		}
+		weighted := r.weigh(c, x, d).Add(biases[0])
 		for i, y := range r.scan(c, k, weighted, first, direction == "reverse" || d == 1) {
 			parts[i] = append(parts[i], y)
 		}
@@ -134,6 +143,14 @@ func (r recurrence) build(c *call) []tensor {
 		results = append(results, timeFirst(builder.Stack(0, states...)))
 	}
 	return results
+}
+
+// weigh multiplies the sequence by one direction's weight.
+func (r recurrence) weigh(c *call, x tensor, direction int) tensor {
+	if r.project != nil {
+		return r.project(c, x, weightInput, direction)
+	}
+	return x.Linear(c.in(weightInput).Index(0, direction))
 }
 
 // scan returns the outputs of one direction, and then its last states. Past the

@@ -19,11 +19,12 @@ var reductionOps = map[string]op{
 	"ReduceLogSum":    reduction(ofFloats(func(x tensor, axes ...int) tensor { return x.Sum(axes...).Log() })),
 	"ReduceLogSumExp": reduction(ofFloats(tensor.LogSumExp)),
 
-	"ArgMax":  argExtreme(tensor.ArgMax),
-	"ArgMin":  argExtreme(tensor.ArgMin),
-	"CumSum":  running(tensor.CumSum, 0),
-	"CumProd": running(tensor.CumProd, 1),
-	"TopK":    many(topK).fixing(1),
+	"ArgMax":       argExtreme(tensor.ArgMax),
+	"ArgMin":       argExtreme(tensor.ArgMin),
+	"CumSum":       running(tensor.CumSum, 0),
+	"CumProd":      running(tensor.CumProd, 1),
+	"LogCumSumExp": one(func(c *call) tensor { return c.in(0).LogCumSumExp(c.axis(c.in(0), 0)) }),
+	"TopK":         many(topK).fixing(1),
 }
 
 func reduction(f reducer) op {

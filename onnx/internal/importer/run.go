@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"runtime/debug"
-	"slices"
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/limits"
@@ -59,6 +58,10 @@ type run struct {
 	values map[*value]builder.Value
 	known
 
+	// What quantization knows of values, beyond their tensors.
+	reals       map[*value]tensor
+	dequantized map[*value]quantized
+
 	copies   int // of the node that is being built, because loops around it are unrolled
 	producer string
 }
@@ -67,7 +70,11 @@ type run struct {
 // for each of its weights and inputs, and returns its outputs.
 func (p *Program) Run(g *builder.Graph, weights []*builder.Variable, inputs []tensor) (outputs []tensor, err error) {
 	defer catch(&err)
-	r := &run{g, map[*value]builder.Value{}, newKnown(), 1, p.producer}
+	r := &run{
+		g: g, values: map[*value]builder.Value{}, known: newKnown(),
+		reals: map[*value]tensor{}, dequantized: map[*value]quantized{},
+		copies: 1, producer: p.producer,
+	}
 	for i, w := range p.Weights {
 		r.values[w.value] = weights[i]
 	}
@@ -100,6 +107,9 @@ func (r *run) tensor(v *value) tensor {
 	} else {
 		t = r.constant(v.data)
 	}
+	if v.packed != nil {
+		return unpackAs(t, v.packed).To(byteType(v.packed.Signed))
+	}
 	return t.To(t.DType().Widened())
 }
 
@@ -123,11 +133,10 @@ func (r *run) node(n *node) {
 		}
 	}()
 	err = builder.Import(r.g, n.kind, r.g.Scope(n.name).Name(), func() {
-		c := &call{run: r, node: n, unread: maps.Clone(n.attrs)}
+		c := &call{run: r, node: n, unread: maps.Clone(n.attrs), read: map[int]bool{}}
 		results := n.build(c)
-		if len(c.unread) > 0 {
-			refuse("the attribute %s is not supported", slices.Min(slices.Collect(maps.Keys(c.unread))))
-		}
+		c.requireAllRead()
+		c.moveReals()
 		for i, v := range n.out {
 			switch {
 			case v == nil:

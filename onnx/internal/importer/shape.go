@@ -164,7 +164,11 @@ func pad(c *call) tensor {
 	if !c.has(2) || count(c.in(2).Shape()) == 0 {
 		return x.Pad(attr(c, "value", 0.0), counts...)
 	}
-	fill := c.in(2).Reshape()
+	return c.padWith(x, c.in(2).Reshape(), counts)
+}
+
+// padWith is [builder.Tensor.Pad] with a value that need not be known.
+func (c *call) padWith(x, fill tensor, counts []int) tensor {
 	if a, err := c.evaluate(fill); err == nil && (a.DType != ir.I64 || a.At(0) == 0) {
 		return x.Pad(a.At(0), counts...)
 	}
@@ -213,7 +217,11 @@ func depthToSpace(c *call) tensor {
 
 func spaceToDepth(c *call) tensor {
 	x, b := ranked(c.in(0), 4), required[int](c, "blocksize")
-	return x.Unflatten(3, -1, b).Unflatten(2, -1, b).Permute(0, 3, 5, 1, 2, 4).Flatten(1, 3)
+	x = x.Unflatten(3, -1, b).Unflatten(2, -1, b)
+	if c.choice("mode", "DCR", "CRD") == "DCR" {
+		return x.Permute(0, 3, 5, 1, 2, 4).Flatten(1, 3)
+	}
+	return x.Permute(0, 1, 3, 5, 2, 4).Flatten(1, 3)
 }
 
 func trilu(c *call) tensor {

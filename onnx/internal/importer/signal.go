@@ -11,9 +11,17 @@ var signalOps = map[string]op{
 	"DFT":             one(dft).fixing(1, 2),
 	"STFT":            one(stft).fixing(1, 3).keeping(2),
 	"HannWindow":      cosineWindow(0.5, 0.5, 0),
-	"HammingWindow":   cosineWindow(25.0/46, 21.0/46, 0),
+	"HammingWindow":   one(hammingWindow),
 	"BlackmanWindow":  cosineWindow(0.42, 0.5, 0.08),
 	"MelWeightMatrix": one(melWeightMatrix).fixing(0, 1, 2, 3, 4),
+}
+
+func hammingWindow(c *call) tensor {
+	alpha, beta := 25.0/46, 21.0/46
+	if c.since(29) {
+		alpha, beta = attr(c, "alpha", 0.54), attr(c, "beta", 0.46)
+	}
+	return cosineWindow(alpha, beta, 0).build(c)[0]
 }
 
 func cosineWindow(a0, a1, a2 float64) op {

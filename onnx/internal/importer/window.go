@@ -88,6 +88,9 @@ func (c *call) biased(y tensor, i int) tensor {
 
 func conv(c *call) tensor {
 	x, weight := c.in(0), c.in(1)
+	if a, b, ok := c.dequantizedPair(); ok && convolvesExactly(a, b) {
+		return c.biased(c.scaledConv(a, b), 2)
+	}
 	return c.biased(x.Conv(weight, c.filter(weight).over(x).ConvGeometry), 2)
 }
 

@@ -37,6 +37,11 @@ func (s *source) readONNX() (*model, error) {
 	if err := m.Supported(); err != nil {
 		return nil, fmt.Errorf("%s: %w", s.path, err)
 	}
+	for _, name := range m.Outputs() {
+		if classes := m.Classes(name); classes != nil {
+			fmt.Fprintf(os.Stderr, "note: the output %q holds indices into the classes %q\n", name, classes)
+		}
+	}
 	if s.inputs != nil {
 		m, err = s.fitToInputs(m)
 	} else {

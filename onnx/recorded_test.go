@@ -1,0 +1,89 @@
+package onnx_test
+
+import (
+	"flag"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/internal/format/arrays"
+	"github.com/gradc/gradc/internal/sys/memory"
+	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/onnx"
+	"github.com/gradc/gradc/onnx/onnxpb"
+)
+
+var recordings = flag.String("recorded", "testdata/recorded", "a `folder` of models such as testdata/recorded.py writes")
+
+// recorded returns a model, with the inputs and outputs that its file holds as initializers.
+func recorded(t *testing.T, path string) (*onnx.Model, map[string]*ir.Array) {
+	t.Helper()
+	file := must(onnxpb.Decode(&memory.Block{Bytes: must(os.ReadFile(path))(t)}, "", false))(t)
+	held := map[string]*ir.Array{}
+	for _, tensor := range file.Graph.Initializers {
+		if tensor.Array != nil {
+			held[tensor.Name] = arrays.FromTensor(arrays.Tensor(tensor.Array))
+		}
+	}
+	m := must(onnx.Load(path))(t)
+	if err := m.Supported(); err != nil {
+		t.Fatal(err)
+	}
+	for _, in := range m.Inputs() {
+		if a := held["in:"+in.Name]; in.Decides {
+			m = must(m.Bind(in.Name, arrays.Tensor(a)))(t)
+		} else {
+			m = must(m.WithShape(in.Name, a.Shape...))(t)
+		}
+	}
+	return m, held
+}
+
+func TestModelsGiveWhatONNXRuntimeGave(t *testing.T) {
+	paths := must(filepath.Glob(filepath.Join(*recordings, "*.onnx")))(t)
+	if len(paths) == 0 {
+		t.Fatal("no models in", *recordings)
+	}
+	for _, path := range paths {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".onnx"), func(t *testing.T) {
+			t.Parallel()
+			m, held := recorded(t, path)
+			var args []any
+			for _, in := range m.Inputs() {
+				args = append(args, arrays.Tensor(held["in:"+in.Name]))
+			}
+			results := make([]gradc.Tensor, len(m.Outputs()))
+			for i := range results {
+				args = append(args, &results[i])
+			}
+			if err := compile(t, m.Build).Func("Run").Call(args...); err != nil {
+				t.Fatal(err)
+			}
+			for i, name := range m.Outputs() {
+				requireClose(t, name, arrays.FromTensor(&results[i]), held["out:"+name])
+			}
+		})
+	}
+}
+
+// requireClose compares integers exactly.
+func requireClose(t *testing.T, name string, got, want *ir.Array) {
+	t.Helper()
+	if !got.Equal(want.Type) {
+		t.Errorf("%s is %v, want %v", name, got.Type, want.Type)
+		return
+	}
+	for i := range want.Elements() {
+		g, w, tolerance := got.At(i), want.At(i), 0.0
+		if want.DType.IsFloat() {
+			tolerance = 1e-5 + 1e-4*math.Abs(w)
+		}
+		if g != w && !(math.Abs(g-w) <= tolerance) && !(math.IsNaN(g) && math.IsNaN(w)) {
+			t.Errorf("element %d of %s is %v, want %v", i, name, g, w)
+			return
+		}
+	}
+}
