@@ -1,6 +1,7 @@
 package codegen
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -140,6 +141,53 @@ func (c *narrowCase) matmul(pair int, m, k, n int) *ir.Value {
 		return c.Op(ir.Abs, c.Convert(y, ir.F64)) // which has other lanes
 	}
 	return y
+}
+
+// viewed returns a tensor of the shape given, as a random view of an encoded matrix whose sizes are multiples of unit.
+func (c *narrowCase) viewed(encode encoding, t ir.DType, unit int, shape []int) *ir.Value {
+	order := c.Perm(len(shape))
+	stored := rewrite.Pick(shape, order)
+	slice := ir.Attrs{Start: make([]int, len(shape)), Size: slices.Clone(stored), Step: rewrite.Ones(len(shape))}
+	var own []int // the axes along which it is not broadcast
+	for axis, size := range stored {
+		switch c.IntN(8) {
+		case 0:
+			slice.Start[axis], slice.Step[axis] = size-1, -1
+		case 1:
+			slice.Start[axis], slice.Step[axis] = 1, 2
+			stored[axis] = 2 * size
+		case 2:
+			slice.Size[axis] = 1
+			continue
+		}
+		own = append(own, axis)
+	}
+	last := len(stored) - 1
+	stored[0], stored[last] = (stored[0]+unit-1)/unit*unit, (stored[last]+unit-1)/unit*unit
+	x := c.Emit(ir.Slice, slice, c.Reshape(encode(c, t, stored[0]*stored[1], stored[last]), stored...))
+	x = c.Broadcast(c.Reshape(x, rewrite.Pick(x.Shape, own)...), rewrite.Pick(shape, order), own)
+	return c.Transpose(x, rewrite.Inverse(order)...)
+}
+
+func TestRandomViewsOfNarrowOperands(t *testing.T) {
+	formulas := []ir.Formula{{X: "bmk", Y: "bkn", Out: "bmn"}, {X: "mjk", Y: "jkn", Out: "mn"}, {X: "amk", Y: "ckn", Out: "acmn"}, {X: "mjk", Y: "jkn", Out: "nm"}}
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		if seed%2 != 0 {
+			return
+		}
+		c := &narrowCase{Builder: rewrite.New(), Rand: rand.New(rand.NewPCG(seed, 3))}
+		p, f := oneOf(c.Rand, operandPairs...), oneOf(c.Rand, formulas...)
+		sizes := map[rune]int{'m': oneOf(c.Rand, 2, 7, 26), 'k': oneOf(c.Rand, 3, 16, 37), 'n': oneOf(c.Rand, 3, 16, 35)}
+		shapeOf := func(letters string) (shape []int) {
+			for _, letter := range letters {
+				sizes[letter] = cmp.Or(sizes[letter], 2+c.IntN(3))
+				shape = append(shape, sizes[letter])
+			}
+			return shape
+		}
+		m, args := c.module(c.Dot(f, c.viewed(p.a, p.sums, 1, shapeOf(f.X)), c.viewed(p.b, p.sums, p.unit, shapeOf(f.Y))))
+		sameBits(t, m, args, targetsOf(seed/2)...)
+	})
 }
 
 // storesNothingWide checks that no kernel stores more than so many elements of a wide type.
