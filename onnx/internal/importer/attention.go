@@ -206,7 +206,10 @@ func causalConv(c *call) []tensor {
 	} else {
 		x = x.Pad(0, kept, 0)
 	}
-	y := c.biased(x.Conv(weight, builder.ConvGeometry{Stride: []int{1}, Dilation: []int{dilation}, Before: []int{0}, After: []int{0}, Groups: x.Dim(1)}), 2)
+	y := c.in(0)
+	if y.Dim(2) > 0 {
+		y = c.biased(x.Conv(weight, builder.ConvGeometry{Stride: []int{1}, Dilation: []int{dilation}, Before: []int{0}, After: []int{0}, Groups: x.Dim(1)}), 2)
+	}
 	if c.choice("activation", "none", "silu", "swish") != "none" {
 		y = y.SiLU()
 	}

@@ -11,7 +11,7 @@ var signalOps = map[string]op{
 	"DFT":             one(dft).fixing(1, 2),
 	"STFT":            one(stft).fixing(1, 3).keeping(2),
 	"HannWindow":      cosineWindow(0.5, 0.5, 0),
-	"HammingWindow":   one(hammingWindow),
+	"HammingWindow":   one(hammingWindow).fixing(0),
 	"BlackmanWindow":  cosineWindow(0.42, 0.5, 0.08),
 	"MelWeightMatrix": one(melWeightMatrix).fixing(0, 1, 2, 3, 4),
 }
