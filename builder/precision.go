@@ -48,6 +48,7 @@ type precisionFuncs []func(name string, p Precision) Precision
 // WithPrecisionFunc returns the same scope, in which choose has the last word on each such
 // weight. It is given the weight's full name, and the precision that this would have otherwise.
 // So it reaches the layers inside a constructor, such as a head that is to be trained.
+// Of several such functions, that of the outermost scope is asked last.
 func (g *Graph) WithPrecisionFunc(choose func(name string, p Precision) Precision) *Graph {
 	if choose == nil {
 		return g
@@ -59,7 +60,7 @@ func (g *Graph) WithPrecisionFunc(choose func(name string, p Precision) Precisio
 func (g *Graph) precisionOf(name string) Precision {
 	p, _ := Setting[Precision](g)
 	funcs, _ := Setting[precisionFuncs](g)
-	for _, choose := range funcs {
+	for _, choose := range slices.Backward(funcs) {
 		p = choose(g.qualify(name), p)
 	}
 	return p

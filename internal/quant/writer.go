@@ -123,10 +123,10 @@ func Limit(bits int) int { return 1<<(bits-1) - 1 }
 func (w *Writer) int8Band(floats []float32) {
 	w.codes = sized(w.codes, len(floats))
 	w.scales = sized(w.scales, len(floats)/w.m.Inputs)
-	limit := float32(Limit(w.m.Bits))
+	limit := Limit(w.m.Bits)
 	for n := range w.scales {
 		row, codes := floats[n*w.m.Inputs:][:w.m.Inputs], w.codes[n*w.m.Inputs:]
-		w.scales[n] = magnitude(row) / limit
+		w.scales[n] = magnitude(row) / float32(limit)
 		inverse := reciprocal(w.scales[n])
 		for k, x := range row {
 			codes[k] = byte(nearest(float32(x*inverse), -limit, limit))
@@ -170,49 +170,71 @@ func (g grid) code(x float32) int32 {
 	return nearest(float32((x-g.offset)*g.inverseStep), 0, int4Limit)
 }
 
-// fitGrid returns the step and the offset for a group. It takes the codes of the grid that runs from
-// the least element to the greatest, and fits a line to them by least squares.
+// fitGrid returns the step and the offset for a group. It takes the codes of the grid that runs from the
+// least element to the greatest, and fits a line to them by least squares. Large elements count for
+// more in that fit, since a model misses them most. The sums are in units of the first grid, so none overflows.
 func fitGrid(group []float32) (step, offset dtype.BFloat16) {
-	least, greatest := group[0], group[0]
-	for _, x := range group {
-		if x < least {
-			least = x
-		} else if x > greatest {
-			greatest = x
-		}
+	least, greatest := extremes(group)
+	unit := greatest/int4Limit - least/int4Limit
+	if unit < smallestUnit {
+		return step, dtype.NewBFloat16(least)
 	}
-	spanning := newGrid(greatest/int4Limit-least/int4Limit, least)
-	var codes, squares int32
-	var values, products float64
-	for _, x := range group {
-		c := spanning.code(x)
-		codes += c
-		squares += c * c
-		values += float64(x)
-		products += float64(float64(c) * float64(x))
+	inverse := 1 / unit
+	origin := float32(least * inverse)
+	var places [Group]float32
+	var power float32
+	for k, x := range group {
+		places[k] = x * inverse
+		power += float32(places[k] * places[k])
 	}
-	count := int32(len(group))
-	if variance := count*squares - codes*codes; variance > 0 {
-		covariance := float64(float64(count)*products) - float64(float64(codes)*values)
-		step = dtype.NewBFloat16(float32(covariance / float64(variance)))
+	power /= float32(len(group))
+
+	var total, codes, squares, values, products float32
+	for _, place := range places[:len(group)] {
+		weight := float32(place*place) + power
+		value := place - origin
+		code := float32(value+noFraction) - noFraction
+		weighted := float32(weight * code)
+		total += weight
+		codes += weighted
+		squares += float32(weighted * code)
+		values += float32(weight * value)
+		products += float32(weighted * value)
 	}
-	rest := values - float64(float64(step.Float32())*float64(codes))
-	return step, dtype.NewBFloat16(float32(rest / float64(count)))
+	meanCode, meanValue := codes/total, values/total
+	slope := float32(1)
+	if variance := squares/total - float32(meanCode*meanCode); variance > 0 {
+		slope = (products/total - float32(meanCode*meanValue)) / variance
+	}
+	step = dtype.NewBFloat16(slope * unit)
+	return step, dtype.NewBFloat16(least + float32(meanValue*unit) - float32(meanCode*step.Float32()))
+}
+
+const (
+	smallestUnit = 0x1p-126 // that has a finite inverse
+	noFraction   = 3 << 22  // a sum of this size has no bits left for a fraction
+)
+
+// extremes compares integers that are ordered as the floats are, which needs no branches.
+func extremes(floats []float32) (least, greatest float32) {
+	flip := func(bits int32) int32 { return bits ^ bits>>31&math.MaxInt32 }
+	lo, hi := int32(math.MaxInt32), int32(math.MinInt32)
+	for _, x := range floats {
+		key := flip(int32(math.Float32bits(x)))
+		lo = min(lo, key)
+		hi = max(hi, key)
+	}
+	return math.Float32frombits(uint32(flip(lo))), math.Float32frombits(uint32(flip(hi)))
 }
 
 // reciprocal returns 1/x for a positive x, and stays finite, so that zero times it is zero.
 func reciprocal(x float32) float32 { return min(1/x, math.MaxFloat32) }
 
 // nearest returns the integer from lo to hi that is nearest to x.
-func nearest(x, lo, hi float32) int32 {
-	const shift = 3 << 22 // a sum of this size has no bits left for a fraction
-	switch {              // which is predictable, and much faster than min and max of floats
-	case x > hi:
-		return int32(hi)
-	case x > lo:
-		return int32(float32(x+shift)) - shift
-	}
-	return int32(lo)
+func nearest(x float32, lo, hi int) int32 {
+	// The low bits of this sum are the integer. Beyond their range it is still ordered as x is.
+	sum := int64(int32(math.Float32bits(x + noFraction)))
+	return int32(min(max(sum-int64(math.Float32bits(noFraction)), int64(lo)), int64(hi)))
 }
 
 // sized returns n zeros, in s's memory if they fit.

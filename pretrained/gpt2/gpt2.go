@@ -47,13 +47,23 @@ func New(g *builder.Graph, c Config) *Model {
 		return &Model{Embedding: new(nn.Embedding), g: g}
 	}
 	m := &Model{config: c, dropout: nn.NewDropout(g, c.EmbdPdrop), g: g}
-	m.Embedding = nn.NewEmbedding(g.Scope("wte"), c.VocabSize, c.NEmbd, c.init(1))
-	m.positions = nn.NewEmbedding(g.Scope("wpe"), c.NPositions, c.NEmbd, c.init(1))
+	tables := g.WithPrecisionFunc(atLeastInt8)
+	m.Embedding = nn.NewEmbedding(tables.Scope("wte"), c.VocabSize, c.NEmbd, c.init(1))
+	m.positions = nn.NewEmbedding(tables.Scope("wpe"), c.NPositions, c.NEmbd, c.init(1))
 	for i := range c.NLayer {
 		m.blocks = append(m.blocks, c.block(g.Scope("h").Scope(strconv.Itoa(i)), i))
 	}
 	m.norm = c.norm(g.Scope("ln_f"))
 	return m
+}
+
+// atLeastInt8 is the precision of the tables. A few of GPT-2's hidden features are a hundred times the
+// others, and the tied head multiplies its errors by those. In int4 the model then writes nonsense.
+func atLeastInt8(_ string, p builder.Precision) builder.Precision {
+	if p == builder.Int4 {
+		return builder.Int8
+	}
+	return p
 }
 
 func (c Config) block(g *builder.Graph, layer int) block {
