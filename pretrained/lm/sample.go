@@ -30,7 +30,7 @@ func newSampler(s Settings) (*sampler, error) {
 // choose returns the token that follows text. It changes logits.
 func (s *sampler) choose(logits []float32, text []int32) (int32, error) {
 	s.penalize(logits, text)
-	best := slices.Max(logits) // NaN, if any is
+	best := greatest(logits)
 	if math.IsNaN(float64(best)) || math.IsInf(float64(best), 0) {
 		return 0, fmt.Errorf("the model gives a logit of %v after %d tokens: its weights may be damaged", best, len(text))
 	}
@@ -39,7 +39,11 @@ func (s *sampler) choose(logits []float32, text []int32) (int32, error) {
 	}
 
 	s.candidates = s.candidates[:0]
+	least := s.leastWanted(logits)
 	for token, logit := range logits {
+		if logit < least {
+			continue
+		}
 		if weight := math.Exp(float64(logit-best) / s.Temperature); weight > 0 {
 			s.candidates = append(s.candidates, candidate{int32(token), weight})
 		}
@@ -53,6 +57,30 @@ func (s *sampler) choose(logits []float32, text []int32) (int32, error) {
 		}
 	}
 	return kept[len(kept)-1].token, nil // only by rounding
+}
+
+// greatest is slices.Max, with a branch in place of its slow chain of comparisons. It too returns NaN if there is one.
+func greatest(logits []float32) float32 {
+	best := logits[0]
+	for _, logit := range logits {
+		if !(logit <= best) && !math.IsNaN(float64(best)) {
+			best = logit
+		}
+	}
+	return best
+}
+
+// leastWanted returns a bound below which no logit is among the top k: the least of the maxima of k
+// stretches. That spares most tokens their exponential.
+func (s *sampler) leastWanted(logits []float32) float32 {
+	if s.TopK == 0 || s.TopK > len(logits) {
+		return float32(math.Inf(-1))
+	}
+	least := float32(math.Inf(1))
+	for stretch := range slices.Chunk(logits, len(logits)/s.TopK) {
+		least = min(least, greatest(stretch))
+	}
+	return least
 }
 
 // penalize applies the repetition penalty, once for each different token of text.
