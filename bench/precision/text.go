@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"iter"
 	"math"
 	"os"
 	"slices"
@@ -20,7 +21,7 @@ import (
 // windowTokens is the length of the pieces in which a text is scored.
 const windowTokens = 512
 
-// decoding feeds a generator one token at a time, after a prompt.
+// decoding has a generator continue a prompt, with the likeliest token at each step.
 func decoding(files fs.FS, opts []gradc.Option) (turn, error) {
 	model, err := lm.Open(files)
 	if err != nil {
@@ -31,19 +32,21 @@ func decoding(files fs.FS, opts []gradc.Option) (turn, error) {
 		return nil, err
 	}
 	bytes := weightBytes(model)
+	text := make([]int32, *prompt)
+	for i := range text {
+		text[i] = int32(100 + i)
+	}
 	return func() (figures, error) {
-		var text []int32
-		feed := func(tokens int) error {
-			for range tokens {
-				text = append(text, int32(100+len(text)))
-			}
-			_, err := generator.Logits(context.Background(), text)
+		next, stop := iter.Pull2(generator.Tokens(context.Background(), text, lm.Settings{}))
+		defer stop()
+		step := func() error {
+			_, err, _ := next()
 			return err
 		}
-		if err := feed(*prompt); err != nil {
+		if err := step(); err != nil { // which reads the prompt
 			return figures{}, err
 		}
-		seconds, err := median(func() error { return feed(1) })
+		seconds, err := median(step)
 		return figures{Seconds: seconds, Bytes: bytes}, err
 	}, nil
 }
