@@ -8,7 +8,7 @@
 //
 //	go get -tool github.com/gradc/gradc/cmd/gradc
 //
-// and run "go tool gradc help" for the commands. docs/generate.md is the manual.
+// and run "go tool gradc help" for the commands. docs/command.md is the manual.
 package main
 
 import (

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -35,5 +37,45 @@ func TestScriptsUseEveryFlag(t *testing.T) {
 		own.VisitAll(used(c.name))
 		new(source).declare(&shared, c)
 		shared.VisitAll(used(`\w+`))
+	}
+}
+
+// Each section of the manual's page has a table whose first column holds its flags.
+func TestManualListsEveryFlag(t *testing.T) {
+	page, err := os.ReadFile("../../../../docs/command.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	firstCell := regexp.MustCompile(`(?m)^\|[^|]*`)
+	flagName := regexp.MustCompile("`-([a-z-]+)")
+	listed := map[string][]string{} // by heading
+	for section := range strings.SplitSeq(string(page), "\n## ") {
+		heading, body, _ := strings.Cut(section, "\n")
+		heading = strings.TrimSpace(heading)
+		for _, m := range flagName.FindAllStringSubmatch(strings.Join(firstCell.FindAllString(body, -1), ""), -1) {
+			listed[heading] = append(listed[heading], m[1])
+		}
+	}
+
+	for _, c := range commands {
+		if !strings.Contains(string(page), "`"+c.name+"`") {
+			t.Errorf("the page lacks the command %s", c.name)
+		}
+		var flags flag.FlagSet
+		c.setup(&flags)
+		shown := slices.Clone(listed[c.name])
+		if !c.noModel {
+			new(source).declare(&flags, c)
+			shown = append(shown, listed["Choosing the model"]...)
+		}
+		if c.takesInputs { // the page says so below its table
+			shown = slices.DeleteFunc(shown, func(name string) bool { return name == "size" || name == "bind" || name == "shape" })
+		}
+		var declared []string
+		flags.VisitAll(func(f *flag.Flag) { declared = append(declared, f.Name) })
+		slices.Sort(shown)
+		if !slices.Equal(shown, declared) {
+			t.Errorf("gradc %s has the flags %v, but the page lists %v", c.name, declared, shown)
+		}
 	}
 }
