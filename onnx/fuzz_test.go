@@ -42,7 +42,7 @@ func FuzzModel(f *testing.F) {
 		[]byte("\x08\x02\x10\x01\x25\x00\x00\x80\x3f\x25\x00\x00\x00\x40"), // two float32, one by one
 	}
 	if flag.Lookup("test.fuzz").Value.String() != "" {
-		seeds = append(seeds, nodeCases(f)...)
+		seeds = slices.Concat(seeds, nodeCases(f), recordedCases(f))
 	}
 	edits := []fuzztest.Edit{fuzztest.Byte, fuzztest.Cut}
 	for _, edit := range []graphEdit{editAttribute, editAttribute, editData, editData, editSize, editSize, editSize, editOperands} {
@@ -142,6 +142,30 @@ func nodeCases(f *testing.F) (files [][]byte) {
 		}
 	}
 	return slices.DeleteFunc(files, func(file []byte) bool { return len(file) > 4<<10 })
+}
+
+// recordedCases returns a model for each output of the recorded ones, with only what that needs.
+func recordedCases(f *testing.F) (files [][]byte) {
+	for _, path := range must(filepath.Glob("testdata/recorded/*.onnx"))(f) {
+		m := must(onnxpb.Decode(&memory.Block{Bytes: must(os.ReadFile(path))(f)}, "", false))(f)
+		whole := *m.Graph
+		for _, out := range whole.Outputs {
+			g := &onnxpb.Graph{Outputs: []onnxpb.Port{out}}
+			needed := map[string]bool{out.Name: true}
+			for _, n := range slices.Backward(whole.Nodes) {
+				if slices.ContainsFunc(n.Outputs, func(name string) bool { return name != "" && needed[name] }) {
+					g.Nodes = append(g.Nodes, n)
+					for _, name := range n.Inputs {
+						needed[name] = true
+					}
+				}
+			}
+			g.Inputs = slices.DeleteFunc(slices.Clone(whole.Inputs), func(p onnxpb.Port) bool { return !needed[p.Name] })
+			g.Initializers = slices.DeleteFunc(slices.Clone(whole.Initializers), func(t *onnxpb.Tensor) bool { return !needed[t.Name] })
+			files = append(files, onnxpb.Encode(&onnxpb.Model{Graph: g, Opsets: m.Opsets}))
+		}
+	}
+	return files
 }
 
 // A graphEdit changes a graph, of which n is one node.

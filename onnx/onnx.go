@@ -71,6 +71,7 @@ func (o Options) decode(data *memory.Block, path string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	importer.Arrange(file)
 	var names []string
 	for _, port := range file.Graph.Outputs {
 		names = append(names, port.Name)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/format/arrays"
 	"github.com/gradc/gradc/internal/sys/memory"
 	"github.com/gradc/gradc/ir"
@@ -85,5 +86,44 @@ func requireClose(t *testing.T, name string, got, want *ir.Array) {
 			t.Errorf("element %d of %s is %v, want %v", i, name, g, w)
 			return
 		}
+	}
+}
+
+// It compares the slope along one direction with a central difference.
+func TestGradientsOfFusedOps(t *testing.T) {
+	for _, name := range []string{"fused", "grouped_attention", "blocks"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m, held := recorded(t, "testdata/recorded/"+name+".onnx")
+			prog := must(gradc.Compile(func(g *builder.Graph) {
+				layer := onnx.NewLayer(g, m)
+				g.Func("Run", func(f *builder.Func) {
+					step, sum := f.Input("step", ir.F32), g.Const(0.0).To(ir.F32)
+					var xs []builder.Value
+					for _, in := range m.Inputs() {
+						x := g.Const(builder.Shared{Array: held["in:"+in.Name]})
+						if in.DType == ir.F32 {
+							x = x.Add(x.Cos().Mul(step))
+						}
+						xs = append(xs, x)
+					}
+					for _, y := range layer.ApplyAll(xs...) {
+						sum = sum.Add(y.To(ir.F32).Sin().Sum())
+					}
+					f.Output("sum", sum)
+					f.Output("slope", builder.Grad(sum, step)[0])
+				})
+			}))(t)
+			const h = 1.0 / 1024
+			var sums, slopes [3]float32
+			for i := range sums {
+				if err := prog.Func("Run").Call(float32(i-1)*h, &sums[i], &slopes[i]); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if want := float64(sums[2]-sums[0]) / (2 * h); !(math.Abs(float64(slopes[1])-want) < 0.01*math.Abs(want)) {
+				t.Errorf("the slope is %v, want %v", slopes[1], want)
+			}
+		})
 	}
 }

@@ -78,6 +78,8 @@ type Tensor struct {
 	Block *memory.Block // holds the data of a large initializer of floats, outside the heap; or is nil
 	Err   error         // why there is no Array, which matters only if the tensor is used
 
+	Transposed bool // whether the importer has replaced the file's matrix by its transpose
+
 	// Two kinds of tensor that have no Array can be used nonetheless.
 	Packing *Packing
 	Strings []string // of a tensor of rank 1

@@ -94,9 +94,13 @@ class Graph:
     def model(self, opset: int = 21) -> onnx.ModelProto:
         read = {name for node in self.nodes for name in node.input} | {""}
         outputs = [onnx.ValueInfoProto(name=name) for node in self.nodes for name in node.output if name not in read]
-        inputs = [helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for k, v in self.inputs.items()]
+        inputs = [
+            helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for k, v in self.inputs.items()
+        ]
         opsets = [helper.make_opsetid(*pair) for pair in [("", opset), ("com.microsoft", 1), ("ai.onnx.ml", 4)]]
-        return helper.make_model(helper.make_graph(self.nodes, "g", inputs, outputs, self.data), opset_imports=opsets, ir_version=10)
+        return helper.make_model(
+            helper.make_graph(self.nodes, "g", inputs, outputs, self.data), opset_imports=opsets, ir_version=10
+        )
 
     def record(self, name: str) -> None:
         record(name, self.model(), self.inputs)
@@ -114,7 +118,11 @@ def quantize_linear() -> None:
     g("DequantizeLinear", g.input(codes("uint8", 4, 3)), scales(4), codes("uint8", 4), axis=0)
     g("DequantizeLinear", ints([-70000, 3, 1 << 20]), scales(3), axis=0)
     g("DequantizeLinear", nibbles(TensorProto.UINT4, 5, 17), scales(5, 3), nibbles(TensorProto.UINT4, 5, 3), block_size=8)
-    g("MatMul", g.input(normal(3, 32)), g("DequantizeLinear", nibbles(TensorProto.INT4, 32, 18), scales(2, 18), axis=0, block_size=16))
+    g(
+        "MatMul",
+        g.input(normal(3, 32)),
+        g("DequantizeLinear", nibbles(TensorProto.INT4, 32, 18), scales(2, 18), axis=0, block_size=16),
+    )
     for value in [normal(2, 9), abs(normal(5)), -abs(normal(5)), np.zeros(3, np.float32)]:
         g.many("DynamicQuantizeLinear", "yyy", g.input(value))
     g.record("quantize_linear")
@@ -127,11 +135,29 @@ def integer_products() -> None:
     g("MatMulInteger", a, codes("uint8", 19, 6), zero, codes("uint8", 6))
     g("MatMulInteger", a, codes("int8", 2, 19, 3) // 2, zero)
     g("MatMulInteger", g.input(codes("int8", 19)), codes("int8", 19, 4), codes("int8"), codes("int8"))
-    g("QLinearMatMul", a, scales(), zero, codes("int8", 19, 6) // 2, scales(6), np.zeros(6, np.int8), scales() * 9, codes("uint8"))
+    g(
+        "QLinearMatMul",
+        a,
+        scales(),
+        zero,
+        codes("int8", 19, 6) // 2,
+        scales(6),
+        np.zeros(6, np.int8),
+        scales() * 9,
+        codes("uint8"),
+    )
     g("ms.MatMulIntegerToFloat", a, codes("uint8", 19, 6), scales(), scales(6), zero, codes("uint8", 6), normal(6))
     g("ms.DynamicQuantizeMatMul", g.input(normal(4, 19)), codes("int8", 19, 6) // 2, scales(6), "", normal(6))
     row = g.input(codes("uint8", 19, 3))
-    gemm = [row, g.name(scales()), zero, g.name(codes("uint8", 4, 19)), g.name(scales(4)), g.name(codes("uint8", 4)), g.name(ints([900, -5, 0, 77]))]
+    gemm = [
+        row,
+        g.name(scales()),
+        zero,
+        g.name(codes("uint8", 4, 19)),
+        g.name(scales(4)),
+        g.name(codes("uint8", 4)),
+        g.name(ints([900, -5, 0, 77])),
+    ]
     g("ms.QGemm", *gemm, transA=1, transB=1, alpha=0.5)
     g("ms.QGemm", *gemm, scales() * 9, codes("uint8"), transA=1, transB=1)
     image = g.input(codes("uint8", 2, 4, 6, 5))
@@ -167,10 +193,29 @@ def blocks() -> None:
     g = Graph()
     x = g.input(normal(2, 3, 40))
     for bits, zeros in [(4, ""), (4, codes("uint8", 5, 2)), (4, normal(5, 3)), (8, codes("uint8", 5, 3)), (2, "")]:
-        g("ms.MatMulNBits", x, codes("uint8", 5, 3, 2 * bits), scales(5, 3), zeros, "", normal(5), K=40, N=5, bits=bits, block_size=16)
+        g(
+            "ms.MatMulNBits",
+            x,
+            codes("uint8", 5, 3, 2 * bits),
+            scales(5, 3),
+            zeros,
+            "",
+            normal(5),
+            K=40,
+            N=5,
+            bits=bits,
+            block_size=16,
+        )
     g("ms.MatMulNBits", g.input(normal(1, 64)), codes("uint8", 9, 2, 16), scales(18), K=64, N=9, bits=4, block_size=32)
     index = g.input(np.array([[3, -1], [0, 17]], np.int64))
-    g("ms.GatherBlockQuantized", nibbles(TensorProto.INT4, 18, 20), index, scales(18, 2), nibbles(TensorProto.INT4, 18, 2), block_size=16)
+    g(
+        "ms.GatherBlockQuantized",
+        nibbles(TensorProto.INT4, 18, 20),
+        index,
+        scales(18, 2),
+        nibbles(TensorProto.INT4, 18, 2),
+        block_size=16,
+    )
     g("ms.GatherBlockQuantized", nibbles(TensorProto.UINT4, 18, 3), index, scales(2, 3), block_size=16, quantize_axis=0)
     g("ms.GatherBlockQuantized", codes("uint8", 18, 16), index, scales(18, 2), block_size=16)
     g("ms.GatherBlockQuantized", codes("uint8", 18, 16), index, scales(18, 2), codes("uint8", 18, 1), block_size=16)
@@ -194,9 +239,20 @@ def fused() -> None:
     g("ms.FusedConv", x, normal(3, 3, 1), normal(3), skip, activation="Clip", activation_params=[-0.5, 1.0])
     ids, mask = g.input(ints([[4, 0, 2], [1, 1, 3]])), g.input(ints([[1, 1, 1], [1, 0, 0]]))
     g.many("ms.EmbedLayerNormalization", "yyy", ids, mask, normal(5, 6), normal(4, 6), normal(2, 6), normal(6), normal(6), mask)
-    g.many("ms.EmbedLayerNormalization", "yy", ids, "", normal(5, 6), normal(4, 6), "", normal(6), normal(6), "", ints([[3, 1, 0]]))
+    g.many(
+        "ms.EmbedLayerNormalization", "yy", ids, "", normal(5, 6), normal(4, 6), "", normal(6), normal(6), "", ints([[3, 1, 0]])
+    )
     tables = [codes("uint8", *shape) for shape in [(5, 6), (4, 6), (2, 6), (6,), (6,)]]
-    g.many("ms.QEmbedLayerNormalization", "yy", ids, mask, *tables, mask, *[scales() for _ in tables], *[codes("uint8") for _ in tables])
+    g.many(
+        "ms.QEmbedLayerNormalization",
+        "yy",
+        ids,
+        mask,
+        *tables,
+        mask,
+        *[scales() for _ in tables],
+        *[codes("uint8") for _ in tables],
+    )
     g.record("fused")
 
 
@@ -204,11 +260,26 @@ def attention() -> None:
     g = Graph()
     x, weight, bias = g.input(normal(2, 3, 8)), g.name(normal(8, 24) / 3), g.name(normal(24))
     padding, past = g.input(ints([[1, 1, 1], [1, 1, 0]])), g.input(normal(2, 2, 2, 2, 4))
-    for mask in [padding, g.input(ints([3, 1])), g.input(ints([3, 3, 0, 1])), g.input(ints(rng.integers(0, 2, (2, 3, 3)) | np.eye(3, dtype=int)))]:
+    for mask in [
+        padding,
+        g.input(ints([3, 1])),
+        g.input(ints([3, 3, 0, 1])),
+        g.input(ints(rng.integers(0, 2, (2, 3, 3)) | np.eye(3, dtype=int))),
+    ]:
         g("ms.Attention", x, weight, bias, mask, num_heads=2)
     g.many("ms.Attention", "yy", x, weight, bias, "", past, num_heads=2, unidirectional=1)
     g("ms.Attention", x, weight, bias, "", "", normal(1, 2, 3, 3), num_heads=2, qkv_hidden_sizes=[6, 6, 12], scale=0.2)
-    g("ms.QAttention", g.input(codes("uint8", 2, 3, 8)), codes("int8", 8, 24) // 2, bias, scales(), scales(24), padding, codes("uint8"), num_heads=2)
+    g(
+        "ms.QAttention",
+        g.input(codes("uint8", 2, 3, 8)),
+        codes("int8", 8, 24) // 2,
+        bias,
+        scales(),
+        scales(24),
+        padding,
+        codes("uint8"),
+        num_heads=2,
+    )
     k, v, cache = g.input(normal(2, 3, 8)), g.input(normal(2, 3, 8)), g.input(normal(2, 2, 5, 4))
     g("ms.MultiHeadAttention", x, k, v, bias, padding, normal(2, 2, 3, 3), num_heads=2)
     g.many("ms.MultiHeadAttention", "yyy", x, k, v, bias, "", "", cache, cache, num_heads=2, unidirectional=1)
@@ -231,14 +302,52 @@ def grouped_attention() -> None:
 
     g.many("ms.GroupQueryAttention", "yyy", *step(2, 1, 3, [3, 1]), cos, sin, do_rotary=1, **heads)
     chunk = step(1, 2, 3, [4])
-    g.many("ms.GroupQueryAttention", "yyy", *chunk, cos, sin, do_rotary=1, rotary_interleaved=1, local_window_size=2, softcap=0.5, **heads)
-    g.many("ms.GroupQueryAttention", "yyy", *chunk, cos, sin, np.array([[6, 2]], np.int64), normal(1, 1, 2, 5), normal(4), do_rotary=1, **heads)
+    g.many(
+        "ms.GroupQueryAttention",
+        "yyy",
+        *chunk,
+        cos,
+        sin,
+        do_rotary=1,
+        rotary_interleaved=1,
+        local_window_size=2,
+        softcap=0.5,
+        **heads,
+    )
+    g.many(
+        "ms.GroupQueryAttention",
+        "yyy",
+        *chunk,
+        cos,
+        sin,
+        np.array([[6, 2]], np.int64),
+        normal(1, 1, 2, 5),
+        normal(4),
+        do_rotary=1,
+        **heads,
+    )
     packed = g.input(normal(1, 3, 128) / 2)
-    g.many("ms.GroupQueryAttention", "yyy", packed, "", "", "", "", ints([2]), ints(3), cos, sin, np.array([[4, 1, 1]], np.int64), do_rotary=1, smooth_softmax=1, **heads)
+    g.many(
+        "ms.GroupQueryAttention",
+        "yyy",
+        packed,
+        "",
+        "",
+        "",
+        "",
+        ints([2]),
+        ints(3),
+        cos,
+        sin,
+        np.array([[4, 1, 1]], np.int64),
+        do_rotary=1,
+        smooth_softmax=1,
+        **heads,
+    )
     g.record("grouped_attention")
 
 
-class Calibration(quant.CalibrationDataReader):  # type: ignore[misc]
+class Calibration(quant.CalibrationDataReader):
     def __init__(self, inputs: dict[str, Array]) -> None:
         self.rest = iter([inputs])
 
@@ -254,15 +363,35 @@ def quantizer() -> None:
     x = g("Flatten", g("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]))
     g("MatMul", g("Gemm", x, normal(7, 36) / 6, normal(7), transB=1), normal(7, 3))
     recurrent = Graph()
-    recurrent.many("LSTM", "yyy", recurrent.input(normal(4, 2, 5)), normal(2, 12, 5), normal(2, 12, 3), normal(2, 24), hidden_size=3, direction="bidirectional")
+    recurrent.many(
+        "LSTM",
+        "yyy",
+        recurrent.input(normal(4, 2, 5)),
+        normal(2, 12, 5),
+        normal(2, 12, 3),
+        normal(2, 24),
+        hidden_size=3,
+        direction="bidirectional",
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
 
         def typed(graph: Graph) -> onnx.ModelProto:
             return onnx.shape_inference.infer_shapes(graph.model())
 
-        for name, form, activations in [("qdq", quant.QuantFormat.QDQ, quant.QuantType.QInt8), ("qoperator", quant.QuantFormat.QOperator, quant.QuantType.QUInt8)]:
-            quant.quantize_static(typed(g), path, Calibration(g.inputs), quant_format=form, activation_type=activations, per_channel=True, reduce_range=True)
+        for name, form, activations in [
+            ("qdq", quant.QuantFormat.QDQ, quant.QuantType.QInt8),
+            ("qoperator", quant.QuantFormat.QOperator, quant.QuantType.QUInt8),
+        ]:
+            quant.quantize_static(
+                typed(g),
+                path,
+                Calibration(g.inputs),
+                quant_format=form,
+                activation_type=activations,
+                per_channel=True,
+                reduce_range=True,
+            )
             record(name, onnx.load(path), g.inputs)
         quant.quantize_dynamic(typed(g), path, weight_type=quant.QuantType.QUInt8)
         record("dynamic", onnx.load(path), g.inputs)
@@ -277,16 +406,31 @@ def scikit_learn() -> None:
     labels, names = x[:, :3].argmax(1), ("cat", "dog", "émeu")
     chain = pipeline.make_pipeline
     columns = compose.make_column_transformer(
-        (preprocessing.RobustScaler(), [0, 1]), (preprocessing.Binarizer(threshold=0.3), [2]), (preprocessing.OneHotEncoder(), [3]), (preprocessing.OrdinalEncoder(), [3])
+        (preprocessing.RobustScaler(), [0, 1]),
+        (preprocessing.Binarizer(threshold=0.3), [2]),
+        (preprocessing.OneHotEncoder(), [3]),
+        (preprocessing.OrdinalEncoder(), [3]),
     )
     cases = {
         "imputed_ridge": (chain(impute.SimpleImputer(), preprocessing.StandardScaler(), linear_model.Ridge()), gaps, x[:, :2]),
         "binary_logistic": (chain(preprocessing.Normalizer(), linear_model.LogisticRegression()), x, (labels > 0) * 7),
         "named_logistic": (chain(preprocessing.Normalizer("l1"), linear_model.LogisticRegression()), x, np.array(names)[labels]),
-        "named_perceptron": (chain(preprocessing.MinMaxScaler(), neural_network.MLPClassifier((5,), random_state=0)), x, np.array(names)[labels]),
+        "named_perceptron": (
+            chain(preprocessing.MinMaxScaler(), neural_network.MLPClassifier((5,), random_state=0)),
+            x,
+            np.array(names)[labels],
+        ),
         "columns": (chain(columns, linear_model.RidgeClassifier()), x, labels),
-        "sgd": (chain(preprocessing.Normalizer("max"), linear_model.SGDClassifier(loss="modified_huber", random_state=0)), x, labels),
-        "poisson": (chain(preprocessing.PolynomialFeatures(), preprocessing.MaxAbsScaler(), linear_model.PoissonRegressor()), x, labels),
+        "sgd": (
+            chain(preprocessing.Normalizer("max"), linear_model.SGDClassifier(loss="modified_huber", random_state=0)),
+            x,
+            labels,
+        ),
+        "poisson": (
+            chain(preprocessing.PolynomialFeatures(), preprocessing.MaxAbsScaler(), linear_model.PoissonRegressor()),
+            x,
+            labels,
+        ),
     }
     for name, (model, data, target) in cases.items():
         record("sklearn_" + name, to_onnx(model.fit(data, target), data[:1]), {"X": data[:6]}, names)
@@ -294,6 +438,16 @@ def scikit_learn() -> None:
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for write in [quantize_linear, integer_products, qlinear, blocks, fused, attention, grouped_attention, quantizer, scikit_learn]:
+    for write in [
+        quantize_linear,
+        integer_products,
+        qlinear,
+        blocks,
+        fused,
+        attention,
+        grouped_attention,
+        quantizer,
+        scikit_learn,
+    ]:
         rng = np.random.default_rng(1)
         write()

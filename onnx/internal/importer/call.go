@@ -97,7 +97,7 @@ func (c *call) from(i int) []tensor {
 // array returns the value of an input that the op's row lists as fixed.
 func (c *call) array(i int) *ir.Array {
 	c.read[i] = true
-	if v := at(c.node.in, i); v != nil && c.values[v] == nil && v.packed == nil { // data, which needs no node
+	if v := at(c.node.in, i); v != nil && c.values[v] == nil && v.packed == nil && !v.transposed { // data, which needs no node
 		return v.data
 	}
 	t := c.in(i)

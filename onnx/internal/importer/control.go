@@ -117,7 +117,7 @@ func loop(c *call) []tensor {
 	if !holds && open == nil {
 		n, unbounded = 0, nil
 	}
-	neverStops := open == nil && (n == 0 || !c.has(1) || alwaysTrue(body))
+	neverStops := open == nil && (n == 0 && unbounded == nil || !c.has(1) || alwaysTrue(body))
 	if open == nil && !neverStops && (!c.has(0) || c.obstacle(c.in(0)) == nil) {
 		if trips, ok := tripCount(c, body, carries); ok {
 			n, unbounded, neverStops = trips, nil, true

@@ -102,7 +102,7 @@ var combiners = map[string]func(tensor, builder.Operand) tensor{"mul": tensor.Mu
 
 // scatterRows combines each update with the row of x that index names.
 func scatterRows(c *call, x, index, updates tensor) tensor {
-	reduction := c.choice("reduction", "none", "add", "mul", "max", "min")
+	reduction := c.choice("reduction", "none", "add", "mul", "max", "min", "mean")
 	switch want := slices.Concat(index.Shape(), x.Shape()[1:]); {
 	case !slices.Equal(updates.Shape(), want):
 		refuse("the updates %v should have the shape %v", updates, want)
@@ -112,6 +112,17 @@ func scatterRows(c *call, x, index, updates tensor) tensor {
 		return x.IndexCopy(0, index, updates)
 	case reduction == "add":
 		return x.IndexAdd(0, index, updates)
+	case reduction == "mean": // of x and its updates
+		t := x.DType()
+		if t.IsInt() {
+			t = ir.I64
+		}
+		sums := x.To(t).IndexAdd(0, index, updates.To(t))
+		counts := along(c.full(t, 1, x.Dim(0)).IndexAdd(0, index, c.full(t, 1, index.Shape()...)), 0, x.Rank())
+		if t.IsInt() {
+			return sums.FloorDiv(counts).To(x.DType())
+		}
+		return sums.Div(counts)
 	}
 	// No primitive combines in these ways, so the updates take turns.
 	n := count(index.Shape())

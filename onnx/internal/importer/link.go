@@ -60,9 +60,10 @@ type value struct {
 	loop  *node // whose body has the value as a parameter
 	index int   // among the results, or the parameters
 
-	packed    *onnxpb.Packing // how the data's bytes hold narrower integers, or nil
-	sevenBits bool            // whether the data is I8, and lies from -64 to 64
-	classes   []string        // the strings that its integers stand for, or nil
+	packed     *onnxpb.Packing // how the data's bytes hold narrower integers, or nil
+	transposed bool            // whether the value is the transpose of the data
+	sevenBits  bool            // whether the data is I8, and lies from -64 to 64
+	classes    []string        // the strings that its integers stand for, or nil
 
 	literal bool // whether the data is a Constant node's
 	bound   bool // whether it is the caller's
@@ -164,7 +165,7 @@ func (l *linker) resolve(s *scope, name string) *value {
 }
 
 func (l *linker) constant(name string, t *onnxpb.Tensor) *value {
-	v := &value{name: name, data: t.Array, block: t.Block}
+	v := &value{name: name, data: t.Array, block: t.Block, transposed: t.Transposed}
 	switch {
 	case t.Packing != nil:
 		v.data, v.packed = t.Packing.Bytes, t.Packing

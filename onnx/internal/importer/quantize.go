@@ -175,7 +175,7 @@ func (c *call) moveReals() {
 
 // straightThrough returns y, with the gradient of smooth.
 func (c *call) straightThrough(y, smooth tensor) tensor {
-	if c.obstacle(smooth) == nil { // a constant has none
+	if !smooth.Valid() || c.obstacle(smooth) == nil { // an op has failed, or it is a constant
 		return y
 	}
 	return builder.CustomGradient(y, smooth, func(dy, _ tensor) tensor { return dy })

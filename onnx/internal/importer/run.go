@@ -107,10 +107,15 @@ func (r *run) tensor(v *value) tensor {
 	} else {
 		t = r.constant(v.data)
 	}
-	if v.packed != nil {
+	switch {
+	case v.packed != nil:
 		return unpackAs(t, v.packed).To(byteType(v.packed.Signed))
+	case v.transposed:
+		return t.T()
+	case t.DType().IsHalf():
+		return t.To(ir.F32)
 	}
-	return t.To(t.DType().Widened())
+	return t // with no op, so that a loop which takes only its shape does not capture it
 }
 
 func (r *run) constant(a *ir.Array) tensor { return r.g.Const(builder.Shared{Array: a}) }

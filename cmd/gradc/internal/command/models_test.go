@@ -85,6 +85,24 @@ func TestTrainedModels(t *testing.T) {
 	}
 }
 
+// These come from scikit-learn, Keras, and onnxruntime's optimizer and quantizer.
+func TestModelsOfOtherTools(t *testing.T) {
+	for _, kind := range []string{"refused", "quantized"} {
+		folder := shared(t, "faults/onnx/"+kind)
+		entries, err := os.ReadDir(folder)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, entry := range entries {
+			t.Run(entry.Name(), func(t *testing.T) {
+				dir := filepath.Join(folder, entry.Name())
+				args := append([]string{"run", filepath.Join(dir, "model.onnx")}, tensorsIn(t, dir, "inputs").flags("-in")...)
+				writes(t, tensorsIn(t, dir, "outputs"), asONNXRuntime, args...)
+			})
+		}
+	}
+}
+
 func save(t *testing.T, a *ir.Array) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "a.npy")

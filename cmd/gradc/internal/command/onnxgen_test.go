@@ -62,13 +62,18 @@ func TestTrainedModelsThroughGen(t *testing.T) {
 		name, flags     string
 		inputs, outputs []string
 	}{
-		{"mnist", "", []string{"Input3"}, []string{"Plus214_Output_0"}},
-		{"ultraface", "", []string{"input"}, []string{"scores", "boxes"}},
-		{"magika", "-shape bytes=3,2048", []string{"bytes"}, []string{"target_label"}},
-		{"silero_vad", "-bind sr=MODEL/inputs/sr.npy -size input.0=3 -size input.1=576 -size state.1=3", []string{"input", "state"}, []string{"output", "stateN"}},
+		{"onnx/trained/mnist", "", []string{"Input3"}, []string{"Plus214_Output_0"}},
+		{"onnx/trained/ultraface", "", []string{"input"}, []string{"scores", "boxes"}},
+		{"onnx/trained/magika", "-shape bytes=3,2048", []string{"bytes"}, []string{"target_label"}},
+		{"onnx/trained/silero_vad", "-bind sr=MODEL/inputs/sr.npy -size input.0=3 -size input.1=576 -size state.1=3", []string{"input", "state"}, []string{"output", "stateN"}},
+		{"faults/onnx/quantized/quant_dynamic", "", []string{"x"}, []string{"y"}},
+		{"faults/onnx/quantized/quant_qdq", "", []string{"x"}, []string{"y"}},
+		{"faults/onnx/refused/keras_loop_bounded", "", []string{"x"}, []string{"y"}},
+		{"faults/onnx/refused/skl_logistic", "-shape X=5,4", []string{"X"}, []string{"output_label", "output_probability"}},
+		{"faults/onnx/refused/bert_ort_optimized", "-size b=2 -size t=5", []string{"input_ids", "attention_mask"}, []string{"y"}},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			model, dir := shared(t, "onnx/trained/"+c.name), t.TempDir()
+		t.Run(filepath.Base(c.name), func(t *testing.T) {
+			model, dir := shared(t, c.name), t.TempDir()
 			files := modtest.Files(t)
 			files["main.go"] = []byte(runsModel)
 			for _, name := range c.inputs {
