@@ -32,12 +32,15 @@ type trained struct {
 	residual *builder.Variable // nil unless the parameter has 16 bits
 }
 
-// value returns the parameter's value, with the digits that its own type lacks.
+// value returns the parameter's value, with the digits that its own type lacks. A residual
+// that does not round away belongs to a value that has since been replaced, and is dropped.
 func (p trained) value() builder.Tensor {
 	if p.residual == nil {
 		return p.Tensor
 	}
-	return p.To(ir.F32).Add(p.residual)
+	rounded := p.To(ir.F32)
+	exact := rounded.Add(p.residual)
+	return builder.Where(exact.To(p.DType()).Eq(p), exact, rounded)
 }
 
 // assign is the inverse of value.

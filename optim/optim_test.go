@@ -10,6 +10,7 @@ import (
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/testing/diagtest"
+	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/optim"
 )
 
@@ -69,6 +70,35 @@ func TestStepsAreCountedForEachParameter(t *testing.T) {
 	if err := prog.Func("b").Call(&b); err != nil || math.Abs(float64(b)-(1-0.2*0.5-0.2)) > 1e-6 {
 		t.Errorf("b's first step makes it %v: %v", b, err)
 	}
+}
+
+func TestAResidualDoesNotOutliveItsParameterValue(t *testing.T) {
+	prog, err := gradc.Compile(func(g *builder.Graph) {
+		w := g.WithType(ir.BF16).Param("w", builder.Fill(256))
+		opt := optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(0.25))
+		g.TrainFunc("Step", func(f *builder.Func) {
+			opt.Step(w.To(ir.F32).Neg().Backward())
+			f.Output("w", w.To(ir.F32))
+		})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	step := func(want float32) {
+		t.Helper()
+		var w float32
+		if err := prog.Func("Step").Call(&w); err != nil || w != want {
+			t.Fatalf("w is %v (%v), want %v", w, err, want)
+		}
+	}
+	// The number after 256 is 258, so only the fifth step shows.
+	for _, want := range []float32{256, 256, 256, 256, 258} {
+		step(want)
+	}
+	if err := prog.Set(map[string]any{"w": 0}); err != nil {
+		t.Fatal(err)
+	}
+	step(0.25)
 }
 
 func TestClippingKeepsTheOtherGradients(t *testing.T) {
