@@ -84,6 +84,7 @@ var constraints = []struct{ before, after, reason string }{
 	{"pad", "stabilize", "the stable forms count elements by their shapes, which padding would falsify"},
 	{"pad", "autodiff", "no derivative rule knows of run-time lengths"},
 	{"stabilize", "autodiff", "the derivative of the stable form is the one that is wanted"},
+	{"stabilize", "crop", "slices would come between the ops of a norm"},
 	{"pad", "crop", "it knows nothing of run-time lengths"},
 	{"crop", "attention", "it cuts the queries of attention that is still spelled out"},
 	{"crop", "autodiff", "the gradient of a cropped op is cropped too"},

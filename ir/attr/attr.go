@@ -10,6 +10,9 @@ const Retained = "retain"
 // FirstOfTies is the Name of a Max, Min, Amax or Amin whose gradient is not shared in a tie.
 const FirstOfTies = "first"
 
+// Norm is the Name of a Sqrt or a Pow that is known to be a norm, and so has the gradient 0 at 0.
+const Norm = "norm"
+
 // Transposed is the Name of a Solve with the transpose of its matrix.
 const Transposed = "transposed"
 

@@ -87,7 +87,8 @@ func powGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value {
 	case !known:
 		// Only x = 0 is left out of the formula when e is 0, for the sake of its own derivative.
 		flat := b.Op(ir.And, isZero(b, e), isZero(b, x))
-		return unless(b, flat, b.Mul(dy, b.Mul(e, b.Op(ir.Pow, x, b.Shift(e, -1)))))
+		slope := b.Mul(e, b.Op(ir.Pow, x, b.Shift(e, -1)))
+		return flatAtZeroNorm(b, n, unless(b, flat, b.Mul(dy, slope)))
 	case power == 0:
 		return nil
 	case power == 1:
@@ -106,7 +107,7 @@ func sqrtGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
 // flatAtZeroNorm returns dx, the gradient for a root's operand, with zeros
 // wherever that root is a norm of zero.
 func flatAtZeroNorm(b *rewrite.Builder, root *ir.Node, dx *ir.Value) *ir.Value {
-	if !IsNorm(root) {
+	if root.Attrs.Name != attr.Norm && !IsNorm(root) {
 		return dx
 	}
 	return unless(b, isZero(b, root.Results[0]), dx)

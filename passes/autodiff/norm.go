@@ -21,6 +21,8 @@ const (
 	powerDepth = 4
 	// degreeSlack allows for an exponent such as 1/3 having been rounded to a float32.
 	degreeSlack = 1e-6
+	// halfDegreeSlack is the same for a 16-bit float.
+	halfDegreeSlack = 0x1p-8
 )
 
 // IsNorm reports whether root, a Sqrt or a Pow, is a norm or a standard
@@ -32,7 +34,11 @@ func IsNorm(root *ir.Node) bool {
 		if !ok || e <= 0 || e >= 1 {
 			return false
 		}
-		degree = 1 / e
+		slack := degreeSlack
+		if root.Args[1].DType.IsHalf() {
+			slack = halfDegreeSlack
+		}
+		degree = (1 - slack) / e
 	}
 	search := normSearch{degree: degree, budget: normBudget}
 	return search.sumsPowers(root.Args[0]) && search.found
@@ -40,7 +46,7 @@ func IsNorm(root *ir.Node) bool {
 
 // A normSearch looks at the operand of a root.
 type normSearch struct {
-	degree float64 // of the root
+	degree float64 // of the root, less what its rounding may have added
 	budget int     // how many more values to look at
 	found  bool    // whether any was a power, since zeros alone make no norm
 }
@@ -51,7 +57,7 @@ func (s *normSearch) sumsPowers(v *ir.Value) bool {
 	if v.Def == nil || s.budget < 0 {
 		return false
 	}
-	if _, e := asPower(v, powerDepth); e >= s.degree*(1-degreeSlack) {
+	if _, e := asPower(v, powerDepth); e >= s.degree {
 		s.found = true
 		return true
 	}

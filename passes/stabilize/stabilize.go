@@ -15,6 +15,8 @@
 //
 // The old nodes are left for their other users, or for package prune.
 //
+// It also marks each norm, whose gradient at 0 would otherwise be a NaN.
+//
 // This package is gradc's own, and may change in any release.
 package stabilize
 
@@ -31,6 +33,9 @@ import (
 func Run(f *ir.Func) {
 	if f.Body.Has(ir.Log, ir.Log1p) {
 		f.Body = rewrite.Match(f.Body, patternOf)
+	}
+	if f.Body.Has(ir.Sqrt, ir.Pow) && f.Body.Has(ir.Backward) {
+		f.Body = markNorms(f.Body)
 	}
 }
 

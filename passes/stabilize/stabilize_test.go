@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/testing/irtest"
+	"github.com/gradc/gradc/ir"
 )
 
 type tensor = builder.Tensor
@@ -41,6 +42,31 @@ func TestLogarithmsAtExtremeValues(t *testing.T) {
 			irtest.Near(t, got[0], c.value...)
 			irtest.Near(t, got[1], c.grad...)
 		})
+	}
+}
+
+func TestANormIsFlatAtZeroWhateverLaterPassesPutInIt(t *testing.T) {
+	gaps := func(x tensor) tensor { return x.Sub(x.Flip(0)) }
+	for name, norm := range map[string]func(x tensor) tensor{
+		"fourth powers": func(x tensor) tensor { return x.Square().Square().Sum(1).Pow(0.25) },
+		"cubes":         func(x tensor) tensor { return x.Abs().Pow(3).Sum(1).Pow(1.0 / 3) },
+		"written twice": func(x tensor) tensor { return gaps(x).Mul(gaps(x)).Sum(1).Sqrt() },
+		"one factor is cropped": func(x tensor) tensor {
+			whole := gaps(x)
+			return whole.Mul(gaps(x)).Sum(1).Sqrt().Index(0, 0).Add(whole.Sum())
+		},
+	} {
+		for _, dtype := range []ir.DType{ir.F32, ir.BF16, ir.F16} {
+			t.Run(name+"/"+dtype.String(), func(t *testing.T) {
+				got := irtest.Model(func(*builder.Graph) func(*builder.Func) []tensor {
+					return func(f *builder.Func) []tensor {
+						zeros := f.Input("zeros", ir.F64, 4, 1)
+						return builder.Grad(norm(zeros.To(dtype)).Sum(), zeros)
+					}
+				}).Results(t)
+				irtest.Near(t, got[0], 0, 0, 0, 0)
+			})
+		}
 	}
 }
 
