@@ -44,6 +44,13 @@ func Import(g *Graph, call, scope string, body func()) error {
 	return nil
 }
 
+// CheckedIndex returns an index as an I32, and fails the call as [Tensor.IndexSelect] does unless it lies below n.
+//
+// It is for gradc's own packages, and may change in any release.
+func CheckedIndex(index Tensor, n int) Tensor {
+	return op("IndexSelect", func(b *build) Tensor { return b.index(index, n, "index") }, index)
+}
+
 // ShiftRight shifts the bits of an I32 or an I64, and fills with zeros.
 //
 // It is for gradc's own packages, and may change in any release.

@@ -26,15 +26,15 @@ HERE = Path(__file__).resolve().parent
 PEER = [sys.executable, str(HERE / "peer.py")]
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ENCODER_ONNX = "Xenova/all-MiniLM-L6-v2"
-BATCHES = [(1, 16), (1, 128), (8, 64), (32, 128)]  # texts, and the tokens of each
-TOKENS_PER_TURN = 2048
+TOKENS_PER_TURN = 1024
 
 Figures = dict[str, Any]
 
 
 def race(sides: dict[str, list[str]], turns: int) -> dict[str, Figures]:
     """Returns each side's last figures, with the median of its times. A first turn warms it up."""
-    processes = {name: subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for name, command in sides.items()}
+    pipe = subprocess.PIPE
+    processes = {name: subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) for name, command in sides.items()}
     results: dict[str, list[Figures]] = {name: [] for name in sides}
     for _ in range(1 + turns):
         for name, process in processes.items():
@@ -43,7 +43,8 @@ def race(sides: dict[str, list[str]], turns: int) -> dict[str, Figures]:
             results[name].append(json.loads(process.stdout.readline() or sys.exit(f"{name} has failed")))
     for process in processes.values():
         process.communicate()
-    return {name: rs[-1] | {"seconds": statistics.median(r.get("seconds", 0) for r in rs[1:] or rs)} for name, rs in results.items()}
+    times = {name: [r.get("seconds", 0) for r in rs[1:] or rs] for name, rs in results.items()}
+    return {name: results[name][-1] | {"seconds": statistics.median(times[name])} for name in sides}
 
 
 def table(*columns: str) -> None:
@@ -57,24 +58,26 @@ def row(*cells: object) -> None:
 
 def decode(args: argparse.Namespace) -> None:
     table("Precision", "Threads", "Weights, MB", "Tokens/s", "GB/s", "Memory, GB/s", "Share", "llama.cpp, tokens/s")
-    for precision in ["f32", "bf16", "int8", "int4"]:
+    for precision in args.precisions or ["f32", "bf16", "int8", "int4"]:
         ours = [*args.ours, "-task=decode", f"-precision={precision}"]
         size = race({"size": [*args.ours, "-task=size", f"-precision={precision}"]}, 0)["size"]["bytes"]
         for threads in args.threads:
             common = [f"-threads={threads}", f"-steps={args.steps}"]
-            sides = {"gradc": ours + common, "memory": [*args.ours, "-task=read", f"-bytes={size}", f"-threads={threads}", "-steps=7"]}
+            read = [*args.ours, "-task=read", f"-bytes={size}", f"-threads={threads}", "-steps=7"]
+            sides = {"gradc": ours + common, "memory": read}
             if args.gguf:
                 sides["llama.cpp"] = [*PEER, "-task=decode", f"-model={args.gguf / precision}.gguf", *common]
             seconds = {name: r["seconds"] for name, r in race(sides, args.turns).items()}
             rate, limit = size / seconds["gradc"] / 1e9, size / seconds["memory"] / 1e9
             peer = f"{1 / seconds['llama.cpp']:.0f}" if args.gguf else ""
-            row(precision, threads, f"{size / 1e6:.0f}", f"{1 / seconds['gradc']:.0f}", f"{rate:.1f}", f"{limit:.1f}", f"{rate / limit:.0%}", peer)
+            speed = f"{1 / seconds['gradc']:.0f}"
+            row(precision, threads, f"{size / 1e6:.0f}", speed, f"{rate:.1f}", f"{limit:.1f}", f"{rate / limit:.0%}", peer)
 
 
 def least_cosine(got: list[float], want: list[float], texts: int) -> float:
     width = len(want) // texts
     pairs = ((got[i : i + width], want[i : i + width]) for i in range(0, len(want), width))
-    return min(math.sumprod(a, b) / math.hypot(*a) / math.hypot(*b) for a, b in pairs)
+    return min(sum(x * y for x, y in zip(a, b)) / math.hypot(*a) / math.hypot(*b) for a, b in pairs)
 
 
 def embed(args: argparse.Namespace) -> None:
@@ -87,15 +90,17 @@ def embed(args: argparse.Namespace) -> None:
     first, *tokens, last = tokenizer.encode(args.text.read_text(encoding="utf-8-sig")).ids
     quantized = hf_hub_download(ENCODER_ONNX, "onnx/model_quantized.onnx")
 
-    table("Texts × tokens", "Threads", "f32, ms", "int8-dynamic, ms", "onnxruntime int8, ms", "Speed-up", "Least cosine", "onnxruntime's")
-    for texts, length in BATCHES:
+    table("Texts × tokens", "Threads", "f32, ms", "int8-dynamic, ms", "onnxruntime, ms", "Speed-up", "Cosine", "onnxruntime's")
+    for shape in args.batches:
+        texts, length = map(int, shape.split("x"))
         if len(tokens) < texts * length:
             sys.exit(f"{args.text} has only {len(tokens)} tokens")
         with tempfile.TemporaryDirectory() as folder:
             batch = Path(folder, "batch.json")
             batch.write_text(json.dumps([[first, *tokens[i * length :][: length - 2], last] for i in range(texts)]))
             for threads in args.threads:
-                common = ["-task=embed", f"-input={batch}", f"-threads={threads}", f"-steps={max(TOKENS_PER_TURN // (texts * length), 1)}"]
+                steps = max(TOKENS_PER_TURN // (texts * length), 1)
+                common = ["-task=embed", f"-input={batch}", f"-threads={threads}", f"-steps={steps}"]
                 sides = {p: [*args.ours, f"-model={ENCODER}", f"-precision={p}", *common] for p in ["f32", "int8-dynamic"]}
                 full, ours, peer = race(sides | {"onnxruntime": [*PEER, f"-model={quantized}", *common]}, args.turns).values()
                 times = [f"{r['seconds'] * 1e3:.2f}" for r in (full, ours, peer)]
@@ -106,8 +111,9 @@ def embed(args: argparse.Namespace) -> None:
 def perplexity(args: argparse.Namespace) -> None:
     table("Precision", "Tokens", "Perplexity", "Rise")
     full = 0.0
-    for precision in args.precisions:
-        command = [*args.ours, "-task=perplexity", f"-input={args.text}", f"-precision={precision}", f"-threads={max(args.threads)}", f"-steps={args.windows}"]
+    for precision in args.precisions or ["f32", "bf16", "f16", "int8", "int8-dynamic", "int4"]:
+        command = [*args.ours, "-task=perplexity", f"-input={args.text}", f"-precision={precision}"]
+        command += [f"-threads={max(args.threads)}", f"-steps={args.windows}"]
         result = race({precision: command}, 0)[precision]
         full = full or result["perplexity"]
         row(precision, result["tokens"], f"{result['perplexity']:.3f}", f"{result['perplexity'] / full - 1:+.2%}")
@@ -122,9 +128,10 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--steps", type=int, default=32, help="tokens that a turn decodes, after a prompt of 16")
     parser.add_argument("--gguf", type=Path)
-    parser.add_argument("--text", type=Path, default=HERE.parent.parent / "docs" / "design.md", help="English, to embed or to score")
+    parser.add_argument("--text", type=Path, default=HERE.parents[1] / "docs/design.md", help="to embed or to score")
     parser.add_argument("--windows", type=int, default=8, help="of 512 tokens, that perplexity scores")
-    parser.add_argument("--precisions", nargs="+", default=["f32", "bf16", "f16", "int8", "int8-dynamic", "int4"], help="that it compares with the first")
+    parser.add_argument("--precisions", nargs="+", help="for decode, or for perplexity, which compares them with the first")
+    parser.add_argument("--batches", nargs="+", default=["1x16", "1x128", "8x64", "16x128"], help="for embed: texts x tokens")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if not args.ours:

@@ -28,7 +28,9 @@ def median(step: Callable[[], object], steps: int) -> float:
 def decoding(args: argparse.Namespace) -> Turn:
     import llama_cpp
 
-    model = llama_cpp.Llama(args.model, n_threads=args.threads, n_threads_batch=args.threads, n_ctx=512, verbose=False)
+    # Flash attention is the faster, and llama.cpp's own default.
+    threads = args.threads
+    model = llama_cpp.Llama(args.model, n_threads=threads, n_threads_batch=threads, n_ctx=512, flash_attn=True, verbose=False)
 
     def turn() -> dict[str, object]:
         model.reset()

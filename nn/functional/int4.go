@@ -85,8 +85,7 @@ func (q Quantized) timesRow(x tensor) tensor {
 
 func (q Quantized) int4Rows(indices tensor) tensor {
 	g, width := q.Codes.Graph(), q.Codes.Dim(-1)
-	// This checks the indices against the true rows, and not the padded ones.
-	row := g.Arange(ir.I32, q.Outputs).IndexSelect(0, indices).Unsqueeze(-1)
+	row := builder.CheckedIndex(indices, q.Outputs).Unsqueeze(-1) // the last block may have more
 	channel := row.Remainder(width)
 	// A row's elements are a block's width apart in each part.
 	pick := func(part tensor) tensor {

@@ -104,8 +104,8 @@ func (v *matvec) chooseBands(matrices []*expr, t loop.Target) {
 		room = t.Registers * 3 / 4 / v.sums
 	case d[v.vec.axis].Reduced:
 		v.bands = min(matvecStreams/len(matrices), room)
-	default:
-		v.bands = room / vectors
+	default: // a long body needs no second band, and its tiles are shared more evenly without
+		v.bands = min(room, maxUnrolledCycles/v.whole.cycles()) / vectors
 		room = max(room, vectors) // or a step would take part of a cache line
 	}
 	v.bands = max(min(v.bands, d[v.axis].Size), 1)
