@@ -27,7 +27,11 @@ func NewEmbedding(g *builder.Graph, rows, width int, opts ...Option) *Embedding 
 		e.padding = new((*row + rows) % rows)
 		c.weightInit = new(c.weightInit.ZeroRow(*e.padding))
 	}
-	e.Weight = c.matrix(g, *c.weightInit, rows, width)
+	if c.tied != nil {
+		e.Weight = c.weight(g, *c.weightInit, rows, width)
+	} else {
+		e.Weight = functional.Table(g, "weight", *c.weightInit, rows, width)
+	}
 	return e
 }
 

@@ -76,7 +76,7 @@ func TestNarrowLayersAgreeWithTheirWeights(t *testing.T) {
 					})
 					agree(fmt.Sprint("Gradient", rows), exact, func() (got, want builder.Tensor) {
 						x, dy := wave(g, rows, in), wave(g, rows, out)
-						return builder.Grad(head.Apply(x).Mul(dy).Sum(), x)[0], dy.MatMul(table.Weight)
+						return builder.Grad(flipped.Apply(x).Mul(dy).Sum(), x)[0], dy.Linear(flipped.Weight)
 					})
 				}
 				agree("Rows", exact, func() (got, want builder.Tensor) {
@@ -198,6 +198,22 @@ func TestNarrowLayersTakeSelectionsAndVmap(t *testing.T) {
 		y := call(t, prog, "F")
 		if selected, mapped := distance(y[:20], y[40:]), distance(y[20:40], y[40:]); !(selected < 1e-6 && mapped < 0.01) {
 			t.Errorf("%v: a selection is off by %.2g, and Vmap by %.2g", p, selected, mapped)
+		}
+	}
+}
+
+func TestARoundedRowKeepsItsZerosAndItsNaN(t *testing.T) {
+	for _, p := range []builder.Precision{builder.Int8Dynamic, builder.Int4} {
+		prog := compile(t, func(g *builder.Graph) {
+			fc := nn.NewLinear(g.WithPrecision(p), 3, 1, nn.NoBias())
+			g.Func("F", func(f *builder.Func) { f.Output("y", fc.Apply(f.Input("x", ir.F32, 3))) })
+		})
+		for _, x := range []float64{0, math.NaN(), math.Inf(1), math.Inf(-1)} {
+			var y []float32
+			must(0, prog.Func("F").Call([]float32{0, float32(x), 0}, &y))
+			if isFinite := math.Abs(float64(y[0])) <= math.MaxFloat32; x == 0 && y[0] != 0 || x != 0 && isFinite {
+				t.Errorf("%v: %v gives %v", p, x, y)
+			}
 		}
 	}
 }

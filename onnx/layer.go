@@ -72,6 +72,8 @@ func declare(g *builder.Graph, w importer.Weight) *builder.Variable {
 	switch {
 	case !w.Trained:
 		return g.State(w.Name, init, dims...)
+	case w.Use == importer.Table:
+		return functional.Table(g, w.Name, init, dims[0], dims[1])
 	case w.Use == importer.ByRows:
 		return functional.Weight(g, w.Name, init, dims[0], dims[1], false)
 	case w.Use == importer.ByColumns:

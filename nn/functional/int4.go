@@ -69,8 +69,9 @@ func (q Quantized) timesRow(x tensor) tensor {
 		upper    = 1 << 16
 		bothLows = 0xf + 0xf*upper
 	)
-	whole, step := rounded(x.Flatten(1), rowLimit)
-	whole = whole.Reshape(x.Shape()...)
+	x = x.Detach()
+	step := x.Abs().Amax(1, 2).ClampMin(tiny).Div(rowLimit).Unsqueeze(1, 2)
+	whole := x.Mul(step.Reciprocal()).Round()
 	halves := whole.To(ir.I32).Chunk(2, -1)
 	packed := halves[0].Mul(upper).Add(halves[1])
 
@@ -80,7 +81,7 @@ func (q Quantized) timesRow(x tensor) tensor {
 	}
 	each := func(part tensor) tensor { return part.Unsqueeze(2).Expand(sums.Shape()...).To(ir.F32) }
 	offsets := each(q.Offset).Mul(whole.Sum(-1).Mul(upper).Unsqueeze(-1))
-	return sums.To(ir.F32).Mul(each(q.Scale)).Add(offsets).Mul(step.Div(upper).Unsqueeze(-1)).Sum(1, 2)
+	return sums.To(ir.F32).Mul(each(q.Scale)).Add(offsets).Mul(step.Div(upper)).Sum(1, 2)
 }
 
 func (q Quantized) int4Rows(indices tensor) tensor {

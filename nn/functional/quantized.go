@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/gradc/gradc/builder"
-	"github.com/gradc/gradc/internal/quant"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -52,13 +51,13 @@ func (q Quantized) int8Linear(x tensor) tensor {
 
 // dynamicLinear multiplies integers. Its gradient takes the rounding of x for the identity.
 func (q Quantized) dynamicLinear(x tensor) tensor {
-	codes, scale := rounded(x, quant.Limit(8))
+	codes, scale, zero := asBytes(x.Detach())
 	weights := q.Codes
 	if q.SevenBits && !isOneRow(x) {
 		weights = weights.Clamp(-64, 63) // which changes nothing, but tells the compiler
 	}
-	sums := codes.To(ir.I8).To(ir.I32).Linear(weights.To(ir.I32))
-	y := sums.To(ir.F32).Mul(scale).Mul(q.Scale.To(ir.F32))
+	sums := codes.To(ir.I32).Linear(weights.To(ir.I32)).To(ir.F32)
+	y := sums.Sub(zero.Mul(q.Codes.To(ir.F32).Sum(1))).Mul(scale).Mul(q.Scale.To(ir.F32))
 	if isSelection(x) { // which CustomGradient does not take
 		smooth := q.int8Linear(x)
 		return y.Detach().Add(smooth.Sub(smooth.Detach()))
@@ -81,17 +80,23 @@ func isSelection(x tensor) bool {
 	return v.Bound != nil
 }
 
-// rounded returns whole numbers from -limit to limit, and a scale for each row by which they stand for x. A
-// row of zeros gets a scale too, and a NaN or an infinity reaches what follows through its row's.
-func rounded(x tensor, limit int) (codes, scale tensor) {
-	const tiny = 1e-30
-	x = x.Detach()
-	scale = x.Abs().Amax(-1).ClampMin(tiny).Div(limit).Unsqueeze(-1)
-	return x.Mul(scale.Reciprocal()).Round(), scale
+// tiny is the least range of a row that is rounded, so that a row of zeros has a scale too.
+const tiny = 1e-30
+
+// asBytes returns codes for which x is about (codes - zero) * scale, with a scale and a zero for each row.
+// Many rows lie mostly on one side of 0, and gain a bit by that. The zero is whole, so that the many elements
+// near 0 do not all round one way. A NaN or an infinity reaches what follows through its row's scale.
+func asBytes(x tensor) (codes, scale, zero tensor) {
+	const steps = math.MaxUint8 - 1 // rounding the zero may take one more
+	least, greatest := x.Amin(-1).ClampMax(0).Unsqueeze(-1), x.Amax(-1).ClampMin(tiny).Unsqueeze(-1)
+	scale = greatest.Div(steps).Sub(least.Div(steps))
+	inverse := scale.Reciprocal()
+	zero = least.Mul(inverse).Round().Neg()
+	return x.Mul(inverse).Round().Add(zero).To(ir.U8), scale, zero
 }
 
 // maxExactInputs is the most products of two codes whose sum is sure to fit an I32.
-const maxExactInputs = math.MaxInt32 / (math.MaxInt8 * -math.MinInt8)
+const maxExactInputs = math.MaxInt32 / (math.MaxUint8 * -math.MinInt8)
 
 // Rows returns the matrix's rows at the indices.
 func (q Quantized) Rows(indices tensor) tensor {

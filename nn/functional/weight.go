@@ -23,6 +23,17 @@ func Weight(g *builder.Graph, name string, init builder.Init, outputs, inputs in
 	})
 }
 
+// Table is [Weight] for an embedding. A lookup multiplies no integers, so its codes keep all 8 bits.
+func Table(g *builder.Graph, name string, init builder.Init, rows, width int) *builder.Variable {
+	g = g.WithPrecisionFunc(func(_ string, p builder.Precision) builder.Precision {
+		if p == builder.Int8Dynamic {
+			return builder.Int8
+		}
+		return p
+	})
+	return Weight(g, name, init, rows, width, false)
+}
+
 func quantized(n *builder.Narrow) Quantized {
 	q := Quantized{
 		Codes: n.Parts[quant.Codes].Tensor, Scale: n.Parts[quant.Scale].Tensor,

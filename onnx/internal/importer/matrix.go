@@ -16,7 +16,8 @@ type Use uint8
 // The uses.
 const (
 	Other     Use = iota
-	ByRows        // [outputs, inputs], or an embedding's table
+	Table         // an embedding's
+	ByRows        // [outputs, inputs]
 	ByColumns     // [inputs, outputs]
 )
 
@@ -50,6 +51,8 @@ func (n *node) matrix() (*value, Use) {
 	switch {
 	case v == nil || v.data == nil || v.data.Rank() != 2 || v.data.DType != ir.F32:
 		return nil, Other
+	case n.kind == "Gather":
+		return v, Table
 	case byRows:
 		return v, ByRows
 	}
