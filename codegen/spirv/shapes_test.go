@@ -163,10 +163,25 @@ func scaled(d *draft, t ir.DType, shape ...int) *ir.Value {
 	return d.Mul(storedAs(ir.I8)(d, t, shape...), d.Broadcast(d.small(t, shape[axis]), shape, []int{axis}))
 }
 
+// nibbles has two elements in each byte along its last axis, and a scale for each four bytes. That splits the axis in three.
+func nibbles(d *draft, t ir.DType, shape ...int) *ir.Value {
+	last := len(shape) - 1
+	if shape[last]%8 != 0 {
+		return scaled(d, t, shape...)
+	}
+	rows, groups := ir.Type{Shape: shape[:last]}.Elements(), shape[last]/8
+	split := []int{rows, groups, 4, 2}
+	q := d.filled(ir.U8, split[:3], func() float64 { return float64(d.IntN(256)) })
+	q = d.Convert(d.Broadcast(q, split, []int{0, 1, 2}), ir.I32)
+	isLow := d.Op(ir.Eq, d.Iota(split, 3), d.Like(q, 0))
+	q = d.Select(isLow, d.Op(ir.And, q, d.Like(q, 15)), d.Emit(ir.Shr, ir.Attrs{Count: 4}, q))
+	return d.Reshape(d.Mul(d.Convert(q, t), d.Broadcast(d.small(t, rows, groups), split, []int{0, 1})), shape...)
+}
+
 // operands draws the type of a matmul's sums, and the encodings of its operands.
 func (d *draft) operands() (sums ir.DType, a, b encoding) {
 	plain := (*draft).viewed
-	switch d.IntN(10) {
+	switch d.IntN(11) {
 	case 0:
 		return ir.F64, plain, plain
 	case 1:
@@ -175,7 +190,9 @@ func (d *draft) operands() (sums ir.DType, a, b encoding) {
 		return ir.F32, plain, scaled
 	case 3:
 		return ir.F32, storedAs(ir.BF16), storedAs(ir.BF16)
-	case 4, 5, 6:
+	case 4:
+		return ir.F32, plain, nibbles
+	case 5, 6, 7:
 		return ir.F32, storedAs(ir.F16), storedAs(ir.F16)
 	}
 	return ir.F32, plain, plain
@@ -202,6 +219,16 @@ func TestMatmuls(t *testing.T) {
 		}
 		d.exact(t, how, y, d.Op(ir.Lt, y, d.Like(y, 0)))
 	})
+}
+
+func TestQuantizedWeights(t *testing.T) {
+	for i, y := range []string{"nk", "kn"} {
+		for _, rows := range []int{1, 5} { // one row makes a reduction
+			d := newDraft(1)
+			x, w := d.small(ir.F32, rows, 72), nibbles(d, ir.F32, 72, 72)
+			d.exact(t, mode{tiny: i == 0, watch: true}, d.Dot(ir.Formula{X: "mk", Y: y, Out: "mn"}, x, w))
+		}
+	}
 }
 
 func TestConvolutions(t *testing.T) {

@@ -1,6 +1,7 @@
 package spirv
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gradc/gradc/codegen/spirv/asm"
@@ -149,9 +150,12 @@ func (t *tileWriter) fetch(u unit, firstK index) (put func(buffer index)) {
 		}
 	}
 	return func(buffer index) {
+		// Past the end of K, A is -0 and B is 0. Their product leaves every sum as it is, even a -0.
+		zeros := [2]float64{math.Copysign(0, -1), 0}
+		padding := vector{t.scalar(s.value.DType, zeros[u.side])}
 		var elements vector
 		for i, p := range points {
-			piece := t.masked(inside[i], t.prologue(s, p, s.value, map[*ir.Value]vector{}), vector{t.scalar(s.value.DType, 0)})
+			piece := t.masked(inside[i], t.prologue(s, p, s.value, map[*ir.Value]vector{}), padding)
 			for lane := range u.lanes {
 				elements = append(elements, piece.lane(lane))
 			}

@@ -34,13 +34,15 @@ func watched(words []uint32, shadow int) []uint32 {
 	ints := map[uint32]uint32{}      // types, by their bits
 	addresses := map[uint32]uint32{} // by the pointers that are made of them
 	var bytePointer uint32
-	number := func(n int) uint32 { return value(&before, opConst, ints[64], uint32(n), uint32(n>>32)) }
-	do := func(op, x, y uint32) uint32 { return value(&code, op, ints[64], x, y) }
+	number := func(n int) uint32 { return value(&before, opConst, ints[32], uint32(n)) }
+	do := func(op, x, y uint32) uint32 { return value(&code, op, ints[32], x, y) }
+	resized := func(bits, x uint32) uint32 { return value(&code, opUConvert, ints[bits], x) }
 	mark := func(address uint32, size int) {
-		misaligned := do(opUDiv, do(opIAdd, do(opBitwiseAnd, address, number(size-1)), number(size-1)), number(size))
-		first := do(opIAdd, address, do(opIMul, do(opIAdd, misaligned, number(1)), number(shadow)))
-		for _, at := range []uint32{first, do(opIAdd, first, number(size-1))} {
-			emit(&code, opStore, value(&code, opConvertUToPtr, bytePointer, at), value(&code, opUConvert, ints[8], number(0)), aligned, 1)
+		misaligned := do(opUDiv, do(opIAdd, do(opBitwiseAnd, resized(32, address), number(size-1)), number(size-1)), number(size))
+		distance := do(opIMul, do(opIAdd, misaligned, number(1)), number(shadow))
+		for _, offset := range []uint32{distance, do(opIAdd, distance, number(size-1))} {
+			at := value(&code, opIAdd, ints[64], address, resized(64, offset))
+			emit(&code, opStore, value(&code, opConvertUToPtr, bytePointer, at), resized(8, number(0)), aligned, 1)
 		}
 	}
 
