@@ -25,7 +25,7 @@ func (n *Node) ResultAxis(arg, axis int) int {
 		return convolvedAxis(n.Op, arg, axis)
 	case Gather:
 		return gatheredAxis(n, arg, axis)
-	case ScatterAdd, ScatterSet, ScatterDrop:
+	case ScatterAdd, ScatterSet, ScatterMax, ScatterMin, ScatterDrop:
 		return scatteredAxis(n, arg, axis)
 	case Grad, Slice, Window, Pad, Concat, CumSum, ArgSort, Softmax, LogSoftmax, Standardize, Limit, Padded:
 		return axis

@@ -91,7 +91,7 @@ func handlesPadding(n *Node, arg, to int) bool {
 		return axis != a.Axis
 	case Conv, ConvInput:
 		return arg == 0 && axis == 0
-	case ScatterAdd, ScatterSet, ScatterDrop:
+	case ScatterAdd, ScatterSet, ScatterMax, ScatterMin, ScatterDrop:
 		return to < 0 && n.Op == ScatterAdd || to >= 0 && to != a.Axis
 	}
 	return to >= 0 || n.Op.Is(Reduction)

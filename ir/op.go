@@ -120,3 +120,8 @@ func Infer(n *Node) ([]Type, error) {
 	}
 	return types, inferBounds(n, types)
 }
+
+// IsScatter reports whether op returns its first operand with a few elements changed.
+func (op Op) IsScatter() bool {
+	return op == ScatterAdd || op == ScatterSet || op == ScatterMax || op == ScatterMin || op == ScatterDrop
+}

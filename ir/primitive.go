@@ -91,6 +91,11 @@ const (
 	ScatterAdd Op = "scatter_add"
 	ScatterSet Op = "scatter_set"
 
+	// ScatterMax and ScatterMin are like ScatterAdd, but combine as Max and Min do. All the
+	// elements that equal a place's result share its gradient.
+	ScatterMax Op = "scatter_max"
+	ScatterMin Op = "scatter_min"
+
 	// ScatterDrop is ScatterAdd, but drops an update whose index is out of range. If its Name is
 	// "disjoint", the update is x itself, and no place both gives an update and takes one.
 	ScatterDrop Op = "scatter_drop"
@@ -190,6 +195,8 @@ var primitives = map[Op]row{
 
 	Gather:     {2, inferGather, Saves},
 	ScatterAdd: {3, inferScatter(numbers), Saves},
+	ScatterMax: {3, inferScatter(numbers), Saves},
+	ScatterMin: {3, inferScatter(numbers), Saves},
 	ScatterSet: {3, inferScatter(anything), Saves},
 
 	ScatterDrop:    {3, inferScatter(floats), Saves},

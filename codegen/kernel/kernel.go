@@ -59,7 +59,7 @@ func Of(r *ir.Region) *Kernel {
 			m, _ := NewMemberWith(n, inPrologue)
 			k.Members = append(k.Members, m)
 		case !IsSolitary(n.Op):
-		case len(k.Members) > 0 && !IsScatter(n.Op): // they compute its operand
+		case len(k.Members) > 0 && !n.Op.IsScatter(): // they compute its operand
 			m, _ := NewPlacement(n)
 			k.Members = append(k.Members, m)
 		default:

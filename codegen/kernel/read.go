@@ -15,7 +15,7 @@ func IsFusable(op ir.Op) bool {
 // IsSolitary reports whether a node of this op takes a kernel to itself, unless it is a placement.
 func IsSolitary(op ir.Op) bool {
 	switch op {
-	case ir.Pad, ir.Concat, ir.ScatterAdd, ir.ScatterSet, ir.ScatterDrop, ir.Unwindow, ir.CumSum, ir.ArgSort, ir.LastOccurrence:
+	case ir.Pad, ir.Concat, ir.ScatterAdd, ir.ScatterSet, ir.ScatterMax, ir.ScatterMin, ir.ScatterDrop, ir.Unwindow, ir.CumSum, ir.ArgSort, ir.LastOccurrence:
 		return true
 	}
 	return false

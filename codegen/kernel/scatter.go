@@ -7,13 +7,8 @@ import (
 	"github.com/gradc/gradc/ir/view"
 )
 
-// IsScatter reports whether the op changes a few elements of its first operand.
-func IsScatter(op ir.Op) bool {
-	return op == ir.ScatterAdd || op == ir.ScatterSet || op == ir.ScatterDrop
-}
-
 // IsScatter reports whether the kernel is a scatter, which saves a copy if it may work in place.
-func (k *Kernel) IsScatter() bool { return k.Solitary != nil && IsScatter(k.Solitary.Op) }
+func (k *Kernel) IsScatter() bool { return k.Solitary != nil && k.Solitary.Op.IsScatter() }
 
 // ScatterDomain returns the loops over the update of a scatter, which the members compute point
 // by point as it goes. The index's axes count as reduced, since its entries may repeat.

@@ -41,7 +41,7 @@ func (s *sampler) terms(n *ir.Node, i int) iter.Seq[[]factor] {
 			some(concatSource(n, i))
 		case ir.Unwindow:
 			some(n.Args[0], windowSources(n, i)...)
-		case ir.ScatterAdd, ir.ScatterDrop:
+		case ir.ScatterAdd, ir.ScatterMax, ir.ScatterMin, ir.ScatterDrop:
 			_ = some(n.Args[0], i) && some(n.Args[2], s.updates(n, i)...)
 		case ir.ScatterSet:
 			if updates := s.updates(n, i); len(updates) > 0 {

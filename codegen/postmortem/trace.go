@@ -147,7 +147,7 @@ func (t *tracer) blameNode(n *ir.Node, i int, value float64) finding {
 	if n.Op == ir.Select || n.Op == ir.Gather || n.Op == ir.ScatterSet {
 		f.filtered = true
 	}
-	f.selected = f.selected || n.Op == ir.Select || n.Op == ir.Gather || n.Op == ir.ScatterSet || n.Op == ir.ScatterAdd || n.Op == ir.ScatterDrop
+	f.selected = f.selected || n.Op == ir.Select || n.Op == ir.Gather || n.Op.IsScatter()
 	return f
 }
 

@@ -24,15 +24,18 @@ import (
 type scatterer struct {
 	*lowering
 	segments
-	domain   kernel.Domain
-	rankAxis int
-	lines    walk // the axes along which the indices change, apart from those that are sorted
-	places   walk // the axes that are sorted
-	size     int  // of the indexed axis
-	update   input
-	result   *access // with a key in place of the rank
-	levels   []level
+	domain    kernel.Domain
+	rankAxis  int
+	lines     walk // the axes along which the indices change, apart from those that are sorted
+	places    walk // the axes that are sorted
+	size      int  // of the indexed axis
+	update    input
+	result    *access // with a key in place of the rank
+	levels    []level
+	reduction reduction // a maximum or a minimum is found as a sum is
 }
+
+var scatterReductions = map[ir.Op]ir.Op{ir.ScatterAdd: ir.Sum, ir.ScatterDrop: ir.Sum, ir.ScatterMax: ir.Amax, ir.ScatterMin: ir.Amin}
 
 // A level is the sums of the blocks that have so many updates. The first is the updates themselves.
 type level struct {
@@ -69,6 +72,7 @@ func (l *lowering) newScatterer(n *ir.Node) *scatterer {
 	d, _ := kernel.ScatterDomain(n, l.kernel.Members)
 	at, _ := kernel.IndexingOf(n, view.Dense(n.Results[0].Elements()))
 	s := &scatterer{lowering: l, domain: d, rankAxis: len(d), size: n.Args[0].Shape[n.Attrs.Axis], levels: []level{{block: 1}}}
+	s.reduction = reduction{scatterReductions[n.Op], n.Results[0].DType}
 	s.update = l.link(l.fuse(d), view.Base(n.Args[2]), layoutOf(n.Args[2]))
 	s.result = l.result(0).over(d, at.Table)
 	s.result.strides = append(s.result.strides, at.Stride)
@@ -162,7 +166,7 @@ func (s *scatterer) addLevel() {
 		first := w.scale(i, block)
 		key := s.key(w, line, first)
 		w.If(w.both(w.Do(asm.IEqual, key, s.key(w, line, first.plus(block-1))), s.isKept(w, key)), func() {
-			total := w.newAccumulator(reduction{ir.Sum, sums.dtype}, p.lanes, ways)
+			total := w.newAccumulator(s.reduction, p.lanes, ways)
 			w.loop(asm.MayUnroll, ways, func(j index) { w.accumulate(total, s.term(w, p, lower, w.add(w.scale(i, ways), j))) })
 			w.write(p, sums, w.get(total.total))
 		})
@@ -172,7 +176,7 @@ func (s *scatterer) addLevel() {
 
 // addSegment returns x plus the updates of the segment whose head is at p.
 func (s *scatterer) addSegment(w *writer, p *point, key asm.Value, x vector) vector {
-	total := accumulator{reduction: reduction{ir.Sum, s.result.dtype}, total: w.newVariables(p.lanes, x)}
+	total := accumulator{reduction: s.reduction, total: w.newVariables(p.lanes, x)}
 	head := p.at[s.rankAxis]
 	end := w.valueOf(s.tail(w, s.line(w, p), head, key).plus(1))
 	next := w.Var(w.valueOf(head))

@@ -133,11 +133,13 @@ func TestGatherAndScatter(t *testing.T) {
 			return float64(oneOf(d, usual, usual, usual, d.IntN(size), d.IntN(size), d.IntN(size+4)-2, oneOf(d, math.MinInt32, math.MaxInt32)))
 		})
 		op, of := ir.ScatterAdd, oneOf(d, numberTypes...)
-		switch d.IntN(4) {
+		switch d.IntN(5) {
 		case 0:
 			op, of = ir.ScatterSet, oneOf(d, allTypes...)
 		case 1:
 			op, of = ir.ScatterDrop, ir.F32
+		case 2:
+			op = oneOf(d, ir.ScatterMax, ir.ScatterMin)
 		}
 		a := ir.Attrs{Axis: 2, Batch: 1}
 		table := func() *ir.Value { return d.viewed(of, shape[0], shape[1], size, shape[3]) }

@@ -100,6 +100,8 @@ func numberKernels[T number]() map[ir.Op]kernel {
 		ir.Pad:         pad[T],
 		ir.ScatterAdd:  scatter(addTo[T]),
 		ir.ScatterDrop: scatterDrop[T],
+		ir.ScatterMax:  scatter(maxInto[T]),
+		ir.ScatterMin:  scatter(minInto[T]),
 		ir.ScatterSet:  scatter(func(dst, src []T) { copy(dst, src) }),
 
 		ir.ArgSort: argSort[T],

@@ -118,6 +118,18 @@ func scatter[T number](combine func(dst, src []T)) kernel {
 	}
 }
 
+func maxInto[T number](dst, src []T) {
+	for i, x := range src {
+		dst[i] = max(dst[i], x)
+	}
+}
+
+func minInto[T number](dst, src []T) {
+	for i, x := range src {
+		dst[i] = min(dst[i], x)
+	}
+}
+
 func scatterDrop[T number](t ir.Type, a task, args []*ir.Array) *ir.Array {
 	result := clone(args[0])
 	out, update, index := ir.Elems[T](result), ir.Elems[T](args[2]), ir.Elems[int32](args[1])

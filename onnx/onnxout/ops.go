@@ -39,6 +39,7 @@ func init() { // since the rules come back to the table
 		},
 		ir.Slice: slice, ir.Window: window, ir.Pad: pad, ir.Concat: alongAxis("Concat"),
 		ir.Gather: gather, ir.ScatterAdd: scatter("add"), ir.ScatterSet: scatter("none"),
+		ir.ScatterMax: scatter("max"), ir.ScatterMin: scatter("min"),
 
 		ir.Sum: reduce("ReduceSum", ""), ir.Prod: reduce("ReduceProd", ""), ir.Mean: reduce("ReduceMean", "AveragePool"),
 		ir.Amax: reduce("ReduceMax", "MaxPool"), ir.Amin: reduce("ReduceMin", ""),

@@ -37,6 +37,19 @@ func amaxGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, _ int) *ir.Value {
 	return b.Mul(hit, unreduce(b, n, b.Div(dy, hits)))
 }
 
+// scatterMaxGrad is [amaxGrad] for each place of a scatter.
+func scatterMaxGrad(b *rewrite.Builder, n *ir.Node, dy *ir.Value, i int) *ir.Value {
+	x, index, update, a := n.Args[0], n.Args[1], n.Args[2], *n.Attrs
+	y := b.Op(ir.Detach, n.Results[0])
+	kept := b.Convert(b.Op(ir.Eq, x, y), dy.DType)
+	hit := b.Convert(b.Op(ir.Eq, update, b.Emit(ir.Gather, a, y, index)), dy.DType)
+	share := b.Div(dy, b.Select(b.Op(ir.Ne, y, y), y, b.Emit(ir.ScatterAdd, a, kept, index, hit)))
+	if i == 0 {
+		return b.Mul(kept, share)
+	}
+	return b.Mul(hit, b.Emit(ir.Gather, a, share, index))
+}
+
 // firstHit emits where the first element lies that is n's result, or is NaN.
 func firstHit(b *rewrite.Builder, n *ir.Node) *ir.Value {
 	x := n.Args[0]

@@ -66,6 +66,8 @@ var rules = map[ir.Op]rule{
 	ir.Gather:      gatherGrad,
 	ir.ScatterAdd:  scatterAddGrad,
 	ir.ScatterSet:  scatterSetGrad,
+	ir.ScatterMax:  scatterMaxGrad,
+	ir.ScatterMin:  scatterMaxGrad,
 	ir.ScatterDrop: scatterDropGrad,
 
 	ir.Sum:        sumGrad,

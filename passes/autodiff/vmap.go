@@ -187,7 +187,7 @@ func (v batcher) widen(n *ir.Node, args []batch) []*ir.Value {
 		a.High = lead(0, a.High)
 		a.Step = lead(1, a.Step)
 		return b.EmitNode(n.Op, a, nil, values(args)...)
-	case ir.Gather, ir.ScatterAdd, ir.ScatterSet, ir.ScatterDrop:
+	case ir.Gather, ir.ScatterAdd, ir.ScatterSet, ir.ScatterMax, ir.ScatterMin, ir.ScatterDrop:
 		if n.Op == ir.Gather && a.Batch == 0 && !args[0].varies {
 			// A shared table is not repeated: the samples are just more indices.
 			gathered := b.Emit(n.Op, a, values(args)...)

@@ -51,7 +51,7 @@ func (f *function) findMeaning(v *ir.Value) meaning {
 	switch n.Op {
 	case ir.Cond:
 		operands = each(n.Regions, func(r *ir.Region) *ir.Value { return r.Results[v.Index] })
-	case ir.ScatterAdd:
+	case ir.ScatterAdd, ir.ScatterMax, ir.ScatterMin:
 		operands = []*ir.Value{n.Args[0], n.Args[2]}
 	case ir.Softmax, ir.Sigmoid:
 		return meaning{probability, n}

@@ -120,6 +120,9 @@ func (f *function) findSpan(v *ir.Value) span {
 		if added := f.span(n.Args[2]); added.lo >= 0 {
 			return span{x.lo, inf, cmp.Or(x.from, added.from)}
 		}
+	case ir.ScatterMax, ir.ScatterMin:
+		update := f.span(n.Args[2])
+		return span{min(x.lo, update.lo), max(x.hi, update.hi), cmp.Or(x.from, update.from)}
 	case ir.Neg:
 		return span{-x.hi, -x.lo, x.from}
 	case ir.Abs:

@@ -35,7 +35,7 @@ func (g *graph) joinConsumers() {
 		users := it.users[0].group
 		switch {
 		case users == it.group, slices.ContainsFunc(it.users, func(u *item) bool { return u.group != users }):
-		case kernel.IsScatter(users.last().Op):
+		case users.last().Op.IsScatter():
 			g.tryFeed(it, users)
 		default:
 			g.tryMerge(it.group, users)

@@ -52,7 +52,7 @@ func (g *graph) tryFeed(it *item, grp *group) {
 // changes a variable is left alone, since the commit may read only what it writes.
 func (g *graph) suitsFeeding(scatter *ir.Node) bool {
 	table := view.Base(scatter.Args[0])
-	for kernel.IsScatter(table.Op()) {
+	for table.Op().IsScatter() {
 		table = view.Base(table.Def.Args[0])
 	}
 	return g.target.FeedsScatters && table.Def != nil && scatter.Args[2].Elements() > g.target.CachedElements

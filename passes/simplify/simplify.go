@@ -71,7 +71,7 @@ func dropEmpty(b *rewrite.Builder, n *ir.Node) *ir.Value {
 		return b.Emit(ir.Concat, *n.Attrs, slices.DeleteFunc(slices.Clone(n.Args), isEmpty)...)
 	case n.Op == ir.Pad:
 		return b.Broadcast(n.Args[1], result.Shape, nil)
-	case n.Op == ir.ScatterAdd || n.Op == ir.ScatterSet || n.Op == ir.ScatterDrop:
+	case n.Op.IsScatter():
 		return n.Args[0]
 	case n.Op.Is(ir.Reduction):
 		nothing := b.Const(ir.NewArray(ir.Type{DType: result.DType, Shape: []int{0}}))

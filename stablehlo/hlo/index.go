@@ -32,7 +32,9 @@ func (w *writer) scatter(combine string, x, index, update value, batch, axis int
 	return w.nested("scatter", []ir.Type{x.Type}, numbers, []value{x, index, update}, w.combiner(combine, x.DType))[0]
 }
 
-// update writes a ScatterAdd or a ScatterSet.
+var scatterCombiners = map[ir.Op]string{ir.ScatterAdd: "add", ir.ScatterMax: "maximum", ir.ScatterMin: "minimum"}
+
+// update writes a scatter that clamps its indices.
 func (w *writer) update(n *ir.Node, x, index, update value) value {
 	if update.Elements() == 0 {
 		return x
@@ -40,8 +42,8 @@ func (w *writer) update(n *ir.Node, x, index, update value) value {
 	batch, axis := n.Attrs.Batch, n.Attrs.Axis
 	size := x.Shape[axis]
 	index = w.op("clamp", index.Type, "", w.scalar(ir.I32, 0), index, w.scalar(ir.I32, float64(size-1)))
-	if n.Op == ir.ScatterAdd {
-		return w.scatter("add", x, index, update, batch, axis)
+	if combine, ok := scatterCombiners[n.Op]; ok {
+		return w.scatter(combine, x, index, update, batch, axis)
 	}
 	// StableHLO leaves open which of two writes to one place wins, so all but the last are dropped.
 	if batches := index.Shape[:batch:batch]; index.Rank() > batch {

@@ -56,7 +56,7 @@ func (w *writer) primitive(n *ir.Node, args []value) value {
 		return w.op("concatenate", t, integer("dimension", a.Axis), args...)
 	case ir.Gather:
 		return w.gather(args[0], args[1], a.Batch, a.Axis)
-	case ir.ScatterAdd, ir.ScatterSet:
+	case ir.ScatterAdd, ir.ScatterMax, ir.ScatterMin, ir.ScatterSet:
 		return w.update(n, args[0], args[1], args[2])
 	case ir.Sum:
 		return w.reduce("add", args[0], w.scalar(t.DType, 0), a.Axes)

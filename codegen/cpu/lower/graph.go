@@ -64,9 +64,9 @@ func (a access) isSameAs(b access) bool {
 // A store writes a value at each point, or once for each row.
 type store struct {
 	access
-	value  *expr
-	perRow bool
-	adds   bool // to what is there
+	value   *expr
+	perRow  bool
+	combine ir.Op // with what is there: Add, Max or Min, or none to replace it
 }
 
 // An axisSet has a bit for each axis of a domain.

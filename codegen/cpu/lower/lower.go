@@ -82,7 +82,7 @@ func fusedGraph(k *kernel.Kernel) *graph {
 		if p := k.Placement(); p != nil && v.Def == p.Node {
 			places, count = kernel.Places(p.Node), p.Points
 		}
-		g.store(store{access: g.result(i, places), value: made[v], perRow: count != k.Domain.Points(), adds: v.Op() == ir.Unwindow})
+		g.store(store{access: g.result(i, places), value: made[v], perRow: count != k.Domain.Points(), combine: combinedBy[v.Op()]})
 	}
 	return g
 }

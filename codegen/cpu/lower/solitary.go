@@ -38,6 +38,11 @@ func solitaryStages(k *kernel.Kernel, t loop.Target, inPlace bool) []Stage {
 	return stages
 }
 
+// combinedBy says how the ops that may write one place twice combine the two values.
+var combinedBy = map[ir.Op]ir.Op{
+	ir.Unwindow: ir.Add, ir.ScatterAdd: ir.Add, ir.ScatterDrop: ir.Add, ir.ScatterMax: ir.Max, ir.ScatterMin: ir.Min,
+}
+
 // copyGraph reads v at from, and writes the result at to.
 func copyGraph(k *kernel.Kernel, v *ir.Value, from, to view.Layout, axes []kernel.Axis) *graph {
 	d, _ := kernel.Over(axes, from, to)
@@ -130,7 +135,7 @@ func concatGraphs(k *kernel.Kernel) []*graph {
 func unwindowGraphs(k *kernel.Kernel, t loop.Target) []*graph {
 	n := k.Solitary
 	add := copyGraph(k, n.Args[0], layoutOf(n.Args[0]), kernel.Places(n), kernel.WindowAxes(n))
-	add.stores[0].adds = true
+	add.stores[0].combine = combinedBy[n.Op]
 	return append(fillGraphs(k, n, t), add)
 }
 
@@ -169,7 +174,7 @@ func scatterGraph(k *kernel.Kernel, result view.Layout) *graph {
 	if value == nil {
 		value = g.read(view.Base(update), layoutOf(update))
 	}
-	g.store(store{access: to, value: value, adds: n.Op != ir.ScatterSet})
+	g.store(store{access: to, value: value, combine: combinedBy[n.Op]})
 	if n.Op == ir.ScatterDrop {
 		g.guard = g.add(&expr{op: ir.Eq, dtype: ir.Bool, args: []*expr{asked, to.index}}) // clamping changed nothing
 	}

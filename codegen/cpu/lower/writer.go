@@ -279,8 +279,11 @@ func (w *writer) storesVector(st store) bool {
 
 func (w *writer) write(st store, r loop.Reg, s slot) {
 	t := st.value.dtype
-	if st.adds {
+	switch st.combine {
+	case ir.Add:
 		r = w.Do(loop.Add, w.read(st.access, t, s, w.storesVector(st)), r)
+	case ir.Max, ir.Min:
+		r = w.extreme(st.combine, w.read(st.access, t, s, w.storesVector(st)), r, t.IsFloat())
 	}
 	if r.Kind.IsMask() {
 		r = w.Do(loop.Select, r, w.Const(w.vec.integers, 1), w.Const(w.vec.integers, 0))

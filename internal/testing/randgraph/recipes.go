@@ -55,6 +55,7 @@ func init() { // the recipes of regions use the table, so it cannot be a plain i
 	add(2, pad, ir.Pad)
 	add(2, concat, ir.Concat)
 	add(3, indexing, ir.Gather, ir.ScatterAdd, ir.ScatterSet, ir.ScatterDrop)
+	add(1, indexing, ir.ScatterMax, ir.ScatterMin)
 	add(2, ranking, ir.ArgSort, ir.ArgMax, ir.ArgMin, ir.LastOccurrence)
 	add(5, dot, ir.Dot)
 	add(3, conv, ir.Conv, ir.ConvInput, ir.ConvWeight)
@@ -303,8 +304,8 @@ func indexing(g *generator, op ir.Op) []*ir.Value {
 	a := ir.Attrs{Axis: g.rng.IntN(x.Rank())}
 	a.Batch = g.between(0, a.Axis)
 	shape := slices.Concat(x.Shape[:a.Batch], g.shape(g.between(0, 2)))
-	sums := op == ir.ScatterAdd || op == ir.ScatterDrop
-	if elements(shape) > g.maxElements || op == ir.ScatterAdd && x.DType == ir.Bool || sums && x.DType.IsHalf() {
+	combines := op != ir.Gather && op != ir.ScatterSet
+	if elements(shape) > g.maxElements || combines && (x.DType == ir.Bool || x.DType.IsHalf()) {
 		return nil
 	}
 	index := g.indices(shape, x.Shape[a.Axis])
@@ -319,7 +320,7 @@ func indexing(g *generator, op ir.Op) []*ir.Value {
 		return found
 	}
 	y := g.Emit(op, a, x, index, g.of(x.DType, found[0].Shape...))
-	if op != ir.ScatterSet {
+	if op == ir.ScatterAdd || op == ir.ScatterDrop {
 		y = g.scaled(y, index.Elements())
 	}
 	return values(y)
