@@ -15,7 +15,7 @@ type scanOptions struct {
 	reverse bool
 }
 
-// Turns sets the number of turns, for a Scan over no tensor.
+// Turns sets the number of turns, for a Scan over no tensor. [Iterate] and [Rollout] are shorter.
 func Turns(n int) ScanOption { return ScanOption{func(o *scanOptions) { o.turns = &n }} }
 
 // Reverse makes a Scan start from the last row. The stacked results keep the
@@ -35,25 +35,24 @@ func Scan[C, X, Y Tensors](first C, xs X, body func(carry C, row X) (C, Y), opts
 			opt.set(&o)
 		}
 	}
+	return scan("Scan", first, xs, body, o)
+}
+
+func scan[C, X, Y Tensors](name string, first C, xs X, body func(C, X) (C, Y), o scanOptions) (C, Y) {
 	carries, scanned := listOf(first), listOf(xs)
-	c := control{name: "Scan", ok: body != nil}
+	c := control{name: name, ok: body != nil}
 	carried := 0
 	turn := func(params []Tensor) []Tensor {
-		next, ys := body(fromList[C](params[:len(carries)]), fromList[X](params[len(carries):][:len(scanned)]))
+		next, ys := body(fromList[C](params[:len(carries)]), fromList[X](params[len(carries):]))
 		carried = len(listOf(next))
 		return slices.Concat(listOf(next), listOf(ys))
 	}
 	results := c.run(slices.Concat(carries, scanned), func(b *build) []Tensor {
-		count := b.countRows(scanned, o.turns)
-		n := b.region(slices.Concat(typesOf(carries), rowTypes(scanned), []ir.Type{counter}), func(params []Tensor) []Tensor {
-			b.frame.turns = append(b.frame.turns, params[len(params)-1])
+		return b.scan(carries, scanned, o, func(params []Tensor) []Tensor {
 			results := c.call(b, turn, params)
 			b.requireCarries(carries, results[:carried])
-			b.frame.carryAssigned()
 			return results
 		})
-		a := ir.Attrs{Count: count, Carries: len(carries) + len(n.assigned), Scanned: len(scanned) + 1, Reverse: o.reverse}
-		return b.loop(ir.Scan, a, n, carries, append(scanned, b.counters(count)))
 	})
 	if c.failed {
 		return fromList[C](c.poisoned(len(carries))), fromList[Y](results)
@@ -61,9 +60,23 @@ func Scan[C, X, Y Tensors](first C, xs X, body func(carry C, row X) (C, Y), opts
 	return fromList[C](results[:len(carries)]), fromList[Y](results[len(carries):])
 }
 
+// scan emits a Scan, whose body takes the carries and a row of each of scanned.
+func (b *build) scan(carries, scanned []Tensor, o scanOptions, body func(params []Tensor) []Tensor) []Tensor {
+	count := b.countRows(scanned, o.turns)
+	n := b.region(slices.Concat(typesOf(carries), rowTypes(scanned), []ir.Type{counter}), func(params []Tensor) []Tensor {
+		last := len(params) - 1
+		b.frame.turns = append(b.frame.turns, params[last])
+		results := body(params[:last])
+		b.frame.carryAssigned()
+		return results
+	})
+	a := ir.Attrs{Count: count, Carries: len(carries) + len(n.assigned), Scanned: len(scanned) + 1, Reverse: o.reverse}
+	return b.loop(ir.Scan, a, n, carries, append(scanned, b.counters(count)))
+}
+
 // While is a loop that applies body to the carry for as long as cond, a Bool
 // with one element, is true of it. It returns the last carry. No gradient can
-// pass through it; one can through [Scan].
+// pass through it; one can through [WhileAtMost].
 func While[C Tensors](first C, cond func(carry C) Tensor, body func(carry C) C) C {
 	carries := listOf(first)
 	c := control{name: "While", ok: cond != nil && body != nil}
@@ -109,30 +122,36 @@ func moveRange[T any](list []T, start, count, to int) []T {
 func Cond[Y Tensors](pred Tensor, then, otherwise func() Y) Y {
 	c := control{name: "Cond", ok: then != nil && otherwise != nil}
 	results := c.run([]Tensor{pred}, func(b *build) []Tensor {
-		flag := b.flag(pred)
-		var branches [2]nested
-		var types [2][]ir.Type
-		var assigned []*Variable
-		for i, branch := range []func() Y{then, otherwise} {
-			branches[i] = b.region(nil, func([]Tensor) []Tensor {
-				results := c.call(b, func([]Tensor) []Tensor { return listOf(branch()) }, nil)
-				types[i] = typesOf(results)
-				return results
-			})
-			for _, v := range branches[i].assigned {
-				if !slices.Contains(assigned, v) {
-					assigned = append(assigned, v)
-				}
-			}
+		branch := func(user func() Y) func() []Tensor {
+			return func() []Tensor { return c.call(b, func([]Tensor) []Tensor { return listOf(user()) }, nil) }
 		}
-		if !slices.EqualFunc(types[0], types[1], ir.Type.Equal) {
-			b.failf("one branch returns %v, but the other %v", types[0], types[1])
-		}
-		args := alignBranches(branches, assigned)
-		results := b.emitNode(ir.Cond, ir.Attrs{}, []*ir.Region{branches[0].region, branches[1].region}, append([]Tensor{flag}, args...)...)
-		return b.takeAssigned(assigned, results, len(types[0]))
+		return b.cond(b.flag(pred), branch(then), branch(otherwise))
 	})
 	return fromList[Y](results)
+}
+
+func (b *build) cond(flag Tensor, then, otherwise func() []Tensor) []Tensor {
+	var branches [2]nested
+	var types [2][]ir.Type
+	var assigned []*Variable
+	for i, branch := range []func() []Tensor{then, otherwise} {
+		branches[i] = b.region(nil, func([]Tensor) []Tensor {
+			results := branch()
+			types[i] = typesOf(results)
+			return results
+		})
+		for _, v := range branches[i].assigned {
+			if !slices.Contains(assigned, v) {
+				assigned = append(assigned, v)
+			}
+		}
+	}
+	if !slices.EqualFunc(types[0], types[1], ir.Type.Equal) {
+		b.failf("one branch returns %v, but the other %v", types[0], types[1])
+	}
+	args := alignBranches(branches, assigned)
+	results := b.emitNode(ir.Cond, ir.Attrs{}, []*ir.Region{branches[0].region, branches[1].region}, append([]Tensor{flag}, args...)...)
+	return b.takeAssigned(assigned, results, len(types[0]))
 }
 
 // alignBranches makes the branches take the same operands, which it returns,
@@ -190,8 +209,11 @@ func (b *build) countRows(xs []Tensor, turns *int) int {
 			b.failf("%v should have %d rows, one for each turn", x, *turns)
 		}
 	}
-	if turns == nil || *turns < 0 {
-		b.misusef("give it a tensor to go through, or Turns(n) with n at least 0")
+	if turns == nil {
+		b.misusef("give it a tensor to go through, or Turns(n)")
+	}
+	if *turns < 0 {
+		b.misusef("the number of turns must be at least 0, not %d", *turns)
 	}
 	return *turns
 }

@@ -228,6 +228,19 @@ func (t Tensor) Vary(axis int, name string, opts ...VaryOption) Tensor {
 	}, t)
 }
 
+// Size declares the function's next input to be a size that varies, and that no tensor need have, such as
+// the number of graphs in a batch. A call passes it as an int. Size returns the one that the body is
+// running for, which at first is declared. Axes that vary under the same name must have that size.
+func (f *Func) Size(name string, declared int, opts ...VaryOption) int {
+	size := max(declared, 1)
+	f.op("Size", func(*build) Tensor {
+		// As an input of no elements, it needs nothing new of the IR, the passes or the devices.
+		size = f.Input(name, ir.Bool, declared, 0).Vary(0, name, opts...).Dim(0)
+		return Tensor{}
+	})
+	return size
+}
+
 type sizedAxis struct {
 	ir.Axis
 	size int

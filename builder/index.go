@@ -116,17 +116,26 @@ func (t Tensor) ScatterAdd(axis int, index Value, src Operand) Tensor {
 
 func (t Tensor) scatter(name string, code ir.Op, axis int, index Tensor, src Operand) Tensor {
 	return op(name, func(b *build) Tensor {
-		axis, i, update := b.axis(t, axis), b.index(index, t.Dim(axis), "index"), b.tensors(t, src)[1]
-		if update.Rank() == 0 {
-			update = b.expand(update, i.val.Shape)
-		}
-		part := b.corner(t, i, axis)
-		changed := b.alongLines(code, axis, part, i, b.corner(update, i, -1))
-		if part == t {
-			return changed
-		}
-		return t.SliceAssign(changed, b.expand(b.scalar(ir.I32, 0), []int{t.Rank()}))
+		axis, i := b.axis(t, axis), b.index(index, t.Dim(axis), "index")
+		return b.scatterInCorner(t, axis, i, src, func(part, update Tensor) Tensor {
+			return b.alongLines(code, axis, part, i, update)
+		})
 	}, t, index, src)
+}
+
+// scatterInCorner returns t with the part that index spans replaced by what scatter makes
+// of it. scatter also gets the part of src that has the index's shape.
+func (b *build) scatterInCorner(t Tensor, axis int, index Tensor, src Operand, scatter func(part, update Tensor) Tensor) Tensor {
+	update := b.tensors(t, src)[1]
+	if update.Rank() == 0 {
+		update = b.expand(update, index.val.Shape)
+	}
+	part := b.corner(t, index, axis)
+	changed := scatter(part, b.corner(update, index, -1))
+	if part == t {
+		return changed
+	}
+	return t.SliceAssign(changed, b.expand(b.scalar(ir.I32, 0), []int{t.Rank()}))
 }
 
 // OneHot adds a last axis of n I64s, which are 1 at the index that t holds and 0 elsewhere.

@@ -45,6 +45,11 @@ var bodies = []transform{
 		turn := func(c []Tensor) []Tensor { return []Tensor{c[0].Add(1), f(x)} }
 		return While([]Tensor{x.Graph().Const(0), x}, more, turn)[1]
 	}},
+	{"WhileAtMost", 0, func(f pointwise, x Tensor) Tensor {
+		more := func(c []Tensor) Tensor { return c[0].Lt(2) }
+		turn := func(c []Tensor) []Tensor { return []Tensor{c[0].Add(1), c[1].Add(f(x).Div(2))} }
+		return WhileAtMost(3, []Tensor{x.Graph().Const(0), x.FullLike(0)}, more, turn)[1]
+	}},
 	{"CustomGradient", 0, func(f pointwise, x Tensor) Tensor {
 		z := x.FullLike(0)
 		return Grad(CustomGradient(z, z, func(dy, _ Tensor) Tensor { return dy.Mul(f(x)) }).Sum(), z)[0]

@@ -49,10 +49,14 @@ func Checkpoint[X, Y Tensors](f func(X) Y, x X) Y {
 	xs := listOf(x)
 	c, user := control{name: "Checkpoint", ok: f != nil}, lift(f, len(xs))
 	return fromList[Y](c.run(xs, func(b *build) []Tensor {
-		n := b.region(typesOf(xs), func(params []Tensor) []Tensor { return c.call(b, user, params) })
-		results := b.emitNode(ir.Checkpoint, ir.Attrs{}, []*ir.Region{n.region}, slices.Concat(xs, current(n.assigned), n.captures)...)
-		return b.takeAssigned(n.assigned, results, len(results)-len(n.assigned))
+		return b.checkpoint(xs, func(params []Tensor) []Tensor { return c.call(b, user, params) })
 	}))
+}
+
+func (b *build) checkpoint(xs []Tensor, body func(params []Tensor) []Tensor) []Tensor {
+	n := b.region(typesOf(xs), body)
+	results := b.emitNode(ir.Checkpoint, ir.Attrs{}, []*ir.Region{n.region}, slices.Concat(xs, current(n.assigned), n.captures)...)
+	return b.takeAssigned(n.assigned, results, len(results)-len(n.assigned))
 }
 
 // CustomGradient returns y, with a gradient of the caller's choice: grad takes

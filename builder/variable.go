@@ -18,6 +18,8 @@ type Variable struct {
 
 	narrow *Narrow   // for a weight of less precision
 	whole  *Variable // for a part of such a weight
+
+	substituted bool // whether a FunctionalCall has given it another value for now
 }
 
 func (v *Variable) tensor() Tensor {
@@ -150,6 +152,11 @@ func (v *Variable) assign(call string, value Value, allowed ...diag.Code) {
 		marker := ir.Assign
 		if v.decl.Kind == ir.Param || v.decl.Kind == ir.FrozenParam {
 			marker = ir.Update
+		}
+		if v.substituted { // nothing is stored, so the checks must see no assignment
+			standIn := map[ir.Op]ir.Op{ir.Assign: ir.Alias, ir.Update: ir.Detach}[marker]
+			b.rebind(v, b.emit(standIn, ir.Attrs{}, t))
+			return Tensor{}
 		}
 		v.carried = v.carried || call == "Carry"
 		b.rebind(v, b.emit(marker, ir.Attrs{Name: v.Name()}, t).Allow(allowed...))

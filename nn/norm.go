@@ -153,7 +153,7 @@ func (n *GroupNorm) Apply(x builder.Value) builder.Tensor {
 // and by running averages of those in evaluation.
 type BatchNorm struct {
 	Weight, Bias            *builder.Variable // nil if it has none
-	RunningMean, RunningVar *builder.Variable
+	RunningMean, RunningVar *builder.Variable // nil with NoRunningStats
 
 	batches       *builder.Variable
 	g             *builder.Graph
@@ -162,25 +162,26 @@ type BatchNorm struct {
 }
 
 // NewBatchNorm declares a norm of [batch, channels, ...], which follows the mode
-// of the scope g. It also takes [Momentum], which is 0.1 by default.
+// of the scope g. It also takes [Momentum], which is 0.1 by default, and [NoRunningStats].
 func NewBatchNorm(g *builder.Graph, channels int, opts ...Option) *BatchNorm {
-	c := config{eps: 1e-5, momentum: 0.1, affine: true}.with(g, "NewBatchNorm", opts, append([]string{"Momentum"}, normOptions...)...)
-	weight, bias := c.gain(g, channels)
-	return &BatchNorm{
-		Weight:      weight,
-		Bias:        bias,
-		RunningMean: g.State("running_mean", builder.Fill(0), channels),
-		RunningVar:  g.State("running_var", builder.Fill(1), channels),
-		batches:     g.WithType(ir.I64).State("num_batches_tracked", builder.Fill(0)),
-		g:           g, size: channels, eps: c.eps, momentum: c.momentum,
+	accepted := append([]string{"Momentum", "NoRunningStats"}, normOptions...)
+	c := config{eps: 1e-5, momentum: 0.1, affine: true}.with(g, "NewBatchNorm", opts, accepted...)
+	n := &BatchNorm{g: g, size: channels, eps: c.eps, momentum: c.momentum}
+	n.Weight, n.Bias = c.gain(g, channels)
+	if !c.noRunningStats {
+		n.RunningMean = g.State("running_mean", builder.Fill(0), channels)
+		n.RunningVar = g.State("running_var", builder.Fill(1), channels)
+		n.batches = g.WithType(ir.I64).State("num_batches_tracked", builder.Fill(0))
 	}
+	return n
 }
 
 // Apply normalises x, and in training updates the running statistics.
 func (n *BatchNorm) Apply(x builder.Value) builder.Tensor {
 	return op(n.g, "BatchNorm", x, func(t builder.Tensor) builder.Tensor {
 		t = withChannels("BatchNorm", t, n.size)
-		if n.g.Mode() != builder.Train {
+		tracks := n.RunningMean != nil
+		if tracks && n.g.Mode() != builder.Train {
 			return n.evaluate(t)
 		}
 		axes := append([]int{0}, axesFrom(t, 2)...)
@@ -188,6 +189,9 @@ func (n *BatchNorm) Apply(x builder.Value) builder.Tensor {
 			return t.Graph().Errorf("BatchNorm needs more than one value in each channel to train, but is given %v", t)
 		}
 		y, mean, variance := t.Standardize(n.eps, axes...)
+		if !tracks {
+			return gainChannels(y, n.Weight, n.Bias)
+		}
 		count := widened(t).Count(axes...)
 		unbiased := variance.Mul(count.Div(count.Sub(1)).To(t.DType()))
 		// An empty batch has no statistics, and leaves the running ones as they are.

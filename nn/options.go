@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/option"
+	"github.com/gradc/gradc/nn/functional"
 )
 
 // An Option changes a layer or a function from PyTorch's default. Giving one to
@@ -30,9 +31,11 @@ type config struct {
 	size         []int
 	scaleFactor  []float64
 	alignCorners bool
+	outside      functional.Padding
 
 	eps, momentum, p float64
 	affine           bool
+	noRunningStats   bool
 
 	layers                    int
 	bidirectional, batchFirst bool
@@ -129,9 +132,20 @@ func ScaleFactor(factors ...float64) Option {
 	return Option{"ScaleFactor", func(c *config) { c.scaleFactor = slices.Clone(factors) }}
 }
 
-// AlignCorners makes a linear interpolation keep the corner elements' values.
+// AlignCorners makes a linear interpolation keep the corner elements' values. In a
+// grid, it puts -1 and 1 at their centres.
 func AlignCorners() Option {
 	return Option{"AlignCorners", func(c *config) { c.alignCorners = true }}
+}
+
+// BorderPadding makes [GridSample] read the nearest element at a place outside the image.
+func BorderPadding() Option {
+	return Option{"BorderPadding", func(c *config) { c.outside = functional.Border }}
+}
+
+// ReflectionPadding makes [GridSample] mirror the image at its ends.
+func ReflectionPadding() Option {
+	return Option{"ReflectionPadding", func(c *config) { c.outside = functional.Reflection }}
 }
 
 // Eps sets the small number that keeps a norm or a distance away from zero.
@@ -142,6 +156,11 @@ func P(p float64) Option { return Option{"P", func(c *config) { c.p = p }} }
 
 // Momentum sets the share that a batch has in batch norm's running statistics.
 func Momentum(m float64) Option { return Option{"Momentum", func(c *config) { c.momentum = m }} }
+
+// NoRunningStats makes a batch norm keep no statistics, and use the batch's own in evaluation too.
+func NoRunningStats() Option {
+	return Option{"NoRunningStats", func(c *config) { c.noRunningStats = true }}
+}
 
 // Affine says whether a norm learns a weight and a bias.
 func Affine(on bool) Option { return Option{"Affine", func(c *config) { c.affine = on }} }

@@ -17,6 +17,7 @@ const (
 	Nearest      Interpolation = iota // the element at or before the place
 	NearestExact                      // the element whose centre is nearest
 	Bilinear                          // linear along each spatial axis, however many there are
+	Bicubic                           // cubic along each spatial axis; only for [GridSample]
 )
 
 // Interpolate resizes the spatial axes of x [batch, channels, spatial...]. It

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/runtime/host"
+	"github.com/gradc/gradc/runtime/program"
 )
 
 // Nothing here may keep an argument, or a pointer that is an argument, or give it
@@ -34,6 +35,29 @@ type source struct {
 	shaped bool // whether it came as a *Tensor, and so has a shape
 	shape  []int
 	scalar uint64 // the memory of a value that has none of its own
+	size   [2]int // the memory of the shape that a size stands for
+}
+
+// readFor points s at arg, which is given for the input p.
+func (s *source) readFor(p *program.Port, arg any) error {
+	if !p.IsSize() {
+		return s.read(arg, p.DType)
+	}
+	size, ok := arg.(int)
+	if t, _ := arg.(*Tensor); t != nil && len(t.shape) == 2 && t.shape[1] == 0 {
+		size, ok = t.shape[0], true // as a tool that follows the signature passes it
+	}
+	if !ok {
+		return fmt.Errorf("got %s, want an int, which is a size", goType(arg))
+	}
+	if size < 0 {
+		return fmt.Errorf("got %d, and a size cannot be negative", size)
+	}
+	s.slice = slice{dtype: p.DType}
+	s.shaped = true
+	s.size[0] = size
+	s.shape = s.size[:]
+	return nil
 }
 
 // read points s at arg, whose elements must be of type want.

@@ -116,7 +116,7 @@ func (f *Func) awaitCommit(ctx context.Context, fr *frame, args []any) error {
 func (f *Func) readInputs(ctx context.Context, fr *frame, sizes []int, args []any) (*instance, error) {
 	fn := f.fn
 	for i := range fr.inputs {
-		if err := fr.inputs[i].read(args[f.arguments[i]], fn.ports[i].DType); err != nil {
+		if err := fr.inputs[i].readFor(&fn.ports[i], args[f.arguments[i]]); err != nil {
 			return nil, fn.portError(i, err)
 		}
 	}
@@ -131,7 +131,11 @@ func (f *Func) readInputs(ctx context.Context, fr *frame, sizes []int, args []an
 		}
 	}
 	for i := range fr.inputs {
-		if err := fr.inputs[i].fits(in.Inputs[i].Shape); err != nil {
+		err := fr.inputs[i].fits(in.Inputs[i].Shape)
+		if err != nil && fn.ports[i].IsSize() {
+			err = sizeMismatch(fr.inputs[i].shape[0], in.Inputs[i].Shape[0])
+		}
+		if err != nil {
 			return nil, fn.portError(i, err)
 		}
 	}

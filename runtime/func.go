@@ -35,7 +35,8 @@ func newFunc(fn *function) *Func {
 // An input is a slice of the input's element type in row-major order, one such
 // element, or a [*Tensor]. An untyped constant takes the input's type. Inputs are read
 // in place, and must not change during the call. Their lengths choose the varying
-// sizes; where they leave several open, pass a *Tensor or use [Func.Sized].
+// sizes; where they leave several open, pass a *Tensor or use [Func.Sized]. An input that
+// the model declares with Size is an int.
 //
 // A destination is a slice of the right length, a pointer to one element, a pointer
 // to a slice or a *Tensor, which are resized to fit, or nil to drop the output.

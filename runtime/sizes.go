@@ -113,6 +113,9 @@ func (d *definition) misfit(fr *frame, input int) error {
 	if d.sizeOf[input] == nil {
 		return d.portError(input, in.fits(p.Shape))
 	}
+	if p.IsSize() {
+		return d.portError(input, sizeMismatch(in.shape[0], fr.sizes[d.sizeOf[input][0]]))
+	}
 	var dims []string
 	for axis, s := range d.sizeOf[input] {
 		switch {
@@ -129,6 +132,10 @@ func (d *definition) misfit(fr *frame, input int) error {
 		got = fmt.Sprintf("the shape %v does", in.shape)
 	}
 	return d.portError(input, fmt.Errorf("%s not fit %v[%s]", got, p.DType, strings.Join(dims, ",")))
+}
+
+func sizeMismatch(got, want int) error {
+	return fmt.Errorf("got %d, but the call's other sizes make it %d", got, want)
 }
 
 func (d *definition) ambiguous(sizes []int, advice string) error {

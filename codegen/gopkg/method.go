@@ -150,7 +150,9 @@ func newVariable(names scope, p program.Port, dims []string) variable {
 		Name: names.declare(p.Name), Type: goTypes[p.DType], Scalar: len(p.Shape) == 0,
 		Tensor: fmt.Sprintf("%v[%s]", p.DType, strings.Join(dims, ",")),
 	}
-	if !v.Scalar {
+	if p.IsSize() {
+		v.Type, v.Tensor = "int", "a size"
+	} else if !v.Scalar {
 		v.Type = "[]" + v.Type
 	}
 	if v.Name != p.Name {

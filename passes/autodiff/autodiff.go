@@ -138,7 +138,7 @@ func (d *deriver) refuse(loop *ir.Node) {
 		Message: "no gradient: it would pass through a While, which cannot save the values of an unknown number of iterations",
 		Related: []diag.Related{{Pos: loop.Pos, Message: "the While"}},
 		Fixes: []string{
-			"use Scan for the most iterations that can be needed, with Where or Cond to keep the carries once they are done",
+			"state the most iterations that can be needed: builder.WhileAtMost(most, first, cond, body)",
 			"call Detach on the loop's results, if they are not to be trained through",
 		},
 	})

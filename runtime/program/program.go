@@ -79,6 +79,13 @@ type Port struct {
 	Bound  *Bound
 }
 
+// IsSize reports whether p is an input that only gives a varying size. That is a
+// bool[size,0], which has no elements, and whose first axis varies under p's own name.
+func (p *Port) IsSize() bool {
+	return p.DType == dtype.Bool && len(p.Shape) == 2 && p.Shape[1] == 0 &&
+		len(p.Varying) == 1 && p.Varying[0].Index == 0 && p.Varying[0].Name == p.Name
+}
+
 // An Axis is an input axis whose size is chosen by the call.
 type Axis struct {
 	Index int

@@ -67,7 +67,7 @@ func TestPyTorchPage(t *testing.T) {
 			}
 		}
 	}
-	for _, file := range []string{"ops", "losses", "optim", "special", "fourier", "linalg", "distributions"} {
+	for _, file := range []string{"ops", "losses", "optim", "special", "fourier", "linalg", "distributions", "indexing"} {
 		for _, c := range load[struct{ Op string }](t, file) {
 			if !listed[c.Op] {
 				t.Errorf("the page has no row for %s", c.Op)

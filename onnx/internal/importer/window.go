@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/nn/functional"
 )
 
 var windowOps = map[string]op{
@@ -227,13 +228,13 @@ func deformConv(c *call) tensor {
 	w, groups := c.filter(weight).over(x), attr(c, "offset_group", 1)
 	n, spatial, taps, outputs := x.Dim(0), len(w.kernel), count(w.kernel), offsets.Shape()[2:]
 	moves := offsets.Reshape(n*groups, taps, spatial, count(outputs))
-	var axes [][]tap
+	var axes [][]functional.Tap
 	for i := range spatial {
 		rank := 2 * spatial
 		rest := c.places(x.DType(), w.kernel[i], i, rank).Mul(w.Dilation[i]).
 			Add(c.places(x.DType(), outputs[i], spatial+i, rank).Mul(w.Stride[i])).Sub(w.Before[i])
 		place := moves.Index(2, i).Add(rest.Expand(slices.Concat(w.kernel, outputs)...).Reshape(taps, -1))
-		axes = append(axes, zeroOutside(linearTaps(place.Flatten(1)), x.Dim(2+i)))
+		axes = append(axes, functional.LinearTaps(place.Flatten(1)))
 	}
 	samples := sample(x.Unflatten(1, groups, -1).Flatten(0, 1), axes)
 	if c.has(4) {

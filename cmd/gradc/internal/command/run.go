@@ -10,6 +10,7 @@ import (
 	"github.com/gradc/gradc/internal/format/arrays"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/jit"
+	"github.com/gradc/gradc/runtime/program"
 )
 
 var runCommand = &command{
@@ -83,7 +84,15 @@ func (m *model) withInputs() (f *ir.Func, args []any, err error) {
 		if port.Role != ir.RoleArgument {
 			continue
 		}
-		a, err := readTensor(m.inputs[port.Name], f.Body.Params[i].DType)
+		t := f.Body.Params[i].Type
+		if (&program.Port{Name: port.Name, DType: t.DType, Shape: t.Shape, Varying: port.Varying}).IsSize() {
+			if sizes[port.Name], err = readSize(m.inputs[port.Name]); err != nil {
+				return nil, nil, err
+			}
+			args = append(args, sizes[port.Name])
+			continue
+		}
+		a, err := readTensor(m.inputs[port.Name], t.DType)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -96,6 +105,18 @@ func (m *model) withInputs() (f *ir.Func, args []any, err error) {
 	}
 	f, err = m.sized(f, sizes)
 	return f, args, err
+}
+
+// readSize reads an input that is a size.
+func readSize(path string) (int, error) {
+	a, err := readTensor(path, ir.I32)
+	if err != nil {
+		return 0, err
+	}
+	if a.Elements() != 1 || a.At(0) < 0 {
+		return 0, fmt.Errorf("%s is for a size, and must hold one integer that is at least 0", path)
+	}
+	return int(a.At(0)), nil
 }
 
 // call compiles f, calls it, and writes its outputs to dir.
