@@ -30,6 +30,7 @@ func gpuTarget() target.Target {
 		MinMatmulSide:  4,
 		ChunkBytes:     256 << 20,
 		MinChunkRows:   1024,
+		AttentionSide:  1024, // each block is a round trip to the host
 		Align:          vulkan.Align,
 		AnnealingSteps: arena.Thorough,
 	}

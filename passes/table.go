@@ -49,7 +49,7 @@ type pass struct {
 // A unit is what the passes work on.
 type unit struct {
 	*ir.Module
-	target target.Target // from the optimizing stage on
+	target target.Target // the zero value if the passes end before the optimizing stage
 	plans  []*plan.Plan  // after the last pass
 }
 
@@ -63,7 +63,7 @@ var table = []pass{
 	{name: "autodiff", stage: differentiating, run: differentiate},
 	{name: "prune", stage: differentiating, run: each(prune.Run)},
 	{name: "bypass", stage: decomposing, run: each(bypass.Run), optional: true},
-	{name: "flash", stage: decomposing, run: each(flash.Run), optional: true},
+	{name: "flash", stage: decomposing, run: eachFor(flash.Run), optional: true},
 	{name: "decompose", stage: decomposing, run: each(decompose.Run)},
 	{name: "autocast", stage: decomposing, run: each(autocast.Run)},
 	{name: "simplify", stage: optimizing, run: each(simplify.Run), optional: true},

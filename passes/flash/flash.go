@@ -26,24 +26,27 @@ import (
 	"github.com/gradc/gradc/passes/attention/block"
 	"github.com/gradc/gradc/passes/decompose"
 	"github.com/gradc/gradc/passes/prune"
+	"github.com/gradc/gradc/passes/target"
 )
 
 // Run replaces f's Attention and AttentionGrad nodes by loops.
-func Run(f *ir.Func) {
+func Run(f *ir.Func, t target.Target) {
 	if decompose.HasAttention(f.Body) {
-		f.Body = lower(f)
+		f.Body = lower(f, t)
 	}
 }
 
 // A lowering rewrites one function.
 type lowering struct {
+	wantedSide int // of a block
+
 	// fromState has the states that the function assigns, and what views and elementwise ops make
 	// of them. A cache may be far longer than its filled part, so that work is done by blocks too.
 	fromState map[*ir.Value]bool
 }
 
-func lower(f *ir.Func) *ir.Region {
-	l := lowering{fromState: map[*ir.Value]bool{}}
+func lower(f *ir.Func, t target.Target) *ir.Region {
+	l := lowering{wantedSide: t.AttentionSide, fromState: map[*ir.Value]bool{}}
 	b := rewrite.New(rewrite.Types(f.Body.Params)...)
 	for i, param := range f.Params {
 		assigns := func(result ir.Port) bool { return result.Var == param.Var }
@@ -72,7 +75,7 @@ func (l lowering) isFromState(v *ir.Value) bool { return l.fromState[v] }
 func (l lowering) forward(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 	a := decompose.AttentionOf(n.Args, n.Regions)
 	first := []*ir.Value{b.Like(n.Results[0], 0), b.Like(n.Results[1], 0), decompose.Lowest(b, n.Results[2].Type)}
-	return walk(b, a, first, func(at place, carries []*ir.Value) []*ir.Value {
+	return l.walk(b, a, first, func(at place, carries []*ir.Value) []*ir.Value {
 		b := at.Builder
 		boxes := at.resultBoxes(carries)
 		oldSum := block.Load(b, carries[0], boxes[0])
@@ -100,7 +103,7 @@ func (l lowering) backward(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 	for _, v := range n.Results {
 		zeros = append(zeros, b.Like(v, 0))
 	}
-	return walk(b, a, zeros, func(at place, carries []*ir.Value) []*ir.Value {
+	return l.walk(b, a, zeros, func(at place, carries []*ir.Value) []*ir.Value {
 		var rows []*ir.Value
 		for i, box := range at.resultBoxes(given) {
 			rows = append(rows, at.Read(given[i], box, l.isFromState))

@@ -12,13 +12,13 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/testing/backends"
 	"github.com/gradc/gradc/internal/testing/irtest"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/jit"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/optim"
 	"github.com/gradc/gradc/passes"
-	"github.com/gradc/gradc/runtime/device/cpu/isa"
 )
 
 type tensor = builder.Tensor
@@ -74,11 +74,11 @@ func TestAgainstPyTorch(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range cases {
-		backends := isa.Native()
+		names := backends.Compiled()
 		if name == "padding" {
-			backends = append(backends, "interpreter") // which is slow
+			names = append(names, "interpreter") // which is slow
 		}
-		for _, backend := range backends {
+		for _, backend := range names {
 			var got [4][]float32
 			call(t, compile(t, asInPython(name), gradc.Backend(backend)).Func("F"), &got[0], &got[1], &got[2], &got[3])
 			for i := range want {

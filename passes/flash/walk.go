@@ -22,17 +22,23 @@ const (
 	// of blocks, at which a causal mask computes an eighth more than it needs.
 	enoughScores = 1 << 19
 	minRows      = 8
+
+	// A target may want larger blocks, and gets them up to mostScores.
+	mostScores = 1 << 23
 )
 
 // A cut divides an axis of the given length in count blocks of one size.
 type cut struct{ length, size, count int }
 
 // gridOf cuts the queries and the keys of scores of the given shape.
-func gridOf(scores []int) (queries, keys cut) {
+func gridOf(scores []int, wantedSide int) (queries, keys cut) {
 	rows := len(scores) - 2
 	batch := ir.Type{Shape: scores[:rows]}.Elements()
 	side := block.MinSide
 	for batch*side*side < enoughScores && 2*side*minRows <= scores[rows] {
+		side *= 2
+	}
+	for side < wantedSide && batch*min(2*side, scores[rows])*min(2*side, scores[rows+1]) <= mostScores {
 		side *= 2
 	}
 	return evenly(scores[rows], side), evenly(scores[rows+1], side)
@@ -89,8 +95,8 @@ var counter = ir.Type{DType: ir.I32}
 
 // walk emits a loop over the blocks that are seen, and returns its last carries.
 // body takes the carries, and returns the next.
-func walk(b *rewrite.Builder, a decompose.Attention, first []*ir.Value, body func(at place, carries []*ir.Value) []*ir.Value) []*ir.Value {
-	queries, keys := gridOf(a.Scores())
+func (l lowering) walk(b *rewrite.Builder, a decompose.Attention, first []*ir.Value, body func(at place, carries []*ir.Value) []*ir.Value) []*ir.Value {
+	queries, keys := gridOf(a.Scores(), l.wantedSide)
 	list, count := blocksSeen(b, a, queries, keys)
 
 	// Before the body's carries come whether to go on, and how many blocks are done.

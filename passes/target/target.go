@@ -63,6 +63,10 @@ type Target struct {
 	// With no ChunkBytes they stay whole.
 	ChunkBytes, MinChunkRows int
 
+	// AttentionSide is the side to which a block of attention grows even if its mask then hides most
+	// of it. It is for a device on which each iteration of a loop costs much. With none, blocks stay small.
+	AttentionSide int
+
 	// SlowSubnormals says that arithmetic on subnormal numbers may be far slower than on others.
 	SlowSubnormals bool
 
