@@ -239,11 +239,18 @@ func (v *variable) copyNonzero(write func(offset int, data []byte) error) error 
 		return nil
 	}
 	data, err := v.buffer.CopyOut()
+	from := 0 // of the stretches that are yet to be written: each write may be a round trip to the device
 	for offset := 0; offset < len(data) && err == nil; offset += len(zeroBlock) {
 		block := data[offset:min(offset+len(zeroBlock), len(data))]
-		if !bytes.Equal(block, zeroBlock[:len(block)]) {
-			err = write(offset, block)
+		if bytes.Equal(block, zeroBlock[:len(block)]) {
+			if from < offset {
+				err = write(from, data[from:offset])
+			}
+			from = offset + len(block)
 		}
+	}
+	if err == nil && from < len(data) {
+		err = write(from, data[from:])
 	}
 	goruntime.KeepAlive(v)
 	return err
