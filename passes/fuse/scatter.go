@@ -60,6 +60,9 @@ func (g *graph) suitsFeeding(scatter *ir.Node) bool {
 
 // fillsVectors reports whether n can work on whole vectors of a scatter's rows.
 func (g *graph) fillsVectors(d kernel.Domain, scatter, n *ir.Node) bool {
+	if len(d) == 0 {
+		return false
+	}
 	row := d[len(d)-1]
 	if row.Reduced || row.Size < g.target.Lanes {
 		return false
