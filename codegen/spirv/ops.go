@@ -177,7 +177,9 @@ func (w *writer) convert(x asm.Value, to ir.DType) asm.Value {
 	case from == asm.Bool:
 		return w.Do(asm.Select, x, w.scalar(to, 1), w.scalar(to, 0))
 	case to == ir.Bool && from.IsFloat():
-		return w.Do(asm.FUnordNotEqual, x, w.Const(from, 0))
+		// A comparison would take a subnormal number for zero, on a device that flushes them.
+		bits := w.bitsOf(x)
+		return w.Do(asm.INotEqual, w.Do(asm.IAdd, bits, bits), w.Const(bits.Type, 0)) // doubling drops the sign
 	case to == ir.Bool:
 		return w.Do(asm.INotEqual, x, w.Const(from, 0))
 	case from.IsFloat() && t.IsFloat():
