@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization as quant
 from skl2onnx import to_onnx
-from sklearn import compose, impute, linear_model, neural_network, pipeline, preprocessing
+from sklearn import compose, impute, linear_model, neural_network, pipeline, preprocessing, svm
 
 Array = NDArray[Any]
 FOLDER = Path(__file__).parent / "recorded"
@@ -35,7 +35,7 @@ def codes(dtype: str, *shape: int) -> Array:
     return np.asarray(rng.integers(limits.min, limits.max + 1, shape), dtype)
 
 
-def ints(values: Any) -> Array:
+def ints(values: ArrayLike) -> Array:
     return np.array(values, np.int32)
 
 
@@ -78,9 +78,9 @@ class Graph:
             return arg
         self.data.append(arg if isinstance(arg, TensorProto) else numpy_helper.from_array(arg))
         self.data[-1].name = f"w{len(self.data)}"
-        return self.data[-1].name
+        return str(self.data[-1].name)
 
-    def many(self, op: str, wanted: str, *args: str | Array | TensorProto, **attrs: Any) -> list[str]:
+    def many(self, op: str, wanted: str, *args: str | Array | TensorProto, **attrs: object) -> list[str]:
         """Adds a node, with an output for each y in wanted. "ms." and "ml." name a domain."""
         prefix, _, op = op.rpartition(".")
         domain = {"": "", "ms": "com.microsoft", "ml": "ai.onnx.ml"}[prefix]
@@ -88,7 +88,7 @@ class Graph:
         self.nodes.append(helper.make_node(op, [self.name(arg) for arg in args], outputs, domain=domain, **attrs))
         return outputs
 
-    def __call__(self, op: str, *args: str | Array | TensorProto, **attrs: Any) -> str:
+    def __call__(self, op: str, *args: str | Array | TensorProto, **attrs: object) -> str:
         return self.many(op, "y", *args, **attrs)[0]
 
     def model(self, opset: int = 21) -> onnx.ModelProto:
@@ -426,6 +426,10 @@ def scikit_learn() -> None:
             x,
             labels,
         ),
+        "svr": (svm.SVR(), x, x[:, 0]),
+        "one_class": (svm.OneClassSVM(kernel="sigmoid"), x, labels),
+        "svc": (svm.SVC(kernel="poly", coef0=1, decision_function_shape="ovo"), x, np.array(names)[labels]),
+        "binary_svc": (svm.SVC(kernel="linear"), x, (labels > 0) * 7),
         "poisson": (
             chain(preprocessing.PolynomialFeatures(), preprocessing.MaxAbsScaler(), linear_model.PoissonRegressor()),
             x,

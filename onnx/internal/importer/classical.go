@@ -2,7 +2,6 @@ package importer
 
 import (
 	"math"
-	"slices"
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/ir"
@@ -12,6 +11,8 @@ import (
 var classicalOps = map[string]op{
 	"LinearRegressor":  one(linearRegressor),
 	"LinearClassifier": many(linearClassifier),
+	"SVMRegressor":     one(svmRegressor),
+	"SVMClassifier":    many(svmClassifier),
 
 	"Scaler": one(func(c *call) tensor {
 		x := c.in(0).To(ir.F32)
@@ -84,15 +85,17 @@ func linearRegressor(c *call) tensor {
 	return y
 }
 
+// labels returns the label of each of a classifier's classes.
+func (c *call) labels() tensor {
+	if names := attr[[]string](c, "classlabels_strings", nil); len(names) > 0 {
+		return c.constant(indicesOf(names))
+	}
+	return c.numbers("classlabels_ints")
+}
+
 func linearClassifier(c *call) []tensor {
 	c.ignore("multi_class") // how it was trained
-	var labels tensor
-	if names := attr[[]string](c, "classlabels_strings", nil); len(names) > 0 {
-		labels = c.constant(indicesOf(names))
-	} else {
-		labels = c.numbers("classlabels_ints")
-	}
-	scores := c.linearScores()
+	labels, scores := c.labels(), c.linearScores()
 	if scores.Dim(1) != labels.Dim(0) || scores.Dim(1) < 2 { // with one row for two classes, runtimes differ
 		refuse("%d rows of coefficients for %d classes are not supported", scores.Dim(1), labels.Dim(0))
 	}
@@ -177,46 +180,4 @@ func featureVectorizer(c *call) tensor {
 		parts[i] = x.Pad(0, 0, width-x.Dim(1))
 	}
 	return builder.Cat(1, parts...)
-}
-
-// A class whose name is a string is known by its place among the names. Such a value
-// keeps the names, and only ops that pick and arrange elements may read it.
-
-var moversOfClasses = []string{"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Gather", "ArrayFeatureExtractor"}
-
-// Classes returns the strings that the integers of the i-th output stand for, or nil.
-func (p *Program) Classes(i int) []string { return p.main.results[i].names() }
-
-func (v *value) names() []string {
-	if v == nil {
-		return nil
-	}
-	return v.classes
-}
-
-func indicesOf(names []string) *ir.Array {
-	return ir.ArrayOf(generate(len(names), func(i int) int64 { return int64(i) }), len(names))
-}
-
-// classesOf returns the names that the node's i-th result keeps.
-func (n *node) classesOf(i int) []string {
-	if names, _ := n.attrs["classlabels_strings"].([]string); n.kind == "LinearClassifier" && i == 0 && len(names) > 0 {
-		return names
-	}
-	if slices.Contains(moversOfClasses, n.kind) {
-		return at(n.in, 0).names()
-	}
-	return nil
-}
-
-// readsStrings reports whether the node would need the names themselves.
-func (n *node) readsStrings() bool {
-	read := slices.Clone(n.in)
-	if len(read) > 0 && slices.Contains(moversOfClasses, n.kind) {
-		read = read[1:]
-	}
-	for _, g := range n.graphs {
-		read = append(read, g.results...)
-	}
-	return slices.ContainsFunc(read, func(v *value) bool { return v.names() != nil })
 }
