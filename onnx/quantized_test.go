@@ -10,6 +10,8 @@ import (
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/onnx"
+	"github.com/gradc/gradc/passes"
+	"github.com/gradc/gradc/passes/target"
 )
 
 // gradient compiles the function Run, which gives the gradient of the sum of m's output for its input.
@@ -83,4 +85,30 @@ func TestZeroPointsOfRows(t *testing.T) {
 	m := parse(t, graph("y", input("a", ir.U8, 2, 2), data("b", []uint8{1, 2, 3, 4}, 2, 2), data("za", []uint8{1, 10}, 2), data("zb", []uint8{0, 1}, 2),
 		node("sums = MatMulInteger a b za zb"), node("y = Cast sums", "to", 1)))
 	gives(t, compile(t, m.Build), floats{7, 7, -10, -10}, []uint8{2, 3, 0, 10})
+}
+
+// The rows end within a block. Floats of the weight would take 4 MB.
+func TestWeightsAreNotExpanded(t *testing.T) {
+	const n, blocks = 1000, 32
+	for name, parts := range map[string][]any{
+		"by axis":   {data("w", make([]int8, n*n), n, n), data("s", make(floats, n), n), node("m = DequantizeLinear w s"), node("y = MatMul x m")},
+		"in blocks": {data("w", make([]int8, n*n), n, n), data("s", make(floats, blocks*n), blocks, n), node("m = DequantizeLinear w s", "axis", 0, "block_size", 32), node("y = MatMul x m")},
+		"MatMulNBits": {data("w", make([]uint8, n*blocks*16), n, blocks, 16), data("s", make(floats, n*blocks), n, blocks),
+			node("y = com.microsoft/MatMulNBits x w s", "K", n, "N", n, "block_size", 32)},
+	} {
+		for _, rows := range []int{1, 9} {
+			built, findings := builder.Build(parse(t, graph("y", append(parts, input("x", ir.F32, rows, n))...)).Build)
+			if findings.Err() != nil {
+				t.Fatal(findings)
+			}
+			checked, _ := passes.Check(built.Module)
+			for _, kernel := range must(passes.Compile(checked, target.CPU()))(t).Funcs[0].Body.Nodes {
+				for _, stored := range kernel.Results {
+					if stored.Bytes() > 2*n*n {
+						t.Errorf("%s, %d rows: %v is stored", name, rows, stored.Type)
+					}
+				}
+			}
+		}
+	}
 }

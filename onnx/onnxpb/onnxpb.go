@@ -90,9 +90,13 @@ type Packing struct {
 	Bytes *ir.Array // U8, of rank 1
 	Shape []int
 	Field
+
+	// ColumnBlock, if positive, says that the importer has packed a matrix column by
+	// column instead, and padded each column to a multiple of so many integers.
+	ColumnBlock int
 }
 
-// A Field is a type of integer that is narrower than a byte.
+// A Field is a type of integer that is no wider than a byte.
 type Field struct {
 	Bits   int
 	Signed bool

@@ -110,7 +110,7 @@ func (d *decoder) packing(name string, s *stored, f Field) *Packing {
 	if err != nil {
 		failf("the tensor %q: %w", name, err)
 	}
-	return &Packing{bytes.Array, s.dims, f}
+	return &Packing{Bytes: bytes.Array, Shape: s.dims, Field: f}
 }
 
 // extend is append, but it does not copy the first piece, which is usually the only one.

@@ -123,6 +123,21 @@ def quantize_linear() -> None:
         g.input(normal(3, 32)),
         g("DequantizeLinear", nibbles(TensorProto.INT4, 32, 18), scales(2, 18), axis=0, block_size=16),
     )
+    short = g.input(normal(2, 21))
+    g(
+        "MatMul",
+        short,
+        g(
+            "DequantizeLinear",
+            nibbles(TensorProto.UINT4, 21, 5),
+            scales(3, 5),
+            nibbles(TensorProto.UINT4, 3, 5),
+            axis=0,
+            block_size=8,
+        ),
+    )
+    g("Gemm", short, g("DequantizeLinear", codes("int8", 21, 5), scales(2, 5), codes("int8", 2, 5), axis=0, block_size=16))
+    g("MatMul", short, g("DequantizeLinear", nibbles(TensorProto.INT4, 21, 5), scales(5)))
     for value in [normal(2, 9), abs(normal(5)), -abs(normal(5)), np.zeros(3, np.float32)]:
         g.many("DynamicQuantizeLinear", "yyy", g.input(value))
     g.record("quantize_linear")
@@ -192,7 +207,14 @@ def qlinear() -> None:
 def blocks() -> None:
     g = Graph()
     x = g.input(normal(2, 3, 40))
-    for bits, zeros in [(4, ""), (4, codes("uint8", 5, 2)), (4, normal(5, 3)), (8, codes("uint8", 5, 3)), (2, "")]:
+    cases: list[tuple[int, str | Array]] = [
+        (4, ""),
+        (4, codes("uint8", 5, 2)),
+        (4, normal(5, 3)),
+        (8, codes("uint8", 5, 3)),
+        (2, ""),
+    ]
+    for bits, zeros in cases:
         g(
             "ms.MatMulNBits",
             x,
@@ -207,6 +229,10 @@ def blocks() -> None:
             block_size=16,
         )
     g("ms.MatMulNBits", g.input(normal(1, 64)), codes("uint8", 9, 2, 16), scales(18), K=64, N=9, bits=4, block_size=32)
+    row = g.input(normal(1, 1, 20))
+    for bits in (2, 4, 8):
+        zeros = codes("uint8", 3, (2 * bits + 7) // 8)
+        g("ms.MatMulNBits", row, codes("uint8", 3, 2, 2 * bits), scales(6), zeros, K=20, N=3, bits=bits, block_size=16)
     index = g.input(np.array([[3, -1], [0, 17]], np.int64))
     g(
         "ms.GatherBlockQuantized",

@@ -40,6 +40,9 @@ func unpackRows(bytes tensor, f onnxpb.Field, n int) tensor {
 
 // unpackAs returns the tensor that the bytes of p hold.
 func unpackAs(bytes tensor, p *onnxpb.Packing) tensor {
+	if p.ColumnBlock > 0 {
+		return unpackRows(bytes.Reshape(p.Shape[1], -1), p.Field, p.Shape[0]).T()
+	}
 	return unpackRows(bytes, p.Field, count(p.Shape)).Reshape(p.Shape...)
 }
 
@@ -64,42 +67,61 @@ func matMulNBits(c *call) tensor {
 	}
 	blocks := (inputs-1)/size + 1
 
-	w := unpack(c.in(codes).Reshape(outputs, blocks, size/8*f.Bits), f).To(ir.F32)
-	zero := c.full(ir.F32, float64(int(1)<<(f.Bits-1)), outputs, blocks)
+	zero := c.full(ir.F32, midpoint(f), outputs, blocks)
 	if c.has(zeros) {
 		if zero = c.in(zeros).Reshape(outputs, -1); !zero.DType().IsFloat() {
 			zero = unpackRows(zero, f, blocks).To(ir.F32)
 		}
 	}
-	w = w.Sub(zero.Reshape(outputs, blocks, 1, 1)).Mul(c.in(scales).Reshape(outputs, blocks, 1, 1))
-	if padding := blocks*size - inputs; padding > 0 {
+	bytes := c.in(codes).Reshape(outputs, blocks, size/8*f.Bits)
+	return c.plus(timesPadded(x, dequantizeRows(bytes, f, c.in(scales), zero)), bias)
+}
+
+// dequantizeRows returns the matrix whose rows are the bytes [rows, blocks, bytes].
+func dequantizeRows(bytes tensor, f onnxpb.Field, scale, zero tensor) tensor {
+	each := []int{bytes.Dim(0), bytes.Dim(1), 1, 1}
+	return unpack(bytes, f).To(ir.F32).Sub(zero.Reshape(each...)).Mul(scale.Reshape(each...)).Flatten(1)
+}
+
+// timesPadded multiplies x by a weight [outputs, inputs] that is padded to whole blocks. To cut
+// the weight instead would leave its scales without strides, and so have it stored as floats.
+func timesPadded(x, weight tensor) tensor {
+	if padding := weight.Dim(1) - x.Dim(-1); padding > 0 {
 		x = x.Pad(0, 0, padding)
 	}
-	return c.plus(x.Linear(w.Flatten(1)), bias)
+	return x.Linear(weight)
 }
+
+// dequantizeColumns is DequantizeLinear of a matrix that [Arrange] has packed by columns, in blocks of size.
+func dequantizeColumns(c *call, size int) tensor {
+	v, scale := c.node.in[0], c.in(1)
+	rows, columns := v.packed.Shape[0], v.packed.Shape[1]
+	zero := c.full(ir.F32, 0, scale.Shape()...)
+	if c.has(2) {
+		zero = c.real(2).Expand(scale.Shape()...)
+	}
+	bytes := c.constant(v.data).Reshape(columns, scale.Dim(0), size/8*v.packed.Bits)
+	padded := dequantizeRows(bytes, v.packed.Field, scale.T(), zero.T())
+	c.padded[c.node.out[0]] = padded
+	return padded.Narrow(1, 0, rows).T()
+}
+
+// midpoint returns the zero point of unsigned fields that are given none.
+func midpoint(f onnxpb.Field) float64 { return float64(int(1) << (f.Bits - 1)) }
 
 // gatherBlocks takes a tensor of 4-bit integers, or bytes that hold fields along their last axis.
 // An index that is out of range gives zeros.
 func gatherBlocks(c *call) tensor {
 	const data, indices, scales, zeros = 0, 1, 2, 3
 	codes, scale, f := c.real(data), c.in(scales), c.field()
-	zero := c.full(ir.F32, 0, scale.Shape()...)
-	switch inBytes := c.node.in[data].packed == nil; {
-	case inBytes && c.has(zeros):
+	inBytes := c.node.in[data].packed == nil || c.node.in[data].packed.Bits == 8
+	if inBytes {
 		codes = unpack(c.in(data), f).Flatten(-2).To(ir.F32)
-		zero = unpackRows(c.in(zeros), f, scale.Dim(-1)).To(ir.F32)
-	case inBytes:
-		codes = unpack(c.in(data), f).Flatten(-2).To(ir.F32)
-		zero = zero.Add(1 << (f.Bits - 1))
-	case c.has(zeros):
-		zero = c.real(zeros)
 	}
-
 	axis := axisOf(attr(c, "gather_axis", 0), codes.Rank())
 	blocked, size := axisOf(attr(c, "quantize_axis", 1), codes.Rank()), attr(c, "block_size", 128)
 	place := perBlock(blocked, size)
-	place(scale, codes)
-	place(zero, codes)
+	place(scale, codes) // which refuses any other shape
 
 	// The rows are picked first, and only they are dequantized.
 	rows := codes.Dim(axis)
@@ -112,6 +134,15 @@ func gatherBlocks(c *call) tensor {
 		}
 		return place(param.IndexSelect(axis, index), codes)
 	}
-	y := builder.Where(along(given.Eq(index), axis, codes.Rank()), codes.Sub(pick(zero)).Mul(pick(scale)), 0)
+	centred := codes
+	switch {
+	case inBytes && c.has(zeros):
+		centred = codes.Sub(pick(unpackRows(c.in(zeros), f, scale.Dim(-1)).To(ir.F32).Reshape(scale.Shape()...)))
+	case inBytes:
+		centred = codes.Sub(midpoint(f))
+	case c.has(zeros):
+		centred = codes.Sub(pick(c.real(zeros).Reshape(scale.Shape()...)))
+	}
+	y := builder.Where(along(given.Eq(index), axis, codes.Rank()), centred.Mul(pick(scale)), 0)
 	return y.Reshape(slices.Concat(y.Shape()[:axis], c.in(indices).Shape(), y.Shape()[axis+1:])...)
 }

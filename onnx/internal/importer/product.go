@@ -20,6 +20,9 @@ func matMulOp(c *call) tensor {
 	if y, ok := c.timesNarrow(c.in(0)); ok {
 		return y
 	}
+	if w, ok := c.padded[at(c.node.in, 1)]; ok && c.in(0).Dim(-1) == c.in(1).Dim(0) {
+		return timesPadded(c.in(0), w)
+	}
 	if a, b, ok := c.dequantizedPair(); ok && multipliesExactly(a, b) {
 		return c.scaledMatMul(a, b)
 	}
@@ -77,6 +80,9 @@ func gemmProduct(c *call) tensor {
 	}
 	if y, ok := c.timesNarrow(a); ok {
 		return y
+	}
+	if w, ok := c.padded[c.node.in[1]]; ok && !transposed && a.Dim(-1) == b.Dim(0) {
+		return timesPadded(a, w)
 	}
 	switch {
 	case transposed && a.DType().IsFloat():

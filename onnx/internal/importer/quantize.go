@@ -248,11 +248,14 @@ func quantizeLinear(c *call) tensor {
 
 func dequantizeLinear(c *call) tensor {
 	q := c.quantized(0, 1, 2, c.placer())
-	if q.codes.DType().Size() == 1 && c.node.in[0].packed == nil {
-		c.dequantized[c.node.out[0]] = q
+	if c.flag("output_dtype") && c.dtype("output_dtype", 0) != ir.F32 {
+		refuse("the output_dtype %v is not supported", c.dtype("output_dtype", 0))
 	}
-	if c.flag("output_dtype") {
-		return q.floats().To(c.dtype("output_dtype", 0))
+	switch p := c.node.in[0].packed; {
+	case p == nil && q.codes.DType().Size() == 1:
+		c.dequantized[c.node.out[0]] = q
+	case p != nil && p.ColumnBlock > 0 && attr(c, "block_size", 0) == p.ColumnBlock && c.axis(q.codes, 1) == 0:
+		return dequantizeColumns(c, p.ColumnBlock)
 	}
 	return q.floats()
 }

@@ -61,6 +61,7 @@ type run struct {
 	// What quantization knows of values, beyond their tensors.
 	reals       map[*value]tensor
 	dequantized map[*value]quantized
+	padded      map[*value]tensor // a dequantized matrix, as [timesPadded] takes it
 
 	copies   int // of the node that is being built, because loops around it are unrolled
 	producer string
@@ -72,7 +73,7 @@ func (p *Program) Run(g *builder.Graph, weights []*builder.Variable, inputs []te
 	defer catch(&err)
 	r := &run{
 		g: g, values: map[*value]builder.Value{}, known: newKnown(),
-		reals: map[*value]tensor{}, dequantized: map[*value]quantized{},
+		reals: map[*value]tensor{}, dequantized: map[*value]quantized{}, padded: map[*value]tensor{},
 		copies: 1, producer: p.producer,
 	}
 	for i, w := range p.Weights {
