@@ -39,7 +39,7 @@ const (
 	// Random (key, counters...) is floats of the type To, uniform in [0, 1). They are
 	// a function of the key, of Name (that of the function that draws), of Count (the
 	// draw's ordinal in it), of the counters (the enclosing loops' iterations, as i32 scalars),
-	// and of the element's place.
+	// and of the element's place. With a Start, the result is the part from there on of a draw of the shape Size.
 	Random Op = "random"
 )
 

@@ -227,6 +227,11 @@ func inferRandom(n *Node) ([]Type, error) {
 	if !n.Attrs.To.DType.IsFloat() {
 		return nil, fmt.Errorf("draws floats, not %v", n.Attrs.To)
 	}
+	if a := n.Attrs; len(a.Start)+len(a.Size) > 0 {
+		if err := first(requireList("start", a.Start, a.To.Rank(), 0), requireList("size", a.Size, a.To.Rank(), 1)); err != nil {
+			return nil, err
+		}
+	}
 	return one(n.Attrs.To.DType, n.Attrs.To.Shape)
 }
 

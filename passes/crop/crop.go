@@ -11,6 +11,9 @@
 // that can is then computed for its box alone. A marker or a check needs its operand whole, so
 // every gradient that is asked for, and every failure, stays as it was.
 //
+// A slice that is left in the middle of a chain keeps it from fusing, and its gradient is a pad to the
+// whole size. So the walk goes on through broadcasts and random draws, and unused nodes ask for nothing.
+//
 // This package is gradc's own, and may change in any release.
 package crop
 
@@ -73,11 +76,12 @@ func (b box) shape() []int {
 	return shape
 }
 
-// A cut is the boxes for which a node is computed.
+// A cut is the boxes for which a node is computed. It has none if the node is unused.
 type cut struct{ args, results []box }
 
 // findCuts returns the nodes that can do with part of their work. What depends on no input
-// stays whole, so that all sizes of a function can share one copy of it in the cache.
+// stays whole, so that all sizes of a function can share one copy of it in the cache. A broadcast
+// is never in the cache.
 func findCuts(r *ir.Region, inputs []*ir.Value) map[*ir.Node]cut {
 	varies := dependents(r, inputs)
 	cuts := map[*ir.Node]cut{}
@@ -86,10 +90,15 @@ func findCuts(r *ir.Region, inputs []*ir.Value) map[*ir.Node]cut {
 	for _, v := range r.Results {
 		usedWhole[v] = true
 	}
+	isUsed := func(v *ir.Value) bool { return usedWhole[v] || used[v] != nil }
 	for _, n := range slices.Backward(r.Nodes) {
+		if !slices.ContainsFunc(n.Results, isUsed) && isPlain(n) {
+			cuts[n] = cut{}
+			continue
+		}
 		c, ok := cut{}, false
 		switch {
-		case len(n.Results) == 0 || !varies[n.Results[0]]:
+		case len(n.Results) == 0 || !varies[n.Results[0]] && n.Op != ir.Broadcast:
 		case n.Op == ir.Slice:
 			c, ok = cutOfSlice(n, used, usedWhole)
 		case !slices.ContainsFunc(n.Results, func(v *ir.Value) bool { return usedWhole[v] }):
@@ -107,6 +116,11 @@ func findCuts(r *ir.Region, inputs []*ir.Value) map[*ir.Node]cut {
 		}
 	}
 	return cuts
+}
+
+// isPlain reports whether n only computes, and so may be left out if nothing reads its results.
+func isPlain(n *ir.Node) bool {
+	return n.Op.Is(ir.Elementwise|ir.Reduction|ir.View) && !n.Op.Is(ir.Marker|ir.Effect)
 }
 
 // hull returns the least box around two, of which the first may be nil.
@@ -212,6 +226,9 @@ func cropRegion(r *ir.Region, inputs []*ir.Value) *ir.Region {
 			m.Set(n.Results, b.CopyWith(n, regions, m.Get(n.Args)...))
 			continue
 		}
+		if c.results == nil {
+			continue
+		}
 		args := make([]*ir.Value, len(n.Args))
 		for i, arg := range n.Args {
 			args[i] = fetch(arg, c.args[i])
@@ -224,13 +241,24 @@ func cropRegion(r *ir.Region, inputs []*ir.Value) *ir.Region {
 			m[n.Results[0]] = ownValue(b, args[0], m[n.Args[0]])
 			continue
 		}
-		attrs := *n.Attrs
-		if attrs.To.Shape != nil {
-			attrs.To.Shape = c.results[0].shape()
-		}
-		m.Set(n.Results, b.EmitNode(n.Op, attrs, nil, args...))
+		m.Set(n.Results, b.EmitNode(n.Op, attrsFor(n, c.results[0]), nil, args...))
 	}
 	return b.Return(m.Get(r.Results)...)
+}
+
+// attrsFor returns the attributes with which n computes a part of its first result.
+func attrsFor(n *ir.Node, part box) ir.Attrs {
+	a := *n.Attrs
+	if n.Op == ir.Random {
+		a.Size = a.To.Shape
+		for _, s := range part {
+			a.Start = append(a.Start, s.lo)
+		}
+	}
+	if a.To.Shape != nil {
+		a.To.Shape = part.shape()
+	}
+	return a
 }
 
 // ownValue returns a slice that was fetched from a source, as a value other than that source.

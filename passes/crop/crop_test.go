@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/gradc/gradc/internal/testing/irtest"
@@ -42,6 +43,39 @@ func TestWhatStaysWhole(t *testing.T) {
 		"a check looks at it": `%c: f32[2,8,6] = check_finite %p code="non-finite" message="p"` + "\n" + first,
 	} {
 		t.Run(name, func(t *testing.T) { irtest.Rewrites(t, crop.Run, layer+rest, layer+rest) })
+	}
+}
+
+func TestNoSliceOfTheWholeSizeIsLeft(t *testing.T) {
+	irtest.Rewrites(t, crop.Run, `%x: f32[8,6] = input x
+		%bias: f32[6] = const [1, 2, 3, 4, 5, 6]
+		%biases: f32[8,6] = broadcast %bias axes=[1]
+		%h: f32[8,6] = add %x, %biases
+		%unused: f64[8,6] = convert %h
+		%y: f32[1,6] = slice %h start=[7,0] size=[1,6] step=[1,1]
+		output y = %y`,
+		`%x: f32[8,6] = input x
+		%bias: f32[6] = const [1, 2, 3, 4, 5, 6]
+		%biases: f32[1,6] = broadcast %bias axes=[1]
+		%row: f32[1,6] = slice %x start=[7,0] size=[1,6] step=[1,1]
+		%h: f32[1,6] = add %row, %biases
+		%y: f32[1,6] = alias %h
+		output y = %y`)
+}
+
+func TestAPartOfADrawHasTheNumbersOfTheWhole(t *testing.T) {
+	b := rewrite.New(ir.Type{DType: ir.I64, Shape: []int{2}})
+	draw := b.Emit(ir.Random, ir.Attrs{To: ir.Type{DType: ir.F64, Shape: []int{3, 7, 5}}}, b.Region.Params[0])
+	r := b.Return(b.Emit(ir.Slice, ir.Attrs{Start: []int{1, 4, 0}, Size: []int{2, 2, 3}, Step: rewrite.Ones(3)}, draw))
+	key := []*ir.Array{ir.ArrayOf([]int64{3, 4}, 2)}
+	want, got := results(t, r, key, passes.Without("crop"))[0], results(t, r, key)[0]
+	if !slices.Equal(got.Data, want.Data) {
+		t.Errorf("got %v, want %v", ir.Elems[float64](got), ir.Elems[float64](want))
+	}
+	f := irtest.Module(r).Funcs[0]
+	crop.Run(f)
+	if f.Body.Has(ir.Slice) {
+		t.Error("the whole is still drawn")
 	}
 }
 

@@ -32,6 +32,9 @@ func linksOf(n *ir.Node) (links, bool) {
 	switch n.Op {
 	case ir.Broadcast:
 		return one(a.Axes)
+	case ir.Random:
+		l, _ := one(make([][]int, len(n.Args))...) // the key and the counters are needed whole
+		return l, a.Start == nil
 	case ir.Transpose:
 		return one(rewrite.Inverse(a.Axes))
 	case ir.Dot:

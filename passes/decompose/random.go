@@ -31,19 +31,23 @@ func random(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 	h := hasher{b}
 	to := n.Attrs.To
 	k := h.keyOf(n)
+	whole := to.Shape
+	if len(n.Attrs.Size) > 0 {
+		whole = n.Attrs.Size
+	}
 
 	// An i32 counts the places of the last axes. The indices along any axes
 	// before those go into the key.
 	counted := to.Rank()
-	for places := 1; counted > 0 && places*to.Shape[counted-1] <= limits.Size; counted-- {
-		places *= max(1, to.Shape[counted-1])
+	for places := 1; counted > 0 && places*whole[counted-1] <= limits.Size; counted-- {
+		places *= max(1, whole[counted-1])
 	}
 	outer := to.Shape[:counted]
 	k = h.repeat(k, outer)
 	for axis := range outer {
-		k = h.absorb(k, b.Iota(outer, axis))
+		k = h.absorb(k, indexInDraw(b, n.Attrs, outer, axis))
 	}
-	place := rowMajorIndex(b, to.Shape, counted)
+	place := rowMajorIndex(b, n.Attrs, whole, counted)
 
 	// topBits is the top bits of the hash under a key, as a whole number.
 	topBits := func(k drawKey, bits int) *ir.Value {
@@ -62,15 +66,24 @@ func random(b *rewrite.Builder, n *ir.Node) []*ir.Value {
 	return []*ir.Value{b.Add(high, low)}
 }
 
-// rowMajorIndex emits each element's place among the axes of shape from first on.
-func rowMajorIndex(b *rewrite.Builder, shape []int, first int) *ir.Value {
-	place := b.Full(ir.Type{DType: ir.I32, Shape: shape}, 0)
-	for axis := first; axis < len(shape); axis++ {
-		index := b.Iota(shape, axis)
+// indexInDraw emits each element's index along an axis of the whole draw, for a part of the given shape.
+func indexInDraw(b *rewrite.Builder, a *ir.Attrs, shape []int, axis int) *ir.Value {
+	index := b.Iota(shape, axis)
+	if len(a.Start) == 0 || a.Start[axis] == 0 {
+		return index
+	}
+	return b.Shift(index, float64(a.Start[axis]))
+}
+
+// rowMajorIndex emits each element's place among the axes from first on, in a draw of the shape whole.
+func rowMajorIndex(b *rewrite.Builder, a *ir.Attrs, whole []int, first int) *ir.Value {
+	place := b.Full(ir.Type{DType: ir.I32, Shape: a.To.Shape}, 0)
+	for axis := first; axis < len(whole); axis++ {
+		index := indexInDraw(b, a, a.To.Shape, axis)
 		if axis == first {
 			place = index
 		} else {
-			place = b.Add(b.Scale(place, float64(shape[axis])), index)
+			place = b.Add(b.Scale(place, float64(whole[axis])), index)
 		}
 	}
 	return place
