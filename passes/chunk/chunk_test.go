@@ -132,7 +132,8 @@ func after(t *testing.T, pass string, batch, time, rows int, lossOf func(head) t
 	must(t, findings.Err())
 	small := target.CPU()
 	small.ChunkBytes, small.MinChunkRows = 1, rows
-	m, err := passes.After(pass, passes.Checked{Module: built.Module}, small, passes.Verify())
+	// Cropping would leave the last tokens of these short sequences too few rows to chunk.
+	m, err := passes.After(pass, passes.Checked{Module: built.Module}, small, passes.Verify(), passes.Without("crop"))
 	must(t, err)
 	return m.Funcs[0].Body
 }
