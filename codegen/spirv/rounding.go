@@ -1,6 +1,10 @@
 package spirv
 
-import "github.com/gradc/gradc/codegen/spirv/asm"
+import (
+	"math"
+
+	"github.com/gradc/gradc/codegen/spirv/asm"
+)
 
 // A GPU divides F32s by multiplying with a rough reciprocal, and finds roots alike. Vulkan lets
 // the results be a few units off in their last place, so that x/x need not be 1, nor floor(6/3) 2.
@@ -9,11 +13,20 @@ import "github.com/gradc/gradc/codegen/spirv/asm"
 
 func (w *writer) quotient(x, y asm.Value) asm.Value {
 	if x.Type == asm.F64 {
-		return w.Do(asm.FDiv, x, y)
+		return w.roughQuotient(x, y)
 	}
 	return w.Call("div", func(p []asm.Value) asm.Value {
-		return w.refine(w.Do(asm.FDiv, p[0], p[1]), p[0], p[1], 1)
+		return w.refine(w.roughQuotient(p[0], p[1]), p[0], p[1], 1)
 	}, x, y)
+}
+
+// roughQuotient is the device's own, unless y is zero. Vulkan promises
+// nothing then, and lavapipe gives rubbish if it knows that beforehand.
+func (w *writer) roughQuotient(x, y asm.Value) asm.Value {
+	bits := w.bitsOf(y)
+	sign := w.Do(asm.BitwiseAnd, bits, w.Const(bits.Type, 1<<(y.Type.Bits-1)))
+	infinity := w.Cast(y.Type, w.Do(asm.BitwiseOr, sign, w.bitsOf(w.float(y.Type, math.Inf(1)))))
+	return w.Do(asm.Select, w.Do(asm.IEqual, bits, sign), w.Do(asm.FMul, x, infinity), w.Do(asm.FDiv, x, y))
 }
 
 func (w *writer) root(x asm.Value) asm.Value {
