@@ -104,8 +104,8 @@ func outcome(p *gradc.Program) []byte {
 	return text.Bytes()
 }
 
-// All other tests rely on this: on a driver that runs dispatches in order, a missing barrier still gives a wrong result.
-func TestAMissingBarrierShows(t *testing.T) {
+// All other tests rely on this: on a driver that runs dispatches in order, a dependence that is overlooked still gives a wrong result.
+func TestAMissingDependenceShows(t *testing.T) {
 	d := gputest.Device(t)
 	if d.Kind != vulkan.Software {
 		t.Skip("a race need not show on a real GPU")
@@ -119,6 +119,29 @@ func TestAMissingBarrierShows(t *testing.T) {
 	}
 	if bytes.Equal(outcome(compileOn(t, d, hideOneWrite)), outcome(compileOn(t, d, unchanged))) {
 		t.Error("the result is the same")
+	}
+}
+
+func TestTheRecordedBarriersSufficeAndAreNeeded(t *testing.T) {
+	want := outcome(compileOn(t, gputest.Device(t), unchanged))
+	d := vulkan.Private(t, false)
+	dropped, barriers := 0, 0
+	d.Reorder(func() bool {
+		barriers++
+		return barriers == dropped
+	})
+	if got := outcome(compileOn(t, d, unchanged)); !bytes.Equal(got, want) || barriers == 0 {
+		t.Fatalf("with %d barriers the outcome is %.60q, want %.60q", barriers, got, want)
+	}
+	for dropped = barriers; dropped > 0 && d.Kind == vulkan.Software; dropped-- {
+		barriers = 0
+		// What an earlier run has left in the arena must not stand in for a result.
+		rubbish, err := d.Upload(bytes.Repeat([]byte{0xff}, 1<<20))
+		succeed(t, err)
+		rubbish.Free()
+		if bytes.Equal(outcome(compileOn(t, d, unchanged)), want) {
+			t.Errorf("without barrier %d of %d the outcome is the same", dropped, barriers)
+		}
 	}
 }
 
@@ -156,14 +179,12 @@ func (c *untilSubmitted) Err() error {
 }
 
 func TestALostDeviceFailsForGood(t *testing.T) {
-	d := vulkan.Private(t)
-	p := compileOn(t, d, func(dispatch *program.Dispatch) { dispatch.Shaders = dispatch.Shaders[:1] })
+	d := vulkan.Private(t, false)
+	p := compileOn(t, d, unchanged)
 	d.SubmitWith(purego.NewCallback(func(_, _, _, _ uintptr) uintptr {
 		lost := vk.ErrorDeviceLost
 		return uintptr(lost)
 	}))
-	_, allocating := d.Allocate(1)
-	succeed(t, allocating)
 	for i, err := range []error{
 		p.Func("Step").Call(batch, nil),
 		p.Func("Step").Call(batch, nil),
@@ -185,7 +206,7 @@ func TestTuningIsKeptAndTheCacheCanDoNoHarm(t *testing.T) {
 	}
 	// trials compiles as a new process would, and returns how many shaders that timed.
 	trials := func() int {
-		d := vulkan.Private(t)
+		d := vulkan.Private(t, true)
 		p := compileOn(t, d, withATwin)
 		n := d.Counts().Dispatches
 		if got := outcome(p); !bytes.Equal(got, want) {
