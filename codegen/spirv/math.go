@@ -111,9 +111,9 @@ func (t transcriber) instruction(in loop.Instr, x []asm.Value) asm.Value {
 	case loop.Convert:
 		return t.To(asm.ConvertFToS, result, x[0])
 	case loop.Trunc:
-		return t.whole(asm.Trunc, x[0])
+		return t.whole(toZero, x[0])
 	case loop.Round:
-		return t.whole(asm.RoundEven, x[0])
+		return t.whole(toEven, x[0])
 	case loop.Div:
 		return t.quotient(x[0], x[1])
 	case loop.Max:

@@ -146,9 +146,9 @@ func (w *writer) applyToFloats(op ir.Op, x ...asm.Value) asm.Value {
 		first := w.Do(asm.LogicalOr, w.Do(asm.FOrdLessThan, low, high), w.Do(asm.IsNan, x[0]))
 		return w.Do(asm.Select, first, x[0], x[1])
 	case ir.Floor:
-		return w.whole(asm.Floor, x[0])
+		return w.whole(down, x[0])
 	case ir.Round:
-		return w.whole(asm.RoundEven, x[0])
+		return w.whole(toEven, x[0])
 	case ir.Div:
 		return w.quotient(x[0], x[1])
 	case ir.Sqrt:

@@ -64,24 +64,34 @@ func (w *writer) refine(q, x, y asm.Value, gain float64) asm.Value {
 	return w.Do(asm.Select, isSound, w.Do(asm.FAdd, q, step), q)
 }
 
-// whole returns the Floor, the Trunc or the RoundEven of x. Lavapipe's own leave
-// an F64 above 2²⁴ as it is, so for that type they are made of additions.
-func (w *writer) whole(op asm.Op, x asm.Value) asm.Value {
-	if x.Type == asm.F32 {
-		return w.Do(op, x)
+// A direction is a way to round to a whole number.
+type direction int
+
+const (
+	toEven direction = iota
+	toZero
+	down
+)
+
+// whole rounds x by additions. The instructions for that would be a little quicker, but
+// lavapipe's are wrong for an F64 above 2²⁴, and in wide subgroups for halves and for -0.
+func (w *writer) whole(to direction, x asm.Value) asm.Value {
+	noFraction := w.float(x.Type, 0x1p23) // from which on all floats are whole
+	if x.Type == asm.F64 {
+		noFraction = w.float(x.Type, 0x1p52)
+	}
+	lowered := func(v, limit asm.Value) asm.Value {
+		return w.Do(asm.Select, w.Do(asm.FOrdLessThan, limit, v), w.Do(asm.FSub, v, w.float(x.Type, 1)), v)
 	}
 	size := w.Do(asm.FAbs, x)
-	noFraction := w.float(asm.F64, 0x1p52) // from which on all F64s are whole
 	rounded := w.Do(asm.FSub, w.Do(asm.FAdd, size, noFraction), noFraction)
-	lowered := func(v, limit asm.Value) asm.Value {
-		return w.Do(asm.Select, w.Do(asm.FOrdLessThan, limit, v), w.Do(asm.FSub, v, w.float(asm.F64, 1)), v)
-	}
-	if op == asm.Trunc {
+	if to == toZero {
 		rounded = lowered(rounded, size)
 	}
-	sign := w.Do(asm.BitwiseAnd, w.bitsOf(x), w.Const(asm.I64, 1<<63))
-	rounded = w.Cast(asm.F64, w.Do(asm.BitwiseOr, w.bitsOf(rounded), sign))
-	if op == asm.Floor {
+	bits := w.bitsOf(x)
+	sign := w.Do(asm.BitwiseAnd, bits, w.Const(bits.Type, 1<<(bits.Type.Bits-1)))
+	rounded = w.Cast(x.Type, w.Do(asm.BitwiseOr, w.bitsOf(rounded), sign))
+	if to == down {
 		rounded = lowered(rounded, x)
 	}
 	return w.Do(asm.Select, w.Do(asm.FOrdLessThan, size, noFraction), rounded, x)

@@ -132,8 +132,10 @@ func (f failure) Error() string { return "check failed: " + f.Attrs.Message }
 func execute(t testing.TB, p *plan.Plan, args map[string]*ir.Array, m mode) (results []*ir.Array, candidates int, err error) {
 	t.Helper()
 	r := &runner{mode: m, t: t, device: gputest.Device(t), places: map[any]int{}, stages: map[*plan.Task][]spirv.Stage{}}
-	if d := r.device.Shaders; d.Software && d.Subgroup == 16 {
-		// Made to have 16 lanes, Mesa 26.2's lavapipe overruns its stack as it compiles the masking of a 64-bit value.
+	abilities := r.device.Shaders
+	if abilities.Software && abilities.Subgroup == 16 {
+		// Made to have 16 lanes, Mesa 26.2's lavapipe crashes as it compiles a cooperative matrix, or the masking of a 64-bit value.
+		abilities.Matrices = nil
 		r.wide = false
 		for n := range p.Func.Body.All() {
 			if slices.ContainsFunc(slices.Concat(n.Args, n.Results), func(v *ir.Value) bool { return v.DType.Size() == 8 }) {
@@ -150,7 +152,7 @@ func execute(t testing.TB, p *plan.Plan, args map[string]*ir.Array, m mode) (res
 		if !hasShaders(task) {
 			return
 		}
-		stages, err := r.lower(task, commit, r.device.Shaders)
+		stages, err := r.lower(task, commit, abilities)
 		if errors.Is(err, spirv.ErrNoFloat64) {
 			t.Skip(err)
 		}

@@ -61,11 +61,8 @@ const glsl Op = 1 << 16
 
 // The ops of the extended set.
 const (
-	RoundEven      = glsl + 2
-	Trunc          = glsl + 3
 	FAbs           = glsl + 4
 	SAbs           = glsl + 5
-	Floor          = glsl + 8
 	Sqrt           = glsl + 31
 	UMin           = glsl + 38
 	SMin           = glsl + 39
