@@ -5,9 +5,10 @@
     bench/precision/compare.py embed
     bench/precision/compare.py perplexity --text FILE
 
-The sides of a row take turns, and each time is the median of a side's turns. decode needs only
-Python, unless --gguf names a folder with the model as f32.gguf, bf16.gguf, int8.gguf (Q8_0) and
-int4.gguf (Q4_0), which llama-cpp-python then runs. embed needs onnxruntime, tokenizers and huggingface_hub.
+The sides of a row take turns, and each time is the median of a side's turns. The memory's speed is that of
+its best turn, since it is the limit. decode needs only Python, unless --gguf names a folder with the model as
+f32.gguf, bf16.gguf, int8.gguf (Q8_0) and int4.gguf (Q4_0), which llama-cpp-python then runs. embed needs
+onnxruntime, tokenizers and huggingface_hub.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ Figures = dict[str, Any]
 
 
 def race(sides: dict[str, list[str]], turns: int) -> dict[str, Figures]:
-    """Returns each side's last figures, with the median of its times. A first turn warms it up."""
+    """Returns each side's last figures, with the median and the least of its times. A first turn warms it up."""
     pipe = subprocess.PIPE
     processes = {name: subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) for name, command in sides.items()}
     results: dict[str, list[Figures]] = {name: [] for name in sides}
@@ -44,7 +45,7 @@ def race(sides: dict[str, list[str]], turns: int) -> dict[str, Figures]:
     for process in processes.values():
         process.communicate()
     times = {name: [r.get("seconds", 0) for r in rs[1:] or rs] for name, rs in results.items()}
-    return {name: results[name][-1] | {"seconds": statistics.median(times[name])} for name in sides}
+    return {name: results[name][-1] | {"seconds": statistics.median(times[name]), "least": min(times[name])} for name in sides}
 
 
 def table(*columns: str) -> None:
@@ -67,8 +68,9 @@ def decode(args: argparse.Namespace) -> None:
             sides = {"gradc": ours + common, "memory": read}
             if args.gguf:
                 sides["llama.cpp"] = [*PEER, "-task=decode", f"-model={args.gguf / precision}.gguf", *common]
-            seconds = {name: r["seconds"] for name, r in race(sides, args.turns).items()}
-            rate, limit = size / seconds["gradc"] / 1e9, size / seconds["memory"] / 1e9
+            results = race(sides, args.turns)
+            seconds = {name: r["seconds"] for name, r in results.items()}
+            rate, limit = size / seconds["gradc"] / 1e9, size / results["memory"]["least"] / 1e9
             peer = f"{1 / seconds['llama.cpp']:.0f}" if args.gguf else ""
             speed = f"{1 / seconds['gradc']:.0f}"
             row(precision, threads, f"{size / 1e6:.0f}", speed, f"{rate:.1f}", f"{limit:.1f}", f"{rate / limit:.0%}", peer)

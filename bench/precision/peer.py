@@ -11,7 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 PROMPT = 16  # tokens
-SETTLE = 0.05  # seconds after a turn, in which a peer's threads stop spinning
 
 Turn = Callable[[], dict[str, object]]
 
@@ -23,6 +22,15 @@ def median(step: Callable[[], object], steps: int) -> float:
         step()
         times.append(time.perf_counter() - begin)
     return statistics.median(times)
+
+
+def settle() -> None:
+    """Waits, for two seconds at most, until a peer's threads have stopped spinning. They would slow the next side."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.002:
+            return
 
 
 def decoding(args: argparse.Namespace) -> Turn:
@@ -63,7 +71,7 @@ def main() -> None:
     turn = {"decode": decoding, "embed": embedding}[args.task](args)
     for _ in sys.stdin:
         figures = turn()
-        time.sleep(SETTLE)
+        settle()
         print(json.dumps(figures), flush=True)
 
 
