@@ -91,6 +91,9 @@ func (b *build) nest(params []ir.Type, body func(params []Tensor) []Tensor) nest
 	// A variable gets a parameter of its own, apart from any snapshot of it,
 	// since in a loop it may turn out to be a carry.
 	for _, v := range b.variables {
+		if v.whole != nil {
+			continue // a part of a narrow weight, which nothing assigns
+		}
 		fr.before[v] = v.Tensor
 		if v.Valid() {
 			p := &ir.Value{Type: v.val.Type}

@@ -184,7 +184,7 @@ func TestACopyOfATiedWeightIsKnownThoughItIsQuantized(t *testing.T) {
 	}
 }
 
-func TestNarrowLayersTakeSelectionsAndVmap(t *testing.T) {
+func TestNarrowLayersTakeSelectionsVmapAndScan(t *testing.T) {
 	for _, p := range []builder.Precision{builder.Int8Dynamic, builder.Int4} {
 		prog := compile(t, func(g *builder.Graph) {
 			fc := nn.NewLinear(g.WithPrecision(p), 20, 20)
@@ -192,12 +192,16 @@ func TestNarrowLayersTakeSelectionsAndVmap(t *testing.T) {
 				x := wave(g, 4, 20)
 				kept := g.Const([]bool{true, false, true, true})
 				mapped := builder.Vmap(func(row builder.Tensor) builder.Tensor { return fc.Apply(row) }, x)
-				f.Output("y", builder.Stack(0, fc.Apply(x.Select(kept)).Sum(0), mapped.Select(kept).Sum(0), fc.Apply(x).Select(kept).Sum(0)))
+				_, scanned := builder.Scan(g.Const(0.0), x, func(carry, row builder.Tensor) (_, _ builder.Tensor) { return carry, fc.Apply(row) })
+				sum := func(y builder.Tensor) builder.Tensor { return y.Select(kept).Sum(0) }
+				f.Output("y", builder.Stack(0, sum(fc.Apply(x)), fc.Apply(x.Select(kept)).Sum(0), sum(mapped), sum(scanned)))
 			})
 		})
 		y := call(t, prog, "F")
-		if selected, mapped := distance(y[:20], y[40:]), distance(y[20:40], y[40:]); !(selected < 1e-6 && mapped < 0.01) {
-			t.Errorf("%v: a selection is off by %.2g, and Vmap by %.2g", p, selected, mapped)
+		for i, limit := range []float64{1e-6, 0.01, 0.01} { // int4 rounds a row that is alone
+			if d := distance(y[20*(i+1):][:20], y[:20]); !(d < limit) {
+				t.Errorf("%v: way %d is off by %.2g", p, i, d)
+			}
 		}
 	}
 }
