@@ -26,10 +26,14 @@ func benchmark(b *testing.B, model func(*Graph), args ...any) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	for b.Loop() {
+	call := func() {
 		if err := prog.Func("F").Call(args...); err != nil {
 			b.Fatal(err)
 		}
+	}
+	call() // which maps the arena
+	for b.Loop() {
+		call()
 	}
 }
 

@@ -37,8 +37,8 @@ func (b *build) vmap(n nested, mapped []Tensor) []Tensor {
 
 func (b *build) requireNoAssignment(n nested) {
 	if len(n.assigned) > 0 {
-		b.misusef("its function assigns %s, which has no one value there; return the value, and assign it outside, "+
-			"or run the layer in evaluation mode", n.assigned[0].Name())
+		b.misusef("its function assigns %s, which has no one value there; return the value and assign it outside, "+
+			"run the layer in evaluation mode, or give it its states with FunctionalCall", n.assigned[0].Name())
 	}
 }
 

@@ -154,7 +154,10 @@ func (v *Variable) assign(call string, value Value, allowed ...diag.Code) {
 			marker = ir.Update
 		}
 		if v.substituted { // nothing is stored, so the checks must see no assignment
-			standIn := map[ir.Op]ir.Op{ir.Assign: ir.Alias, ir.Update: ir.Detach}[marker]
+			standIn := ir.Alias
+			if marker == ir.Update {
+				standIn = ir.Detach
+			}
 			b.rebind(v, b.emit(standIn, ir.Attrs{}, t))
 			return Tensor{}
 		}

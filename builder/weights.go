@@ -51,7 +51,8 @@ func (g *Graph) ByName(vs []*Variable, ts []Tensor) map[string]Tensor {
 			b.misusef("there are %d variables, but %d tensors", len(vs), len(ts))
 		}
 		for i, v := range vs {
-			if b.admitVariable(v); !within(v.Name(), g.name) {
+			b.admitVariable(v)
+			if !within(v.Name(), g.name) {
 				b.misusef("%s is not in the scope %s", v.Name(), g.name)
 			}
 			name := g.local(v)
@@ -106,7 +107,8 @@ func (b *build) requireStandIn(v *Variable, t Tensor) {
 	if v.whole != nil {
 		b.misusef("%s is stored as %v, and its layer reads that form; keep it in builder.Float32", v.whole.Name(), v.whole.narrow.Precision)
 	}
-	if b.admit(t); t.val.Bound != nil {
+	b.admit(t)
+	if t.val.Bound != nil {
 		b.refusePadding(fmt.Errorf("%v is a selection, and a variable has %w", t, ir.ErrPadding))
 	}
 	if !t.val.Equal(v.decl.Type) {

@@ -71,3 +71,29 @@ func TestMistakesInAFunctionalCall(t *testing.T) {
 		})
 	})
 }
+
+func TestEachMemberOfAnEnsembleTracksItsOwnStatistics(t *testing.T) {
+	wantResults(t, func(g *Graph) func(*Func) []Tensor {
+		norm := nn.NewBatchNorm(g, 1, nn.Momentum(0.5))
+		states := g.Variables()[len(g.Params()):]
+		return func(f *Func) []Tensor {
+			f.SetMode(Train)
+			means := Vmap(func(member []Tensor) Tensor {
+				weights := g.ByName(states, member)
+				FunctionalCall(g, weights, func() Tensor { return norm.Apply(vectorOf(g, 1, 3).Unsqueeze(1)) })
+				return weights["running_mean"]
+			}, []Tensor{vectorOf(g, 0, 10).Unsqueeze(1), g.Const(1.0, 2, 1), g.Const(0, 2)})
+			return []Tensor{means}
+		}
+	}, []float64{1, 6})
+}
+
+func TestANarrowWeightCannotBeReplaced(t *testing.T) {
+	gradtest.Diagnostics(t, func(g *Graph) {
+		fc := nn.NewLinear(g.WithPrecision(Int8), 2, 2)
+		g.Func("F", func(f *Func) {
+			w := f.Input("w", ir.F32, 2, 2)
+			f.Output("y", FunctionalCall(g, map[string]Tensor{"weight": w}, func() Tensor { return fc.Apply(w) })) // ERROR misuse "stored as int8"
+		})
+	})
+}
