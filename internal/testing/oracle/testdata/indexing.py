@@ -6,31 +6,33 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from cases import Cases
+from torch import Tensor
 from torch._decomp.decompositions import grid_sampler_2d
 
 torch.manual_seed(0)
 cases = Cases()
 nan, inf = math.nan, math.inf
-T = torch.Tensor
 
 
-def scatter_reduce(x: T, index: T, src: T, dim: int, reduce: str, include_self: bool) -> T:
+def scatter_reduce(x: Tensor, index: Tensor, src: Tensor, dim: int, reduce: str, include_self: bool) -> Tensor:
     """Takes a vector of indices to be expanded along the other axis."""
     if index.dim() < src.dim():
         index = index.unsqueeze(1 - dim).expand_as(src)
     return x.scatter_reduce(dim, index, src, reduce, include_self=include_self)
 
 
-def index_reduce(x: T, index: T, src: T, dim: int, reduce: str, include_self: bool) -> T:
+def index_reduce(x: Tensor, index: Tensor, src: Tensor, dim: int, reduce: str, include_self: bool) -> Tensor:
     return x.index_reduce(dim, index, src, reduce, include_self=include_self)
 
 
-def reduction(name: str, x: T, index: T, src: T, dim: int, reduce: str, include_self: bool, order: int = 2) -> None:
-    """Records the square of a result of floats, which has second derivatives that are not 0."""
+def reduction(
+    name: str, x: Tensor, index: Tensor, src: Tensor, dim: int, reduce: str, include_self: bool, order: int = 2
+) -> None:
+    """Records the result and its square, whose second derivatives are not 0."""
     f = scatter_reduce if name.startswith("scatter") else index_reduce
 
-    def both(*args: T, **attrs: Any) -> list[T]:
-        y = f(*args, **attrs)
+    def both(*args: Tensor, **_: object) -> list[Tensor]:
+        y = f(args[0], args[1], args[2], dim, reduce, include_self)
         return [y, y * y]
 
     attrs = {"dim": dim, "reduce": reduce, "include_self": include_self}
@@ -43,7 +45,7 @@ for own in (True, False):
         reduction("scatter_reduce/lines", torch.randn(5, 3), torch.randint(4, (7, 3)), torch.randn(7, 3), 0, how, own)
     for how in ("mean", "amax", "amin"):
         reduction("index_reduce/middle", torch.randn(2, 5, 3), rows, torch.randn(2, 7, 3), 1, how, own)
-# PyTorch lets an excluded value take a share of a tie, and gradc does not, so those are halves here.
+# PyTorch lets an excluded value take a share of a tie, and gradc does not, so none ties here.
 tied = torch.tensor([2.0, 1, 2, -1, 0, 1, 2])
 reduction("index_reduce/ties", torch.tensor([1.0, 0, 5, 2, 7]), rows, tied, 0, "amax", True)
 reduction("scatter_reduce/ties", torch.full((5,), 0.5), rows, -tied, 0, "amin", False)
@@ -57,7 +59,7 @@ for how in ("mean", "amin"):
     reduction("scatter_reduce/integers", torch.randint(-9, 9, (5,)), rows, torch.randint(-9, 5, (7,)), 0, how, False, order=0)
 
 
-def segment_softmax(x: T, index: T, dim: int, count: int) -> T:
+def segment_softmax(x: Tensor, index: Tensor, dim: int, count: int) -> Tensor:
     y = torch.zeros_like(x)
     for segment in range(count):
         members = (index == segment).nonzero().flatten()
@@ -78,7 +80,7 @@ for side in ("left", "right"):
 cases.add("searchsorted/empty", torch.searchsorted, {"input": edges[:0], "values": edges}, {"side": "left"}, order=0)
 
 
-def grid_sample(x: T, grid: T, mode: str, padding_mode: str, align_corners: bool) -> T:
+def grid_sample(x: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
     """Returns F.grid_sample from PyTorch's own decomposition, since its kernel has no second derivative."""
     kernel = F.grid_sample(x, grid, mode, padding_mode, align_corners)
     modes, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
@@ -96,7 +98,8 @@ def sampling(mode: str, padding: str, aligned: bool) -> dict[str, Any]:
 for i, mode in enumerate(("bilinear", "nearest", "bicubic")):
     for j, padding in enumerate(("zeros", "border", "reflection")):
         inputs = {"input": torch.randn(2, 2, 4, 5), "grid": torch.randn(2, 2, 3, 2)}
-        cases.add(f"grid_sample/{mode}_{padding}", grid_sample, inputs, sampling(mode, padding, (i + j) % 2 == 1), f32=(1e-4, 2e-4))
+        attrs = sampling(mode, padding, (i + j) % 2 == 1)
+        cases.add(f"grid_sample/{mode}_{padding}", grid_sample, inputs, attrs, f32=(1e-4, 2e-4))
 inputs = {"input": torch.randn(1, 2, 3, 2, 4), "grid": torch.randn(1, 2, 1, 3, 3)}
 cases.add("grid_sample/volume", F.grid_sample, inputs, sampling("bilinear", "reflection", False), order=1)
 inputs = {"input": torch.randn(1, 1, 3, 5), "grid": torch.tensor([[[[-1.0, -1], [1, 1], [0, 0], [0.5, -1]]]])}
@@ -110,9 +113,10 @@ for aligned in (False, True):
         cases.add(f"affine_grid/{label}_{aligned}", F.affine_grid, {"theta": theta}, {"size": size, "align_corners": aligned})
 
 
-def batch_norm(x: T, weight: T, bias: T) -> T:
+def batch_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return F.batch_norm(x, None, None, weight, bias, training=True)
 
 
-cases.add("batch_norm/no_running_stats", batch_norm, {"input": torch.randn(3, 2, 4), "weight": torch.randn(2), "bias": torch.randn(2)})
+inputs = {"input": torch.randn(3, 2, 4), "weight": torch.randn(2), "bias": torch.randn(2)}
+cases.add("batch_norm/no_running_stats", batch_norm, inputs)
 cases.save("indexing")
