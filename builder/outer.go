@@ -81,6 +81,9 @@ func unsqueezed(v *ir.Value, reach int) bool {
 	switch {
 	case n == nil || reach == 0:
 		return false
+	case n.Op == ir.Reshape && n.Args[0].Op() == ir.Slice && n.Args[0].Rank() > v.Rank():
+		// Index, which leaves the other axes as they are.
+		return unsqueezed(n.Args[0].Def.Args[0], reach-1)
 	case n.Op == ir.Reshape:
 		// In a layer of the user's, Call is the layer's name.
 		return n.Call != "Reshape" && n.Args[0].Rank() < v.Rank()
