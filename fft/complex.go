@@ -52,7 +52,14 @@ func Conj(z builder.Value) builder.Tensor {
 
 // Abs returns the magnitude of the complex z. Its gradient at 0 is 0.
 func Abs(z builder.Value) builder.Tensor {
-	return op("Abs", func() builder.Tensor { return complexes("Abs", builder.TensorOf(z)).Norm(2, -1) }, z)
+	return op("Abs", func() builder.Tensor {
+		z := complexes("Abs", builder.TensorOf(z))
+		// The squares of the parts leave an F32's range at 1e19, and at 1e-19, so the parts are scaled first.
+		// Any constant scale gives the same function, and so the same derivatives.
+		scale := z.Detach().Abs().Amax(-1)
+		scale = builder.Where(scale.Gt(0).And(scale.IsFinite()), scale, 1)
+		return z.Div(scale.Unsqueeze(-1)).Norm(2, -1).Mul(scale)
+	}, z)
 }
 
 // Power returns the square of [Abs], which is smooth at 0.

@@ -12,6 +12,7 @@ import (
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
 	"github.com/gradc/gradc/fft"
+	"github.com/gradc/gradc/gradtest"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/loss"
 	"github.com/gradc/gradc/optim"
@@ -141,6 +142,50 @@ func TestEmptyBatch(t *testing.T) {
 	if err := prog.Func("Run").Call([]float32{}, &y); err != nil || fmt.Sprint(y.Shape()) != "[0 262]" {
 		t.Errorf("got the shape %v, and the error %v", y.Shape(), err)
 	}
+}
+
+func TestAbsAtExtremeScales(t *testing.T) {
+	prog, err := gradc.Compile(func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			z := f.Input("z", ir.F32, 2)
+			f.Output("abs", fft.Abs(z))
+			f.Output("slope", builder.Grad(fft.Abs(z), z)[0])
+		})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, scale := range []float32{0, 0x1p-100, 1, 0x1p100} {
+		var abs float32
+		var slope, want [2]float32
+		if scale > 0 {
+			want = [2]float32{0.6, -0.8}
+		}
+		err := prog.Func("F").Call([]float32{3 * scale, -4 * scale}, &abs, slope[:])
+		if off := math.Hypot(float64(slope[0]-want[0]), float64(slope[1]-want[1])); err != nil || abs != 5*scale || !(off < 1e-6) {
+			t.Errorf("at the scale %v: got %v with the gradient %v, and the error %v", scale, abs, slope, err)
+		}
+	}
+}
+
+// A Fourier neural operator mixes channels by broadcasting. Here the batch is as large as the output's channels.
+func TestMulSeesAnUnsqueeze(t *testing.T) {
+	gradtest.Diagnostics(t, func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			z := fft.RFFT(f.Input("x", ir.F32, 4, 3, 8))
+			w := f.Input("w", ir.F32, 3, 4, 5, 2)
+			f.Output("y", fft.Mul(z.Unsqueeze(2), w).Sum(1))
+			f.Output("pairs", fft.Mul(f.Input("column", ir.F32, 4, 1, 2), f.Input("row", ir.F32, 4, 2))) // WARNING outer-broadcast "Mul"
+		})
+	})
+}
+
+func TestWindowOfAnotherType(t *testing.T) {
+	gradtest.Diagnostics(t, func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			fft.STFT(f.Input("x", ir.F64, 100), 16, fft.Window(fft.Hann(g, 16))) // ERROR shape "the window f32[16] must have the element type of f64[100]"
+		})
+	})
 }
 
 // A mask on a spectrogram is trained through both transforms, with no finding.

@@ -92,6 +92,8 @@ func (c config) framing(name string, x builder.Tensor, n int) framing {
 		f.window = g.Const(1.0, n)
 	case w.Rank() != 1 || w.Dim(0) > n:
 		f.window = g.Errorf("%s: the window must be a vector of at most %d elements, not %v", name, n, w)
+	case w.DType() != x.DType():
+		f.window = g.Errorf("%s: the window %v must have the element type of %v; convert it with To", name, w, x)
 	default:
 		spare := n - w.Dim(0)
 		f.window = w.Pad(0, spare/2, spare-spare/2)
