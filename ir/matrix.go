@@ -23,6 +23,7 @@ const (
 	// lower one's diagonal of ones. No gradient passes: see [Solve].
 	LU Op = "lu"
 	// QR (a) returns q [m,k], with orthonormal columns, and the upper triangle r [k,n].
+	// Like Eigh and SVD, it leaves out the orthonormal results if its Name is "no_vectors".
 	QR Op = "qr"
 	// Eigh (a) returns the eigenvalues in ascending order, and the eigenvectors as columns.
 	// It treats a as Cholesky does.
@@ -101,7 +102,7 @@ func inferQR(n *Node) ([]Type, error) {
 	a := n.Args[0]
 	rows, cols, err := sides(a)
 	k := min(rows, cols)
-	return []Type{inBatch(a, rows, k), inBatch(a, k, cols)}, err
+	return chosenResults(n, err, inBatch(a, rows, k), inBatch(a, k, cols))
 }
 
 func inferEigh(n *Node) ([]Type, error) {
@@ -110,14 +111,26 @@ func inferEigh(n *Node) ([]Type, error) {
 	}
 	a := n.Args[0]
 	size := a.Shape[a.Rank()-1]
-	return []Type{inBatch(a, size), inBatch(a, size, size)}, nil
+	return chosenResults(n, nil, inBatch(a, size), inBatch(a, size, size))
 }
 
 func inferSVD(n *Node) ([]Type, error) {
 	a := n.Args[0]
 	rows, cols, err := sides(a)
 	k := min(rows, cols)
-	return []Type{inBatch(a, rows, k), inBatch(a, k), inBatch(a, k, cols)}, err
+	return chosenResults(n, err, inBatch(a, rows, k), inBatch(a, k), inBatch(a, k, cols))
+}
+
+// chosenResults returns those of a QR's, Eigh's or SVD's results that its Name asks for, unless there is an error.
+func chosenResults(n *Node, err error, all ...Type) ([]Type, error) {
+	switch name := n.Attrs.Name; name {
+	case "":
+		return all, err
+	case attr.NoVectors:
+		return []Type{all[attr.ValuesAt[string(n.Op)]]}, err
+	default:
+		return nil, fmt.Errorf("has no form called %q", name)
+	}
 }
 
 func inferSolve(n *Node) ([]Type, error) {

@@ -32,7 +32,8 @@ func QR(a builder.Value) (q, r builder.Tensor) {
 // columns. It reads only a's lower triangle, and its gradient is symmetric. Each vector has
 // the length 1, and its element of the greatest magnitude is positive.
 //
-// Where eigenvalues repeat, they still have a gradient, but the vectors have none that is finite.
+// Where eigenvalues repeat, they still have a gradient, but their vectors have none that can be trusted.
+// The other vectors have theirs, if they are sliced out before any arithmetic.
 func Eigh(a builder.Value) (values, vectors builder.Tensor) {
 	results := several("Eigh", square, 2, a, func(a builder.Tensor) []builder.Tensor {
 		return builder.Emit(ir.Eigh, ir.Attrs{}, 2, a)
@@ -44,7 +45,8 @@ func Eigh(a builder.Value) (values, vectors builder.Tensor) {
 // for which u·diag(s)·vh is a [..., m, n]. k is the lesser of m and n, as with PyTorch's
 // full_matrices=False. In each column of u, the element of the greatest magnitude is positive.
 //
-// Where singular values repeat, they still have a gradient, but u and vh have none that is finite.
+// Where singular values repeat, they still have a gradient, but their vectors have none that can be
+// trusted. The other vectors have theirs, if they are sliced out before any arithmetic.
 func SVD(a builder.Value) (u, s, vh builder.Tensor) {
 	results := several("SVD", anyShape, 3, a, func(a builder.Tensor) []builder.Tensor {
 		return builder.Emit(ir.SVD, ir.Attrs{}, 3, a)

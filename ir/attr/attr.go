@@ -16,6 +16,12 @@ const Norm = "norm"
 // Transposed is the Name of a Solve with the transpose of its matrix.
 const Transposed = "transposed"
 
+// NoVectors is the Name of a QR, Eigh or SVD that has only one of its results.
+const NoVectors = "no_vectors"
+
+// ValuesAt gives, by the op's name, the place of that result among all of them.
+var ValuesAt = map[string]int{"qr": 1, "eigh": 0, "svd": 1}
+
 // The ways to ask for a Grad, in its Message.
 const (
 	AskOf     = "of"

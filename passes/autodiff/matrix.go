@@ -26,6 +26,12 @@ var matrixRules = map[ir.Op]matrixRule{
 
 // matrix returns the cotangents of n's operands. Pruning removes those that nobody needs.
 func (p *backwardPass) matrix(derive matrixRule, n *ir.Node, dys []cotangent) (dxs []cotangent) {
+	if n.Attrs.Name == attr.NoVectors { // which the gradient needs after all
+		return p.through(n, n.Args, dys, func() []*ir.Value {
+			all := p.b.EmitNode(n.Op, ir.Attrs{}, nil, n.Args...)
+			return []*ir.Value{all[attr.ValuesAt[string(n.Op)]]}
+		})
+	}
 	given := make([]*ir.Value, len(dys))
 	for i, dy := range dys {
 		if !dy.isZero() {
@@ -97,7 +103,8 @@ func eighGrad(b *rewrite.Builder, n *ir.Node, dys []*ir.Value) []*ir.Value {
 	}
 	ws := inEachRow(b, w, v)
 	turns := b.Scale(lessTranspose(b, b.MatMul(b.T(v), dys[1])), 0.5)
-	c := b.ByPlace(ir.Eq, dw, b.Div(turns, b.UnitDiagonal(lessTranspose(b, ws))))
+	gaps := usedVectors(dys[1]).divisors(b, b.UnitDiagonal(lessTranspose(b, ws)), -2, -1)
+	c := b.ByPlace(ir.Eq, dw, b.Div(turns, gaps))
 	return []*ir.Value{b.MatMul(b.MatMul(v, c), b.T(v))}
 }
 
@@ -118,13 +125,15 @@ func svdGrad(b *rewrite.Builder, n *ir.Node, dys []*ir.Value) []*ir.Value {
 	alongU, alongV := b.MatMul(b.T(u), du), b.MatMul(vT, dv)
 	j, k := lessTranspose(b, alongU), lessTranspose(b, alongV)
 	ss := inEachRow(b, s, j)
-	gaps, sums := b.UnitDiagonal(lessTranspose(b, ss)), b.UnitDiagonal(b.Add(ss, b.T(ss)))
+	used := usedVectors(du, dv)
+	gaps := used.divisors(b, b.UnitDiagonal(lessTranspose(b, ss)), -2, -1)
+	sums := used.divisors(b, b.UnitDiagonal(b.Add(ss, b.T(ss))), -2, -1)
 	c := b.Scale(b.Add(b.Div(b.Add(j, k), gaps), b.Div(b.Sub(j, k), sums)), 0.5)
 	da := b.MatMul(b.MatMul(u, b.ByPlace(ir.Eq, inEachRow(b, ds, c), c)), vT)
 
 	// outside returns (I - X·Xᵀ)·dX·S⁻¹.
 	outside := func(x, dx, along *ir.Value) *ir.Value {
-		return b.Div(b.Sub(dx, b.MatMul(x, along)), inEachRow(b, s, x))
+		return b.Div(b.Sub(dx, b.MatMul(x, along)), used.divisors(b, inEachRow(b, s, x), -1))
 	}
 	switch rows, columns := rewrite.Sides(da); {
 	case rows > columns && dys[0] != nil:

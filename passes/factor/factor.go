@@ -11,6 +11,9 @@
 // That only reorders the sums, so it is as stable as the whole routine. Multiplying by the
 // leaves' inverses would be a little faster, but loses digits where a leaf is ill-conditioned.
 //
+// A QR, Eigh or SVD is not split. But if nothing reads its vectors, which take most of its
+// time, it becomes the form that has none.
+//
 // The pass runs after autodiff, whose rules for the whole ops are cheaper than the parts' would be.
 //
 // This package is gradc's own, and may change in any release.
@@ -32,6 +35,9 @@ const (
 
 // Run rewrites f.
 func Run(f *ir.Func) {
+	if f.Body.Has(ir.QR, ir.Eigh, ir.SVD) {
+		f.Body = dropVectors(f.Body)
+	}
 	if f.Body.Has(ir.Cholesky, ir.TriangularSolve, ir.LU) {
 		f.Body = rewrite.Apply(f.Body, split)
 	}

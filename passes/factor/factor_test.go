@@ -43,3 +43,20 @@ func TestSplitsIntoLeaves(t *testing.T) {
 		}
 	}
 }
+
+func TestDropsVectorsThatNothingReads(t *testing.T) {
+	for output, want := range map[string]int{"s": 1, "u": 3, "vh": 3} {
+		m := irtest.Parse(t, `func F {
+			%a: f32[3,2] = input a
+			%u: f32[3,2], %s: f32[2], %vh: f32[2,2] = svd %a
+			output y = %`+output+`
+		}`)
+		factor.Run(m.Funcs[0])
+		if err := ir.Verify(m); err != nil {
+			t.Fatal(err)
+		}
+		if got := len(m.Funcs[0].Body.Results[0].Def.Results); got != want {
+			t.Errorf("to give %s, the svd has %d results, want %d", output, got, want)
+		}
+	}
+}

@@ -49,15 +49,20 @@ const largestSide, smallSide = 70, 4
 
 func symmetric(g *generator, op ir.Op) []*ir.Value {
 	n, step := g.side(largestSide), 0.0
+	var attrs ir.Attrs
 	if op == ir.Eigh {
+		attrs = g.someForm()
 		n, step = g.side(smallSide), 1
 	}
 	a := g.nearDiagonal(n, n, step)
-	return g.EmitNode(op, ir.Attrs{}, nil, g.Scale(g.Add(a, g.T(a)), 0.5))
+	return g.EmitNode(op, attrs, nil, g.Scale(g.Add(a, g.T(a)), 0.5))
 }
 
+// someForm returns the attributes of a QR, Eigh or SVD.
+func (g *generator) someForm() ir.Attrs { return ir.Attrs{Name: pick(g, "", "", "", attr.NoVectors)} }
+
 func rectangular(g *generator, op ir.Op) []*ir.Value {
-	return g.EmitNode(op, ir.Attrs{}, nil, g.nearDiagonal(g.side(smallSide), g.side(smallSide), 1))
+	return g.EmitNode(op, g.someForm(), nil, g.nearDiagonal(g.side(smallSide), g.side(smallSide), 1))
 }
 
 func exponential(g *generator, op ir.Op) []*ir.Value {

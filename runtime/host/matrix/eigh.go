@@ -32,7 +32,9 @@ func eigh[T float](t *tile) {
 	}
 	floats.Scale(scale, values)
 	store(operand[T](t, 1), values)
-	storeTransposed(operand[T](t, 2), vectors)
+	if t.withVectors {
+		storeTransposed(operand[T](t, 2), vectors)
+	}
 }
 
 // tridiagonalize returns a Q for which Qᵀ·A·Q has d on its diagonal, e beside it, and zeros
@@ -50,14 +52,14 @@ func (t *tile) tridiagonalize(a dense, d, e []float64) reflectors {
 		w := room[:len(v)]
 		clear(w)
 		for i := range v {
-			w[i] += floats.Dot(rest(i), v[i:])
-			floats.AddScaled(w[i+1:], v[i], rest(i)[1:])
+			w[i] += dot(rest(i), v[i:])
+			addScaled(w[i+1:], v[i], rest(i)[1:])
 		}
 		floats.Scale(tau, w)
-		floats.AddScaled(w, -tau*floats.Dot(w, v)/2, v)
+		addScaled(w, -tau*dot(w, v)/2, v)
 		for i := range v {
-			floats.AddScaled(rest(i), -v[i], w[i:])
-			floats.AddScaled(rest(i), -w[i], v[i:])
+			addScaled(rest(i), -v[i], w[i:])
+			addScaled(rest(i), -w[i], v[i:])
 		}
 	}
 	for i := range d {
@@ -122,12 +124,5 @@ func sweep(d, e []float64, vectors dense, first, last int) {
 			e[k+1] *= c
 		}
 		rotate(vectors.row(k), vectors.row(k+1), c, s)
-	}
-}
-
-func rotate(x, y []float64, c, s float64) {
-	y = y[:len(x)]
-	for i := range x {
-		x[i], y[i] = c*x[i]+s*y[i], c*y[i]-s*x[i]
 	}
 }

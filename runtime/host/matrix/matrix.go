@@ -3,9 +3,8 @@
 //
 // They compute in float64, whatever the operands' type. Each matrix of a batch is a tile,
 // so the bits do not depend on the number of threads. gonum's LAPACK supplies the delicate
-// steps: reflectors, rotations, and the SVD of a bidiagonal matrix. The loops around those are
-// here, because its own drivers cannot be cancelled, start goroutines, and walk down the
-// columns of row-major matrices.
+// steps: finding reflectors and rotations. The loops around those are here, because its own
+// drivers cannot be cancelled, start goroutines, and walk down the columns of row-major matrices.
 //
 // This package is gradc's own, and may change in any release.
 package matrix
@@ -43,6 +42,8 @@ type site struct {
 	sizes   []int // of each operand: its elements for each matrix of the batch
 	panels  int   // tiles for each matrix of the batch
 	reverse bool
+
+	withVectors bool // whether a QR, Eigh or SVD has all of its results
 }
 
 // A tile is the work on one matrix, or for a solve on one panel of its columns.
@@ -59,6 +60,7 @@ func register(name string, r routine) {
 		shape := h.Types[0].Shape
 		batch := shape[:len(shape)-2]
 		s := &site{m: shape[len(batch)], n: shape[len(batch)+1], panels: 1, reverse: h.Label == host.Reverse}
+		s.withVectors = len(h.Types) > 2
 		largest := 0
 		for _, t := range h.Types {
 			size := product(t.Shape[len(batch):])

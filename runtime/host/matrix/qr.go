@@ -1,9 +1,6 @@
 package matrix
 
-import (
-	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/lapack/gonum"
-)
+import "gonum.org/v1/gonum/lapack/gonum"
 
 var lapack gonum.Implementation
 
@@ -27,24 +24,37 @@ func (r reflectors) find(j int) float64 {
 	return beta
 }
 
-// apply multiplies x's rows, from first on, by Hⱼ.
-func (r reflectors) apply(j int, x dense, first int) {
+// apply multiplies a vector by Hⱼ.
+func (r reflectors) apply(j int, x []float64) {
 	v := r.vector(j)
-	for i := first; i < x.rows; i++ {
-		row := x.row(i)[j+r.offset:]
-		floats.AddScaled(row, -r.taus[j]*floats.Dot(row, v), v)
-	}
+	x = x[j+r.offset:]
+	addScaled(x, -r.taus[j]*dot(x, v), v)
 }
 
-// columns returns the first k columns of the product, as rows.
+// panelElements is the size of the reflectors that are applied to one vector before the next
+// vector is read. They stay in L2, so a larger matrix is read once for each panel, and not for each reflector.
+const panelElements = 16 << 10
+
+// panel returns the number of reflectors in a panel.
+func (r reflectors) panel() int { return max(panelElements/r.vectors.columns, 1) }
+
+// columns returns the first k columns of the product, as rows. If the op returns no vectors, the rows are empty.
 func (r reflectors) columns(t *tile, k int) dense {
+	if !t.withVectors {
+		return dense{rows: k}
+	}
 	q := t.matrix(k, r.vectors.columns)
 	for i := range k {
 		q.row(i)[i] = 1
 	}
 	// In this order, each reflector leaves the unit vectors before its own as they are.
-	for j := len(r.taus) - 1; j >= 0 && !t.cancelled(); j-- {
-		r.apply(j, q, j+r.offset)
+	for end := len(r.taus); end > 0 && !t.cancelled(); end -= r.panel() {
+		start := max(end-r.panel(), 0)
+		for i := start + r.offset; i < k; i++ {
+			for j := min(end-1, i-r.offset); j >= start; j-- {
+				r.apply(j, q.row(i))
+			}
+		}
 	}
 	return q
 }
@@ -54,14 +64,22 @@ func qr[T float](t *tile) {
 	columns := loadTransposed(t.matrix(t.n, t.m), operand[T](t, 0))
 	k := min(t.m, t.n)
 	q := reflectors{vectors: columns, taus: t.vector(k)}
-	r := operand[T](t, 2)
+	r := operand[T](t, len(t.operands)-1)
 	clear(r)
-	for j := 0; j < k && !t.cancelled(); j++ {
-		r[j*t.n+j] = T(q.find(j))
-		q.apply(j, columns, j+1)
-		for i := j + 1; i < t.n; i++ {
-			r[j*t.n+i] = T(columns.row(i)[j])
+	for start := 0; start < k && !t.cancelled(); start += q.panel() {
+		end := min(start+q.panel(), k)
+		for i := start; i < t.n; i++ {
+			column := columns.row(i)
+			for j := start; j < min(end, i); j++ {
+				q.apply(j, column)
+				r[j*t.n+i] = T(column[j])
+			}
+			if i < end {
+				r[i*t.n+i] = T(q.find(i))
+			}
 		}
 	}
-	storeTransposed(operand[T](t, 1), q.columns(t, k))
+	if t.withVectors {
+		storeTransposed(operand[T](t, 1), q.columns(t, k))
+	}
 }

@@ -1,7 +1,8 @@
 package matrix
 
 import (
-	"gonum.org/v1/gonum/blas"
+	"math"
+
 	"gonum.org/v1/gonum/floats"
 )
 
@@ -23,8 +24,7 @@ func svd[T float](t *tile) {
 	d, e := t.vector(k), t.vector(k-1)
 	left, right := t.bidiagonalize(columns, d, e)
 	u, v := left.columns(t, k), right.columns(t, k)
-	values, ok := t.singularValues(d, e, u, v)
-	if !ok {
+	if !t.singularValues(d, e, u, v) {
 		giveUp[T](t)
 		return
 	}
@@ -32,13 +32,24 @@ func svd[T float](t *tile) {
 		u, v = v, u
 	}
 	for i := range k {
+		floats.Scale(math.Copysign(1, d[i]), v.row(i))
+		d[i] = math.Abs(d[i]) * scale
+	}
+	for i := range k {
+		greatest := i + floats.MaxIdx(d[i:])
+		d[i], d[greatest] = d[greatest], d[i]
+		swap(u.row(i), u.row(greatest))
+		swap(v.row(i), v.row(greatest))
 		sign := leadingSign(u.row(i))
 		floats.Scale(sign, u.row(i))
 		floats.Scale(sign, v.row(i))
 	}
-	floats.Scale(scale, values)
+	if !t.withVectors {
+		store(operand[T](t, 1), d)
+		return
+	}
 	storeTransposed(operand[T](t, 1), u)
-	store(operand[T](t, 2), values)
+	store(operand[T](t, 2), d)
 	store(operand[T](t, 3), v.data)
 }
 
@@ -51,13 +62,14 @@ func (t *tile) bidiagonalize(columns dense, d, e []float64) (q, p reflectors) {
 	room := t.vector(columns.columns)
 	for j := 0; j < k && !t.cancelled(); j++ {
 		d[j] = q.find(j)
-		q.apply(j, columns, j+1)
 		if j == k-1 {
 			break
 		}
 		v := p.vector(j)
 		for i := range v {
-			v[i] = columns.row(j + 1 + i)[j]
+			column := columns.row(j + 1 + i)
+			q.apply(j, column)
+			v[i] = column[j]
 		}
 		e[j] = p.find(j)
 
@@ -65,38 +77,11 @@ func (t *tile) bidiagonalize(columns dense, d, e []float64) (q, p reflectors) {
 		product := room[j+1:]
 		clear(product)
 		for i := range v {
-			floats.AddScaled(product, v[i], columns.row(j + 1 + i)[j+1:])
+			addScaled(product, v[i], columns.row(j + 1 + i)[j+1:])
 		}
 		for i := range v {
-			floats.AddScaled(columns.row(j + 1 + i)[j+1:], -p.taus[j]*v[i], product)
+			addScaled(columns.row(j + 1 + i)[j+1:], -p.taus[j]*v[i], product)
 		}
 	}
 	return q, p
-}
-
-// bandWidth is how many elements of each singular vector are rotated at a time. Finding the
-// rotations takes about as long as applying them to 40.
-const bandWidth = 256
-
-// singularValues returns those of a bidiagonal matrix, and rotates the rows of u and v into the
-// singular vectors. LAPACK's loop cannot be interrupted, so it runs once for each band of their
-// columns. It finds the same rotations each time, and a band stays in the cache.
-func (t *tile) singularValues(d, e []float64, u, v dense) (values []float64, ok bool) {
-	k := len(d)
-	values = t.vector(k)
-	above, work := t.vector(k-1), t.vector(4*k)
-	band := func(x dense, start int) (data []float64, width int) {
-		start = min(start, x.columns)
-		return x.data[start:], min(bandWidth, x.columns-start)
-	}
-	for start := 0; start < u.columns; start += bandWidth {
-		copy(values, d)
-		copy(above, e)
-		uBand, uWidth := band(u, start)
-		vBand, vWidth := band(v, start)
-		if t.cancelled() || !lapack.Dbdsqr(blas.Upper, k, vWidth, 0, uWidth, values, above, vBand, v.columns, nil, 1, uBand, u.columns, work) {
-			return nil, false
-		}
-	}
-	return values, true
 }
