@@ -18,6 +18,17 @@ const (
 	NPYHeader        = 1 << 16
 )
 
+// DeflateRatio is the most that gzip and zip can compress. A file that claims more is damaged.
+const DeflateRatio = 1032
+
+// The limits on training data.
+const (
+	CSVFile = 1<<31 - 1   // bytes, as saved and as UTF-8
+	CSVLead = 100         // rows among which the header is looked for
+	Pixels  = 178_956_970 // of a picture, as in Pillow: a small file can claim gigabytes
+	Side    = 1 << 13     // of a picture after resizing
+)
+
 // The limits on an ONNX model. A few bytes of a file can ask for any amount of work.
 const (
 	ONNXFile     = 1<<31 - 1 // bytes, as protobuf has it

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/imaging"
 	"github.com/gradc/gradc/pretrained"
 )
 
@@ -44,7 +45,7 @@ func oneLine(text []byte) string { return strings.Join(strings.Fields(string(tex
 
 // A Preprocessor resizes a picture, crops its middle, and normalises its colours.
 type Preprocessor struct {
-	filter    filter
+	filter    imaging.Filter
 	resize    Size // unless there is a shortest edge
 	shortest  int  // the length to which the shorter side is resized, or 0
 	crop      Size
@@ -116,15 +117,15 @@ func ReadPreprocessor(files fs.FS) (*Preprocessor, error) {
 	}
 	switch class {
 	case "ViT":
-		s.Resample = bilinear
+		s.Resample = imaging.Bilinear
 		s.Size = []byte("224")
 	case "DeiT":
-		s.Resample = bicubic
+		s.Resample = imaging.Bicubic
 		s.Size = []byte("256")
 		s.DoCenterCrop = true
 		s.CropSize = Size{224, 224}
 	case "ConvNext":
-		s.Resample = bicubic
+		s.Resample = imaging.Bicubic
 		s.Size = []byte("384")
 		s.CropPct = 0.875
 	default:
@@ -159,7 +160,8 @@ func readClass(files fs.FS) (string, error) {
 }
 
 func (s settings) preprocessor(class string) (*Preprocessor, error) {
-	p := &Preprocessor{filter: filters[s.Resample], rescale: 1, std: channels{1, 1, 1}}
+	filter, hasFilter := imaging.Filters[s.Resample]
+	p := &Preprocessor{filter: filter, rescale: 1, std: channels{1, 1, 1}}
 	if s.DoRescale {
 		p.rescale = s.RescaleFactor
 	}
@@ -174,7 +176,7 @@ func (s settings) preprocessor(class string) (*Preprocessor, error) {
 	switch least := cmp.Or(p.resize, Size{p.shortest, p.shortest}); {
 	case !bool(s.DoResize):
 		return nil, errors.New("do_resize is false, which is not implemented: use a model in which it is true")
-	case p.filter.weigh == nil:
+	case !hasFilter:
 		return nil, fmt.Errorf("resample is %d, which is not implemented: use a model in which it is 1, 2 or 3", s.Resample)
 	case p.crop.Height < 1 || p.crop.Width < 1 || p.crop.Height > least.Height || p.crop.Width > least.Width:
 		return nil, fmt.Errorf("size, crop_size and crop_pct ask for a crop of %v from %v, which is not implemented", p.crop, least)
@@ -221,13 +223,13 @@ func (p *Preprocessor) setSizes(s settings, class string) error {
 // Size returns the size of the pictures that p makes.
 func (p *Preprocessor) Size() Size { return p.crop }
 
-func (p *Preprocessor) plan(height, width int) plan {
+func (p *Preprocessor) plan(height, width int) imaging.Plan {
 	resized := p.resize
 	if p.shortest > 0 {
 		short := int64(min(height, width))
 		resized = Size{int(int64(p.shortest) * int64(height) / short), int(int64(p.shortest) * int64(width) / short)}
 	}
-	return p.filter.plan(Size{height, width}, resized, p.crop)
+	return p.filter.Plan(imaging.Size{Height: height, Width: width}, imaging.Size(resized), imaging.Size(p.crop))
 }
 
 // Batch returns a model's input for the pictures: float32 [pictures, 3, height, width]. It
@@ -244,7 +246,7 @@ func (p *Preprocessor) Batch(pictures ...image.Image) (*gradc.Tensor, error) {
 }
 
 func (p *Preprocessor) appendValues(values []float32, picture image.Image) []float32 {
-	pixels := p.plan(picture.Bounds().Dy(), picture.Bounds().Dx()).apply(toRGB(picture)).Pix
+	pixels := p.plan(picture.Bounds().Dy(), picture.Bounds().Dx()).Apply(imaging.ToRGB(picture)).Pix
 	for c := range 3 {
 		for at := c; at < len(pixels); at += 4 {
 			values = append(values, (float32(float64(pixels[at])*p.rescale)-p.mean[c])/p.std[c])
@@ -264,11 +266,11 @@ func (p *Preprocessor) Apply(pictures builder.Value) builder.Tensor {
 		}
 		constant := func(values []float32, dims ...int) builder.Tensor { return g.Const(values, dims...).To(x.DType()) }
 		height, width := x.Dim(2), x.Dim(3)
-		plan := p.plan(height, width)
+		rows, columns := p.plan(height, width).Matrices(imaging.Size{Height: height, Width: width})
 		var y builder.Tensor
 		g.WithoutAutocast(func() { // resizing is no layer, and its weights must sum to 1
-			y = x.Linear(constant(matrix(plan.columns, width), p.crop.Width, width)).Clamp(0, 255)
-			y = constant(matrix(plan.rows, height), p.crop.Height, height).MatMul(y).Clamp(0, 255)
+			y = x.Linear(constant(columns, p.crop.Width, width)).Clamp(0, 255)
+			y = constant(rows, p.crop.Height, height).MatMul(y).Clamp(0, 255)
 		})
 		return y.Mul(p.rescale).Sub(constant(p.mean[:], 3, 1, 1)).Div(constant(p.std[:], 3, 1, 1))
 	}, x)

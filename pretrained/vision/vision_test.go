@@ -18,6 +18,7 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/imaging"
 	"github.com/gradc/gradc/ir"
 )
 
@@ -86,7 +87,7 @@ func TestOrientation(t *testing.T) {
 		counting.Pix[4*i] = uint8(i)
 	}
 	for i, want := range recorded().Orientations {
-		turned := upright(counting, i+1)
+		turned := imaging.Upright(counting, i+1)
 		got := []uint8{uint8(turned.Rect.Dx())}
 		for pixel := range slices.Chunk(turned.Pix, 4) {
 			got = append(got, pixel[0])

@@ -1,4 +1,4 @@
-package vision
+package imaging
 
 // Pictures are resized as Pillow does it, to the bit: along one axis and then along the other,
 // in fixed point, with bytes in between. Each new pixel is a weighted sum of the old ones under a
@@ -10,23 +10,24 @@ import (
 	"math"
 )
 
-// A filter weighs a pixel by its distance, up to the radius.
-type filter struct {
+// A Filter weighs a pixel by its distance, up to the radius.
+type Filter struct {
 	radius float64
 	weigh  func(distance float64) float64
 }
 
 // Pillow's numbers for its filters.
 const (
-	lanczos  = 1
-	bilinear = 2
-	bicubic  = 3
+	Lanczos  = 1
+	Bilinear = 2
+	Bicubic  = 3
 )
 
-var filters = map[int]filter{
-	lanczos:  {3, func(d float64) float64 { return sinc(d) * sinc(d/3) }},
-	bilinear: {1, func(d float64) float64 { return 1 - d }},
-	bicubic: {2, func(d float64) float64 {
+// Filters holds the filters by their numbers.
+var Filters = map[int]Filter{
+	Lanczos:  {3, func(d float64) float64 { return sinc(d) * sinc(d/3) }},
+	Bilinear: {1, func(d float64) float64 { return 1 - d }},
+	Bicubic: {2, func(d float64) float64 {
 		if d < 1 {
 			return (1.5*d-2.5)*d*d + 1
 		}
@@ -52,7 +53,7 @@ type window struct {
 
 // windows resizes an axis from old pixels to resized, and returns the kept ones in its middle.
 // The others are never computed, so a long thin picture costs no more than its pixels.
-func (f filter) windows(old, resized, kept int) []window {
+func (f Filter) windows(old, resized, kept int) []window {
 	scale := float64(old) / float64(resized)
 	stretch := max(scale, 1)
 	windows := make([]window, kept)
@@ -76,16 +77,20 @@ func (f filter) windows(old, resized, kept int) []window {
 	return windows
 }
 
-// A plan says how to resize and crop a picture of some size.
-type plan struct {
+// A Plan says how to resize and crop a picture of some size.
+type Plan struct {
 	rows, columns []window
 	heightFirst   bool
 }
 
-func (f filter) plan(old, resized, kept Size) plan {
+// A Size is that of a picture, in pixels.
+type Size struct{ Height, Width int }
+
+// Plan resizes a picture from old to resized, and keeps its middle.
+func (f Filter) Plan(old, resized, kept Size) Plan {
 	lostRows := old.Height - resized.Height
 	lostColumns := old.Width - resized.Width
-	return plan{
+	return Plan{
 		rows:    f.windows(old.Height, resized.Height, kept.Height),
 		columns: f.windows(old.Width, resized.Width, kept.Width),
 		// The order shows in the rounding. This is Pillow 13's; earlier versions took the width first.
@@ -93,8 +98,8 @@ func (f filter) plan(old, resized, kept Size) plan {
 	}
 }
 
-// apply returns a picture with a pixel for each window of columns and of rows.
-func (p plan) apply(src *image.NRGBA) *image.NRGBA {
+// Apply returns a picture with a pixel for each window of columns and of rows.
+func (p Plan) Apply(src *image.NRGBA) *image.NRGBA {
 	left, right := span(p.columns)
 	top, bottom := span(p.rows)
 	src = src.SubImage(image.Rect(left, top, right, bottom)).(*image.NRGBA)
@@ -139,6 +144,12 @@ func (w window) sum(dst, src []uint8, stride int) {
 		}
 		dst[channel] = clampByte(int(sum >> fractionBits))
 	}
+}
+
+// Matrices returns the plan for a picture of the old size as two linear maps, [kept height, old
+// height] and [kept width, old width].
+func (p Plan) Matrices(old Size) (rows, columns []float32) {
+	return matrix(p.rows, old.Height), matrix(p.columns, old.Width)
 }
 
 // matrix returns the windows as the rows of a matrix with old columns.

@@ -1,19 +1,24 @@
-package vision
+package imaging
 
 import (
 	"image"
 	"image/color"
+	"slices"
 )
 
-// toRGB returns img's colours as Pillow would have them, with the first pixel at the origin. The
+// ToRGB returns img's colours as Pillow would have them, with the first pixel at the origin. The
 // result may be img itself.
-func toRGB(img image.Image) *image.NRGBA {
+func ToRGB(img image.Image) *image.NRGBA {
 	bounds := img.Bounds()
 	at := func(x, y int) color.NRGBA { return unmultiplied(img.At(x, y)) }
 	switch img := img.(type) {
 	case *image.NRGBA:
 		if bounds.Min == (image.Point{}) {
 			return img
+		}
+	case *image.RGBA:
+		if bounds.Min == (image.Point{}) && img.Opaque() {
+			return (*image.NRGBA)(img)
 		}
 	case *image.YCbCr:
 		at = func(x, y int) color.NRGBA {
@@ -27,6 +32,20 @@ func toRGB(img image.Image) *image.NRGBA {
 		}
 	}
 	return rgb
+}
+
+// OverWhite makes img opaque, by laying it on a white background.
+func OverWhite(img *image.NRGBA) {
+	for pixel := range slices.Chunk(img.Pix, 4) {
+		alpha := int(pixel[3])
+		if alpha == 255 {
+			continue
+		}
+		for c := range 3 {
+			pixel[c] = uint8((int(pixel[c])*alpha + 255*(255-alpha) + 127) / 255)
+		}
+		pixel[3] = 255
+	}
 }
 
 // unmultiplied keeps the colour that a file has under a transparent pixel.
