@@ -23,6 +23,7 @@ type Optimizer struct {
 	lr     *builder.Variable
 	steps  *builder.Variable // nil without a schedule
 	params []trained
+	watch  *watcher // nil without Watch
 }
 
 // A trained is a parameter, with its own rule.
@@ -80,7 +81,7 @@ func (s states) counter() func() builder.Tensor {
 }
 
 func newOptimizer(g *builder.Graph, name string, params []*builder.Variable, a algorithm, c config, opts []Option, accepted ...string) *Optimizer {
-	option.Apply(g, name, &c, opts, Option.parts, append(accepted, "LR", "Scheduled", "WeightDecay", "Maximize")...)
+	option.Apply(g, name, &c, opts, Option.parts, append(accepted, "LR", "Scheduled", "WeightDecay", "Maximize", "Watch")...)
 	if problem := c.problem(); problem != "" {
 		g.Errorf("%s: %s", name, problem)
 	}
@@ -99,6 +100,9 @@ func newOptimizer(g *builder.Graph, name string, params []*builder.Variable, a a
 			}
 			o.params = append(o.params, t)
 		}
+	}
+	if c.watch {
+		o.watch = newWatcher(g, o.params)
 	}
 	return o
 }
@@ -130,6 +134,7 @@ func (o *Optimizer) Rate() builder.Tensor {
 func (o *Optimizer) Step(grads *builder.Grads) {
 	o.g.Op("Step", func() builder.Tensor {
 		lr := o.Rate()
+		var updates []update
 		for _, p := range o.params {
 			grad, ok := grads.Lookup(p.Variable)
 			if !ok {
@@ -137,13 +142,19 @@ func (o *Optimizer) Step(grads *builder.Grads) {
 			}
 			value := p.value()
 			grad = grad.To(value.DType())
+			u := update{param: p.Name(), grad: grad, before: value}
 			if o.config.maximize {
 				grad = grad.Neg()
 			}
 			if decay := o.config.weightDecay; decay != 0 && !o.config.decoupled {
 				grad = grad.Add(value.Mul(decay))
 			}
-			p.assign(p.rule(value, grad, lr.To(value.DType())))
+			u.after = p.rule(value, grad, lr.To(value.DType()))
+			p.assign(u.after)
+			updates = append(updates, u)
+		}
+		if o.watch != nil {
+			o.watch.record(updates)
 		}
 		if o.steps != nil {
 			o.steps.Assign(o.steps.Add(1))

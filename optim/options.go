@@ -6,8 +6,8 @@ import (
 )
 
 // An Option changes an optimizer from PyTorch's default. All take [LR],
-// [Scheduled], [WeightDecay] and [Maximize]. Giving another to an optimizer that
-// does not take it is an error. The zero Option changes nothing.
+// [Scheduled], [WeightDecay], [Maximize] and [Watch]. Giving another to an optimizer
+// that does not take it is an error. The zero Option changes nothing.
 type Option struct {
 	name string
 	set  func(*config)
@@ -22,7 +22,7 @@ type config struct {
 	lrDecay, firstSum, pNorm float64
 	schedule                 Schedule
 
-	maximize, decoupled, nesterov, amsgrad, centered bool
+	maximize, decoupled, nesterov, amsgrad, centered, watch bool
 }
 
 // problem says what is wrong with the settings, if anything.
@@ -61,6 +61,12 @@ func WeightDecay(decay float64) Option {
 
 // Maximize climbs the gradient.
 func Maximize() Option { return Option{"Maximize", func(c *config) { c.maximize = true }} }
+
+// Watch makes each Step keep two numbers for each layer, which is the parameters of one scope. The
+// state "watch.grad_norm.LAYER" is the 2-norm of the gradients that Step was given. The state
+// "watch.update_ratio.LAYER" is the 2-norm of the change, over that of the parameters before it,
+// or over 1 if they were all zero. AddLayers, of package train's Metrics, records them.
+func Watch() Option { return Option{"Watch", func(c *config) { c.watch = true }} }
 
 // Eps sets the small number that is added to a denominator.
 func Eps(eps float64) Option { return Option{"Eps", func(c *config) { c.eps = eps }} }
