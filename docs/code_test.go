@@ -22,7 +22,7 @@ import (
 // before it declare, and what testdata/PAGE.txt and testdata/all.txt declare.
 var importable = sync.OnceValues(func() ([]*packages.Package, error) {
 	paths := strings.Fields("bytes context errors fmt image io log math os slices strings sync testing time net/http os/signal gonum.org/v1/gonum/mat ..")
-	for dir := range strings.FieldsSeq("builder codegen diag dist fft gonum gpu gradtest ir linalg loss mpi nn onnx optim passes runtime stablehlo train train/curve examples/generate/digits pretrained/...") {
+	for dir := range strings.FieldsSeq("builder codegen diag dist fft gonum gpu gradtest ir linalg loss mpi nn onnx optim passes runtime stablehlo train/... examples/generate/digits pretrained/...") {
 		paths = append(paths, "../"+dir)
 	}
 	return packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes}, paths...)

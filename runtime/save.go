@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	goruntime "runtime"
 	"slices"
 
@@ -31,7 +32,14 @@ const (
 // that assign then wait. Save removes the temporary files that saves in the same
 // folder left when they were killed.
 func (m *Module) Save(path string, opts ...Option) error {
-	if err := writeAtomically(path, func(w io.Writer) error { return m.save(w, opts) }); err != nil {
+	return SaveWithMetadata(m, path, nil, opts...)
+}
+
+// SaveWithMetadata is [Module.Save] with more entries in the file's metadata.
+//
+// It is for gradc's own packages, and may change in any release.
+func SaveWithMetadata(m *Module, path string, extra map[string]string, opts ...Option) error {
+	if err := writeAtomically(path, func(w io.Writer) error { return m.save(w, extra, opts) }); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
 	}
 	return nil
@@ -39,13 +47,13 @@ func (m *Module) Save(path string, opts ...Option) error {
 
 // SaveTo is like [Module.Save], but writes to w.
 func (m *Module) SaveTo(w io.Writer, opts ...Option) error {
-	if err := m.save(w, opts); err != nil {
+	if err := m.save(w, nil, opts); err != nil {
 		return fmt.Errorf("save: %w", err)
 	}
 	return nil
 }
 
-func (m *Module) save(w io.Writer, opts []Option) error {
+func (m *Module) save(w io.Writer, extra map[string]string, opts []Option) error {
 	sel, err := m.selection(opts)
 	if err != nil {
 		return err
@@ -104,6 +112,7 @@ func (m *Module) save(w io.Writer, opts []Option) error {
 		fields[forksKey] = keys.forks
 	}
 	metadata := map[string]string{"format": "pt"} // says whose layouts these are; some Python loaders insist on it
+	maps.Copy(metadata, extra)
 	for key, field := range fields {
 		text, err := json.Marshal(field)
 		if err != nil {

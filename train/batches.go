@@ -8,6 +8,7 @@ import (
 )
 
 // Batches divides examples and their labels into batches. The last may be short.
+// A [Loader] does the same for any number of arrays.
 type Batches[X, Y any] struct {
 	x        []X
 	y        []Y

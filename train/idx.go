@@ -72,9 +72,6 @@ func readElements[Stored held | int8 | int16, Held held](r io.Reader, n int, sha
 	return runtime.NewTensor(elems, shape...), nil
 }
 
-// gzipRatio is the most that the format can compress.
-const gzipRatio = 1032
-
 // decodeIDX reads a file of at most size bytes.
 func decodeIDX(file io.Reader, size float64) (*runtime.Tensor, error) {
 	r := bufio.NewReader(file)
@@ -83,7 +80,7 @@ func decodeIDX(file io.Reader, size float64) (*runtime.Tensor, error) {
 		if err != nil {
 			return nil, err
 		}
-		r, size = bufio.NewReader(unzipped), size*gzipRatio
+		r, size = bufio.NewReader(unzipped), size*limits.DeflateRatio
 	}
 	start, err := r.Peek(4)
 	if err != nil {

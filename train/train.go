@@ -1,6 +1,9 @@
-// Package train has the plumbing around a training loop: an IDX reader, shuffled
-// batches, a progress bar, and a clean stop on Ctrl-C. Package curve, below it,
-// draws losses. Nothing in gradc's core depends on either.
+// Package train has the plumbing around a training loop: an IDX reader, shuffled and padded
+// batches, a progress bar, metrics for spreadsheets and TensorBoard, early stopping, and a clean
+// stop on Ctrl-C.
+//
+// Below it, package tabular reads CSV files, imagefolder reads folders of pictures, tensorfile reads
+// safetensors and NumPy's files, and curve draws losses. Nothing in gradc's core depends on any of them.
 package train
 
 import (

@@ -32,8 +32,7 @@ func encode(out io.Writer, rows []row, tok *tokenizer.Tokenizer, config bert.Con
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", r.line, err)
 		}
-		label, _ := slices.BinarySearch(config.Labels, r.label)
-		examples = append(examples, example{ids, int64(label)})
+		examples = append(examples, example{ids, r.label})
 	}
 	if cut > 0 {
 		fmt.Fprintf(out, "the model reads %d tokens of a text, which cuts %d of them\n", limit, cut)

@@ -14,7 +14,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/gradc/gradc/examples/internal/textfile"
+	"github.com/gradc/gradc/internal/textfile"
 	"github.com/gradc/gradc/pretrained/bert"
 )
 

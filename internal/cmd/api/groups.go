@@ -47,6 +47,9 @@ var forUsers = []string{
 	"stablehlo",
 	"train",
 	"train/curve",
+	"train/imagefolder",
+	"train/tabular",
+	"train/tensorfile",
 }
 
 const (

@@ -3,6 +3,7 @@ package npy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ type element struct {
 
 var elements = map[string]element{
 	"f4": {4, ir.F32, nil}, "f8": {8, ir.F64, nil}, "i4": {4, ir.I32, nil}, "i8": {8, ir.I64, nil},
-	"u1": {1, ir.U8, nil}, "u2": {2, ir.I32, nil}, "u4": {4, ir.I64, nil},
+	"u1": {1, ir.U8, nil}, "u2": {2, ir.I32, nil}, "u4": {4, ir.I64, nil}, "u8": {8, ir.I64, nil},
 	"b1": {1, ir.Bool, func(bits uint64) uint64 { return min(bits, 1) }},
 	"i1": {1, ir.I8, nil}, "f2": {2, ir.F16, nil},
 	"i2": {2, ir.I32, func(bits uint64) uint64 { return uint64(int16(bits)) }},
@@ -61,63 +62,80 @@ func Decode(data []byte) (*ir.Array, error) {
 	if descr == nil || order == nil || shape == nil {
 		return nil, errors.New("its header does not describe a plain array of numbers")
 	}
-	elem, ok := elements[descr[2]]
-	if !ok {
-		return nil, fmt.Errorf("the NumPy type %q is not supported", descr[1]+descr[2])
-	}
-	t := ir.Type{DType: elem.dtype}
+	var dims []int
 	for _, text := range strings.Fields(strings.NewReplacer(",", " ", "L", "").Replace(shape[1])) {
 		size, err := strconv.Atoi(text)
 		if err != nil {
 			return nil, fmt.Errorf("its shape has the size %q", text)
 		}
-		t.Shape = append(t.Shape, size)
+		dims = append(dims, size)
+	}
+	return Layout{Code: descr[2], BigEndian: descr[1] == ">", ColumnMajor: order[1] == "True" && len(dims) > 1}.Array(body, dims)
+}
+
+// A Layout is how a file holds its elements.
+type Layout struct {
+	Code                   string // NumPy's name for their type, less the byte order
+	BigEndian, ColumnMajor bool
+}
+
+// halves gives the type of each half of a complex number.
+var halves = map[string]string{"c8": "f4", "c16": "f8"}
+
+// Array returns the elements in body, whose memory it may share. A complex number becomes a last axis of 2.
+func (l Layout) Array(body []byte, shape []int) (*ir.Array, error) {
+	half, isComplex := halves[l.Code]
+	elem, ok := elements[cmp.Or(half, l.Code)]
+	if !ok {
+		return nil, fmt.Errorf("the NumPy type %q is not supported; convert it to numbers with astype", l.Code)
+	}
+	t := ir.Type{DType: elem.dtype, Shape: shape}
+	if isComplex {
+		t.Shape = append(slices.Clone(shape), 2)
 	}
 	if err := t.Validate(); err != nil {
 		return nil, err
 	}
 	if need := t.Elements() * elem.size; len(body) < need {
-		return nil, fmt.Errorf("it is cut short: the shape %v takes %d bytes, and it has %d", t.Shape, need, len(body))
+		return nil, fmt.Errorf("it is cut short: the shape %v takes %d bytes, and it has %d", shape, need, len(body))
 	} else if len(body) > need {
-		return nil, fmt.Errorf("it has %d bytes more than the shape %v takes", len(body)-need, t.Shape)
+		return nil, fmt.Errorf("it has %d bytes more than the shape %v takes", len(body)-need, shape)
 	}
-	l := layout{elem, descr[1] == ">", order[1] == "True" && t.Rank() > 1}
-	if l.isNative() && uintptr(unsafe.Pointer(unsafe.SliceData(body)))%8 == 0 {
-		return &ir.Array{Type: t, Data: body}, nil
-	}
-	if err := memory.Check(t.Bytes()); err != nil {
-		return nil, err
-	}
-	return l.convert(body, t), nil
-}
-
-// A layout is how a file holds its elements.
-type layout struct {
-	element
-	bigEndian, columnMajor bool
-}
-
-func (l layout) isNative() bool {
-	return l.size == l.dtype.Size() && l.widen == nil && !l.bigEndian && !l.columnMajor
-}
-
-func (l layout) convert(body []byte, t ir.Type) *ir.Array {
-	a, size := ir.NewArray(t), t.DType.Size()
-	for i := range t.Elements() {
-		var word [8]byte
-		if copy(word[:], body[i*l.size:][:l.size]); l.bigEndian {
-			slices.Reverse(word[:l.size])
+	a := &ir.Array{Type: t, Data: body}
+	isNative := elem.size == elem.dtype.Size() && elem.widen == nil && !l.BigEndian && !l.ColumnMajor
+	if !isNative || uintptr(unsafe.Pointer(unsafe.SliceData(body)))%8 != 0 {
+		if err := memory.Claim(t.Bytes(), func() { a = ir.NewArray(t) }); err != nil {
+			return nil, err
 		}
-		if l.widen != nil {
-			binary.LittleEndian.PutUint64(word[:], l.widen(binary.LittleEndian.Uint64(word[:])))
+		l.convert(a, body, elem, shape)
+	}
+	if l.Code == "u8" {
+		if i := slices.IndexFunc(ir.Elems[int64](a), func(v int64) bool { return v < 0 }); i >= 0 {
+			return nil, fmt.Errorf("it holds %d, which is too large for an i64", uint64(ir.Elems[int64](a)[i]))
+		}
+	}
+	return a, nil
+}
+
+// convert fills a from the body of a file of the given shape.
+func (l Layout) convert(a *ir.Array, body []byte, elem element, shape []int) {
+	size := a.DType.Size()
+	parts := 1 + a.Rank() - len(shape) // 2 for complex numbers, whose halves stay together
+	for i := range a.Elements() {
+		var word [8]byte
+		copy(word[:], body[i*elem.size:][:elem.size])
+		if l.BigEndian {
+			slices.Reverse(word[:elem.size])
+		}
+		if elem.widen != nil {
+			binary.LittleEndian.PutUint64(word[:], elem.widen(binary.LittleEndian.Uint64(word[:])))
 		}
 		place := i
-		if l.columnMajor {
-			place = rowMajor(i, t.Shape)
+		if l.ColumnMajor {
+			place = rowMajor(i/parts, shape)*parts + i%parts
 		}
 		copy(a.Data[place*size:], word[:size])
 	}
-	return a
 }
 
 func split(data []byte) (header string, body []byte, err error) {

@@ -53,7 +53,7 @@ func TestRefusals(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"the limit is": file(2, "<f4", "False", "()"+strings.Repeat(" ", limits.NPYHeader), "1234"),
 		"version 4":    file(4, "<f4", "False", "()", "1234"),
-		`"|O"`:         file(1, "|O", "False", "()", ""),
+		`"O"`:          file(1, "O", "False", "()", ""),
 		"2^40":         file(1, "<f4", "False", "(2000000000, 2000000000)", ""),
 		"1 bytes more": file(1, "|b1", "False", "()", "\x01\x01"),
 	} {

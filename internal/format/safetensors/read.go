@@ -50,9 +50,8 @@ func (r *Reader) Read(requests []Request) error {
 	return nil
 }
 
-// ReadAt is like Read, for a whole file of the given size. It serves several requests at
-// once, and reads nothing else.
-func (r *Reader) ReadAt(file io.ReaderAt, size int64, requests []Request, threads int) error {
+// CheckSize fails unless the header fits a file of the given size.
+func (r *Reader) CheckSize(size int64) error {
 	var end int64
 	for _, e := range r.Entries {
 		if end = e.Offsets[1]; end > size-r.start {
@@ -62,6 +61,20 @@ func (r *Reader) ReadAt(file io.ReaderAt, size int64, requests []Request, thread
 	if end < size-r.start {
 		return ErrTrailing
 	}
+	return nil
+}
+
+// Section returns the bytes of an entry, in the whole file.
+func (r *Reader) Section(file io.ReaderAt, e *Entry) *io.SectionReader {
+	return io.NewSectionReader(file, r.start+e.Offsets[0], e.size())
+}
+
+// ReadAt is like Read, for a whole file of the given size. It serves several requests at
+// once, and reads nothing else.
+func (r *Reader) ReadAt(file io.ReaderAt, size int64, requests []Request, threads int) error {
+	if err := r.CheckSize(size); err != nil {
+		return err
+	}
 	errs := make([]error, len(requests))
 	var taken atomic.Int64
 	var wg sync.WaitGroup
@@ -70,7 +83,7 @@ func (r *Reader) ReadAt(file io.ReaderAt, size int64, requests []Request, thread
 			var s scratch
 			for i := taken.Add(1) - 1; i < int64(len(requests)); i = taken.Add(1) - 1 {
 				e := requests[i].Entry
-				errs[i] = cut(s.serve(requests[i], io.NewSectionReader(file, r.start+e.Offsets[0], e.size())), e.Name)
+				errs[i] = cut(s.serve(requests[i], r.Section(file, e)), e.Name)
 			}
 		})
 	}

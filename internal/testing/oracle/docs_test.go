@@ -26,6 +26,20 @@ import (
 	"github.com/gradc/gradc/loss"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/optim"
+	"github.com/gradc/gradc/runtime"
+	"github.com/gradc/gradc/train"
+	"github.com/gradc/gradc/train/imagefolder"
+	"github.com/gradc/gradc/train/tabular"
+	"github.com/gradc/gradc/train/tensorfile"
+)
+
+var (
+	data    *runtime.Tensor
+	tokens  [][]int32
+	module  *runtime.Module
+	loader  *train.Loader
+	metrics *train.Metrics
+	_, _, _ = imagefolder.Open, tabular.Read, tensorfile.Read
 )
 
 var (

@@ -7,17 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/gradc/gradc/builder"
-	"github.com/gradc/gradc/internal/dtype"
-	"github.com/gradc/gradc/internal/format/arrays"
-	"github.com/gradc/gradc/internal/format/safetensors"
 	"github.com/gradc/gradc/internal/testing/workload"
-	"github.com/gradc/gradc/ir"
+	"github.com/gradc/gradc/runtime"
+	"github.com/gradc/gradc/train/tensorfile"
 )
 
 // A model declares a function "Step", whose inputs have these names in the batch's file.
@@ -43,17 +39,17 @@ func Names() []string { return slices.Sorted(maps.Keys(models)) }
 func New(name, dir string) (workload.Workload, error) {
 	m := models[name]
 	w := workload.Workload{Model: m.declare, Checkpoint: filepath.Join(dir, name+".safetensors")}
-	batch, err := readArrays(filepath.Join(dir, name+".batch.safetensors"), m.inputs)
+	batch, err := tensorfile.Read(filepath.Join(dir, name+".batch.safetensors"), m.inputs...)
 	if err != nil {
 		return w, fmt.Errorf("%w; bench/setup.sh writes the workloads' files", err)
 	}
 	if name == "decode" {
-		takeTurns(&w, ir.Elems[int64](batch[0]), ir.Elems[int64](batch[1]))
+		takeTurns(&w, runtime.Values[int64](batch["tokens"]), runtime.Values[int64](batch["positions"]))
 		return w, nil
 	}
 	var args []any
-	for _, a := range batch {
-		args = append(args, arrays.Tensor(a))
+	for _, input := range m.inputs {
+		args = append(args, batch[input])
 	}
 	w.Batch = args
 	return w, nil
@@ -72,33 +68,4 @@ func takeTurns(w *workload.Workload, tokens, positions []int64) {
 		}
 		return math.Log(sum) - float64(logits[tokens[turn+1]])
 	}
-}
-
-// readArrays reads the named tensors of a safetensors file.
-func readArrays(path string, names []string) ([]*ir.Array, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	r, err := safetensors.NewReader(file)
-	if err != nil {
-		return nil, err
-	}
-	var list []*ir.Array
-	var requests []safetensors.Request
-	for _, name := range names {
-		i := slices.IndexFunc(r.Entries, func(e *safetensors.Entry) bool { return e.Name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("%s has no tensor %q", path, name)
-		}
-		t, _ := dtype.Parse(strings.ToLower(r.Entries[i].Type))
-		a := ir.NewArray(ir.Type{DType: t, Shape: r.Entries[i].Shape})
-		list = append(list, a)
-		requests = append(requests, safetensors.Request{Entry: r.Entries[i], DType: t, Accept: func(offset int, block []byte) error {
-			copy(a.Data[offset:], block)
-			return nil
-		}})
-	}
-	return list, r.Read(requests)
 }

@@ -4,6 +4,7 @@ package textfile
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -14,6 +15,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
+
+// ErrEncoding is wrapped by the error for a line in some other encoding.
+var ErrEncoding = errors.New("not UTF-8 text: save it as UTF-8")
 
 // Lines yields each line without its end. An error comes last. It does not read ahead of an
 // LF, so a person or another program can take turns with the caller.
@@ -83,7 +87,7 @@ func check(line string, number int) error {
 	// UTF-16 with no mark is often valid UTF-8, in which every other byte is zero.
 	wide := number == 1 && strings.Contains(line[:min(2, len(line))], "\x00")
 	if wide || !utf8.ValidString(line) {
-		return fmt.Errorf("line %d is not UTF-8 text: save it as UTF-8", number)
+		return fmt.Errorf("line %d is %w", number, ErrEncoding)
 	}
 	return nil
 }
