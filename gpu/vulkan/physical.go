@@ -141,8 +141,6 @@ func cStrings(list []string) (count uint32, first **byte) {
 	return uint32(len(list)), unsafe.SliceData(pointers)
 }
 
-func (p *Physical) has(extension string) bool { return slices.Contains(p.extensions, extension) }
-
 // describe asks the driver about p, and returns the reason if it is of no use.
 func (p *Physical) describe() (err error) {
 	p.instance.GetPhysicalDeviceProperties(p.handle, &p.properties)
