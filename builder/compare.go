@@ -41,7 +41,12 @@ func (t Tensor) Or(u Operand) Tensor { return elementwise("Or", ir.Or, t, u) }
 func (t Tensor) Xor(u Operand) Tensor { return elementwise("Xor", ir.Xor, t, u) }
 
 // IsNaN reports where t is NaN.
-func (t Tensor) IsNaN() Tensor { return elementwise("IsNaN", ir.Ne, t, t) }
+func (t Tensor) IsNaN() Tensor {
+	return t.unary("IsNaN", func() Tensor {
+		x := asFloats(t) // an integer that is compared with itself looks like a mistake
+		return x.Ne(x)
+	})
+}
 
 // IsInf reports where t is infinite.
 func (t Tensor) IsInf() Tensor {

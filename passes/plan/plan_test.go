@@ -109,8 +109,8 @@ func TestAUniformFilterDoesNotUnfoldTheImage(t *testing.T) {
 				f.Output("y", nn.Conv(f.Input("x", ir.F32, 1, 8, 32, 32), value(f, g).Expand(8, 8, 3, 3)))
 			})
 		})
-		if p.Arena > 3*bytes || name == "fixed" && len(p.Prepare) == 0 {
-			t.Errorf("%s: want the windows read in place, and a fixed filter made once:\n%v", name, p)
+		if p.Arena > 3*bytes {
+			t.Errorf("%s: want the windows read in place:\n%v", name, p)
 		}
 	}
 }

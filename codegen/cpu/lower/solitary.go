@@ -219,11 +219,3 @@ func reversed(l view.Layout, shape []int, axis int) view.Layout {
 	strides[axis] = -strides[axis]
 	return view.Strided(last, shape, strides)
 }
-
-func axesFrom(first, end int) []int {
-	var axes []int
-	for axis := first; axis < end; axis++ {
-		axes = append(axes, axis)
-	}
-	return axes
-}

@@ -71,6 +71,7 @@ func TestPyTorchPage(t *testing.T) {
 
 	listed := map[string]bool{}
 	_, tables, _ := strings.Cut(string(page), "| PyTorch | gradc |")
+	tables, _, _ = strings.Cut(tables, "## What is absent")
 	for _, row := range regexp.MustCompile(`(?m)^\| (.*) \| (.*) \|$`).FindAllStringSubmatch(tables, -1) {
 		for _, name := range regexp.MustCompile("`(\\w*[[:alnum:]])").FindAllStringSubmatch(row[1], -1) {
 			listed[name[1]] = true

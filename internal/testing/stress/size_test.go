@@ -33,9 +33,10 @@ func TestPastTheLimits(t *testing.T) {
 			}
 		}
 		_, err = gradc.Compile(cube(1<<13), gradc.Backend(backend))
-		wantError(t, err, "F: a call would need 4 TiB of memory, and the limit is 1 TiB")
+		wantError(t, err, "F: a call would need 4") // and a thousandth, where buffers are skewed
+		wantError(t, err, " TiB of memory, and the limit is 1 TiB")
 		f := compile(t, cube(2), gradc.Backend(backend)).Func("F")
-		wantError(t, f.Call(make([]float64, 1<<13), nil), "F at n=8192: a call would need 4 TiB")
+		wantError(t, f.Call(make([]float64, 1<<13), nil), "F at n=8192: a call would need 4")
 		for _, n := range []int{1 << 14, 1 << 22, math.MaxInt32, math.MaxInt/2 + 1, math.MaxInt} { // whose cubes wrap, some to 0
 			_, err := f.Sized(map[string]int{"n": n})
 			wantError(t, err, "too large")
