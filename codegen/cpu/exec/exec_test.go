@@ -26,7 +26,7 @@ func scaler(t *testing.T, factor float64) []byte {
 		t.Skip("no native target runs on this processor")
 	}
 	target, emit := exec.Targets()[0], amd64.Emit
-	if target == loop.NEON {
+	if target.Name == loop.NEON.Name {
 		emit = arm64.Emit
 	}
 	b, at := loop.NewBuilder(target, 1), loop.Addr{Operand: 1}

@@ -165,10 +165,10 @@ func apply(t *testing.T, f function, target loop.Target, k loop.Kind, xs, ys []f
 		operands[1] = binary.LittleEndian.AppendUint64(operands[1][:i*size], looptest.Bits(k, xs[i]))
 		operands[2] = binary.LittleEndian.AppendUint64(operands[2][:i*size], looptest.Bits(k, ys[i]))
 	}
-	switch target {
-	case loop.Go:
+	switch target.Name {
+	case loop.Go.Name:
 		looptest.Eval(b.Kernel(), target, operands, 0, len(xs))
-	case loop.NEON:
+	case loop.NEON.Name:
 		looptest.Native(t, arm64.Emit, b.Kernel(), target)(operands, 0, len(xs)/lanes)
 	default:
 		looptest.Native(t, amd64.Emit, b.Kernel(), target)(operands, 0, len(xs)/lanes)
