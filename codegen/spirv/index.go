@@ -100,7 +100,7 @@ func (w *writer) divide(i index, n int) (quotient, remainder index) {
 		return quotient.plus(i.constant / n), remainder
 	}
 	x, most := w.valueOf(i), i.most+i.constant
-	if most <= math.MaxUint32 { // a GPU divides I64s many times more slowly
+	if int64(most) <= math.MaxUint32 { // a GPU divides I64s many times more slowly
 		x = w.resize(asm.UConvert, x, asm.I32)
 	}
 	divisor := w.Const(x.Type, uint64(n))
