@@ -33,11 +33,10 @@ func (g *graph) tryFeed(it *item, grp *group) {
 		}
 	}
 	items := inRegionOrder(it.group, grp)
-	var members []*kernel.Member
+	members := membersOf(items[:len(items)-1])
 	cycles := 0
-	for _, fed := range items[:len(items)-1] {
-		members = append(members, fed.member)
-		cycles += kernel.Cycles(fed.Op)
+	for _, m := range members {
+		cycles += kernel.Cycles(m.Op)
 	}
 	// Reading what the scatter changes would keep it from working in place.
 	isTable := func(v *ir.Value) bool { return view.Base(v) == view.Base(scatter.Args[0]) }

@@ -38,32 +38,17 @@ func (g *graph) scatteredRowBytes() int {
 	return st.value.dtype.Size()
 }
 
-// rangesBeyond reports whether a's index chooses among more than so many bytes.
-func (a access) rangesBeyond(bytes, size int) bool {
-	return a.indexLimit*abs(a.indexStride)*size > bytes
-}
-
 // prefetchIndexed prefetches the rows of large tables that a later step of the innermost loop will use.
 func (m *mapReducer) prefetchIndexed(slots []slot) {
 	if len(m.reduced) == 0 || !m.vec.isVector() || m.alongRows() || m.graph.guard != nil {
 		return
 	}
 	inner := m.reduced[len(m.reduced)-1]
-	var rows []*expr // as loads, which give an access its type
-	for _, x := range m.graph.exprs {
-		if x.op == opLoad {
-			rows = append(rows, x)
-		}
-	}
-	for _, st := range m.graph.stores {
-		rows = append(rows, &expr{mem: st.access, dtype: st.value.dtype})
-	}
-	var far []*expr
-	for _, x := range rows {
-		a := x.mem
-		large := a.rangesBeyond(m.Target.L2, x.dtype.Size())
-		if large && a.isIndexedAlong(inner.axis) && !m.varies(a.index) && a.strides[m.vec.axis] == 1 {
-			far = append(far, x)
+	var far []stream
+	for _, s := range m.graph.streams() {
+		large := s.indexLimit*abs(s.indexStride)*s.dtype.Size() > m.Target.L2
+		if large && s.isIndexedAlong(inner.axis) && !m.varies(s.index) && s.strides[m.vec.axis] == 1 {
+			far = append(far, s)
 		}
 	}
 	if len(far) == 0 {
@@ -74,8 +59,8 @@ func (m *mapReducer) prefetchIndexed(slots []slot) {
 	ahead := m.Do(loop.Min, left, m.Int(indicesAhead))
 	last := slots[len(slots)-1]
 	m.moved(inner.axis, 0, []loop.Term{{Reg: ahead, Scale: 1}}, func() {
-		for _, x := range far {
-			m.prefetch(m.locate(x.mem, x.dtype, slot{}), (last.offset+last.lanes)*x.dtype.Size())
+		for _, s := range far {
+			m.prefetch(m.locate(s.access, s.dtype, slot{}), (last.offset+last.lanes)*s.dtype.Size())
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/ir"
 )
 
 // A matmul touches memory in short runs, which hardware prefetchers do not foresee,
@@ -29,32 +30,37 @@ func (w *writer) prefetch(at loop.Addr, bytes int) {
 	}
 }
 
-// A stream is a tensor that the epilogue reads or writes a row at a time.
+// A stream is memory that a graph reads or writes at each point.
 type stream struct {
 	access
-	size int // of an element
+	dtype ir.DType
 }
 
-// epilogueStreams returns those that are worth prefetching.
+// streams returns those of g's loads, and then those of its stores.
+func (g *graph) streams() (all []stream) {
+	for _, x := range g.exprs {
+		if x.op == opLoad {
+			all = append(all, stream{x.mem, x.dtype})
+		}
+	}
+	for _, st := range g.stores {
+		all = append(all, stream{st.access, st.value.dtype})
+	}
+	return all
+}
+
+// epilogueStreams returns those that are worth prefetching a row at a time.
 func (m *matmulWriter) epilogueStreams() (streams []stream) {
 	if m.graph.domain.Points()*m.dtype.Size() <= m.Target.L1 {
 		return nil
 	}
 	p := m.plan
-	add := func(a access, size int) {
-		contiguous := a.index == nil && a.strides[p.columns.axis] == 1
-		sameForAllRows := p.group != nil && a.strides[p.group.axis] == 0 // as a bias is, which stays in L1
+	for _, s := range m.graph.streams() {
+		contiguous := s.index == nil && s.strides[p.columns.axis] == 1
+		sameForAllRows := p.group != nil && s.strides[p.group.axis] == 0 // as a bias is, which stays in L1
 		if contiguous && !sameForAllRows {
-			streams = append(streams, stream{a, size})
+			streams = append(streams, s)
 		}
-	}
-	for _, x := range m.graph.exprs {
-		if x.op == opLoad {
-			add(x.mem, x.dtype.Size())
-		}
-	}
-	for _, st := range m.graph.stores {
-		add(st.access, st.value.dtype.Size())
 	}
 	return streams
 }
@@ -63,7 +69,7 @@ func (m *matmulWriter) epilogueStreams() (streams []stream) {
 func (m *matmulWriter) prefetchRow(streams []stream, r int, i loop.Reg, columns int) {
 	m.atRow(r, i, func() {
 		for _, s := range streams {
-			m.prefetch(m.address(s.access, s.size), columns*s.size)
+			m.prefetch(m.address(s.access, s.dtype.Size()), columns*s.dtype.Size())
 		}
 	})
 }
@@ -75,7 +81,7 @@ func (m *matmulWriter) prefetchEpilogue(rows, columns int) (onTheWay func(row lo
 	streams := m.epilogueStreams()
 	lines := 0
 	for _, s := range streams {
-		lines += rows * ceilDiv(columns*s.size, lineBytes)
+		lines += rows * ceilDiv(columns*s.dtype.Size(), lineBytes)
 	}
 	if lines > maxBurstLines && m.plan.group != nil && !m.plan.takesDots {
 		return func(row loop.Reg) {
