@@ -32,7 +32,7 @@ func slopeAtZero(f func(float64) float64) float64 {
 
 func agreeWithDifferences(t *testing.T, seed uint64) {
 	c := randgraph.New(seed, ir.F64)
-	m, args := primitives(t, c)
+	m, args := reference.Primitives(t, c)
 	grads := reference.Interpret(t, m, args)[1:]
 	random := rand.New(rand.NewPCG(seed, 1))
 	for i, param := range c.Wrt {

@@ -40,19 +40,6 @@ func planned(t testing.TB, m *ir.Module, without ...string) passes.Planned {
 	return result
 }
 
-// primitives returns c's module without its gradient ops, and its arguments by name.
-func primitives(t *testing.T, c randgraph.Case) (*ir.Module, map[string]*ir.Array) {
-	args := map[string]*ir.Array{}
-	for i, port := range c.Module.Funcs[0].Params {
-		args[port.Name] = c.Args[i]
-	}
-	m, err := passes.Lower(passes.Checked{Module: c.Module}, passes.Verify())
-	if err != nil {
-		t.Fatalf("%v\n%v", err, c.Module)
-	}
-	return m.Module, args
-}
-
 // agree checks that the code for each target computes what the interpreter does. It returns
 // the module that the passes, less those to skip, have made.
 func agree(t *testing.T, r *reference.Reference, targets []loop.Target, skip ...string) *ir.Module {
@@ -106,7 +93,7 @@ func TestRandomGraphsAgreeWithTheInterpreter(t *testing.T) {
 			}
 			targets = append(targets, foreign)
 		}
-		m, args := primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
+		m, args := reference.Primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
 		r := reference.New(t, m, args)
 		passesAgree(t, r, agree(t, r, targets, optional[seed%uint64(len(optional))]...))
 	})
@@ -116,7 +103,7 @@ func TestRandomGraphsDrawEveryPrimitive(t *testing.T) {
 	drawn := map[ir.Op]bool{}
 	widened := map[ir.DType]bool{} // the types from which a matmul reads an operand
 	for seed := range uint64(300) {
-		m, _ := primitives(t, randgraph.New(seed, ir.F32))
+		m, _ := reference.Primitives(t, randgraph.New(seed, ir.F32))
 		for n := range m.Funcs[0].Body.All() {
 			drawn[n.Op] = true
 			if n.Op == ir.Dot && n.Args[1].Op() == ir.Convert {

@@ -78,7 +78,7 @@ func TestGeneratedPackagesAgreeWithTheInterpreter(t *testing.T) {
 	var names []string
 	for i := range *sourceGraphs {
 		seed := *firstSeed + i
-		m, args := primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
+		m, args := reference.Primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
 		references = append(references, reference.New(t, m, args))
 		names = append(names, fmt.Sprint("Seed", seed))
 	}

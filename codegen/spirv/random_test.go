@@ -11,7 +11,6 @@ import (
 	"github.com/gradc/gradc/internal/testing/randgraph"
 	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
-	"github.com/gradc/gradc/passes"
 	"github.com/gradc/gradc/passes/plan"
 )
 
@@ -50,16 +49,7 @@ func agree(t *testing.T, p *plan.Plan, args map[string]*ir.Array, m mode, check 
 
 // randomGraph returns a module of primitives, and its arguments by name.
 func randomGraph(t *testing.T, seed uint64) (*ir.Module, map[string]*ir.Array) {
-	c := randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3])
-	args := map[string]*ir.Array{}
-	for i, port := range c.Module.Funcs[0].Params {
-		args[port.Name] = c.Args[i]
-	}
-	m, err := passes.Lower(passes.Checked{Module: c.Module}, passes.Verify())
-	if err != nil {
-		t.Fatalf("%v\n%v", err, c.Module)
-	}
-	return m.Module, args
+	return reference.Primitives(t, randgraph.New(seed, []ir.DType{ir.F32, ir.F32, ir.F64}[seed%3]))
 }
 
 func TestRandomGraphsAgreeWithTheInterpreter(t *testing.T) {

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gradc/gradc/internal/testing/randgraph"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/interp"
+	"github.com/gradc/gradc/passes"
 )
 
 // A result may differ from the interpreter's by a tolerance times its scale, which is
@@ -169,4 +171,17 @@ func nudged(a *ir.Array, seed uint64) *ir.Array {
 		copy(moved.Data[j*a.DType.Size():], ir.Scalar(a.DType, v).Data)
 	}
 	return moved
+}
+
+// Primitives returns c's module without its gradient ops, and its arguments by name.
+func Primitives(t *testing.T, c randgraph.Case) (*ir.Module, map[string]*ir.Array) {
+	args := map[string]*ir.Array{}
+	for i, port := range c.Module.Funcs[0].Params {
+		args[port.Name] = c.Args[i]
+	}
+	m, err := passes.Lower(passes.Checked{Module: c.Module}, passes.Verify())
+	if err != nil {
+		t.Fatalf("%v\n%v", err, c.Module)
+	}
+	return m.Module, args
 }
