@@ -6,9 +6,8 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
-	"maps"
 	"os"
-	"path/filepath"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,7 +20,7 @@ import (
 // A page's Go blocks are fragments. Each may use these packages, what the blocks
 // before it declare, and what testdata/PAGE.txt and testdata/all.txt declare.
 var importable = sync.OnceValues(func() ([]*packages.Package, error) {
-	paths := strings.Fields("bytes context errors fmt image io log math os slices strings sync testing time net/http os/signal gonum.org/v1/gonum/mat ..")
+	paths := strings.Fields("bytes context embed errors fmt image io io/fs log math os slices strings sync testing time net/http os/signal gonum.org/v1/gonum/mat ..")
 	for dir := range strings.FieldsSeq("builder codegen diag dist fft gonum gpu gradtest ir linalg loss mpi nn onnx optim passes runtime stablehlo train/... examples/generate/digits pretrained/...") {
 		paths = append(paths, "../"+dir)
 	}
@@ -42,15 +41,24 @@ type scope struct {
 	names    map[string]types.Object
 }
 
-func newScope(t *testing.T) *scope {
+// newScope returns what a page takes for granted.
+func newScope(t *testing.T, p page) *scope {
 	t.Helper()
 	loaded, err := importable()
 	if err != nil || packages.PrintErrors(loaded) > 0 {
 		t.Fatal("loading the packages: ", err)
 	}
 	s := &scope{token.NewFileSet(), map[string]*types.Package{}, map[string]types.Object{}}
-	for _, p := range loaded {
-		s.packages[p.Name] = p.Types
+	for _, pkg := range loaded {
+		s.packages[pkg.Name] = pkg.Types
+	}
+	for _, name := range []string{"all", strings.TrimSuffix(path.Base(p.path), ".md")} {
+		prelude := "testdata/" + name + ".txt"
+		if _, err := os.Stat(prelude); err == nil {
+			for _, err := range s.check(prelude, 1, read(t, prelude)) {
+				t.Error(err)
+			}
+		}
 	}
 	return s
 }
@@ -113,66 +121,4 @@ func declares(file *ast.File, name string) bool {
 		}
 		return slices.ContainsFunc(decl.(*ast.GenDecl).Specs, func(spec ast.Spec) bool { return spec.(*ast.TypeSpec).Name.Name == name })
 	})
-}
-
-// checkPage type-checks the Go blocks of a page's text.
-func (s *scope) checkPage(page, text string) (errs []error) {
-	for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
-		errs = append(errs, s.check(page, lineAt(text, at[2]), text[at[2]:at[3]])...)
-	}
-	return errs
-}
-
-func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
-
-// manual returns the paths of the README and of the pages in this folder, less some.
-func manual(t *testing.T, except ...string) []string {
-	pages, err := filepath.Glob("*.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return slices.DeleteFunc(append(pages, "../README.md"), func(page string) bool { return slices.Contains(except, page) })
-}
-
-func TestGoBlocksCompile(t *testing.T) {
-	for _, page := range manual(t, "tutorial.md") { // its own test runs it
-		s, prelude := newScope(t), "testdata/"+strings.TrimSuffix(filepath.Base(page), ".md")+".txt"
-		errs := s.check("testdata/all.txt", 1, read(t, "testdata/all.txt"))
-		if _, err := os.Stat(prelude); err == nil {
-			errs = append(errs, s.check(prelude, 1, read(t, prelude))...)
-		}
-		for _, err := range append(errs, s.checkPage(page, read(t, page))...) {
-			t.Error(err)
-		}
-	}
-	if t.Failed() {
-		t.Log("a name that a page takes for granted is declared in docs/testdata/PAGE.txt")
-	}
-}
-
-func TestStaleCodeIsFound(t *testing.T) {
-	const first = "```go\nprog, err := gradc.Compile(nil)\n\nfunc Model(g *builder.Graph) { ... }\n```\n"
-	for code, want := range map[string]string{
-		"gradc.Build(Model)": "page.md:7: undefined: gradc.Build",
-		"prog.Run()":         "page.md:7: prog.Run undefined",
-		"func F(g *builder.Graph) {\n\tg.Scope()\n}": "page.md:8: not enough arguments",
-		"gradc.Compile(Model, gradc.Seed(1))":        "[]",
-	} {
-		if got := fmt.Sprint(newScope(t).checkPage("page.md", first+"```go\n"+code+"\n```\n")); !strings.Contains(got, want) {
-			t.Errorf("for %s got %s, want %s", code, got, want)
-		}
-	}
-}
-
-func TestNamesInProseExist(t *testing.T) {
-	s := newScope(t)
-	qualified := regexp.MustCompile("[`(*\\] ](" + strings.Join(slices.Collect(maps.Keys(s.packages)), "|") + `)\.([A-Z]\w*)`)
-	for _, page := range manual(t, "pytorch.md") { // it has PyTorch's names too, and a test in internal/testing/oracle
-		text := read(t, page)
-		for _, at := range qualified.FindAllStringSubmatchIndex(text, -1) {
-			if s.packages[text[at[2]:at[3]]].Scope().Lookup(text[at[4]:at[5]]) == nil {
-				t.Errorf("%s:%d: there is no %s", page, lineAt(text, at[2]), text[at[2]:at[5]])
-			}
-		}
-	}
 }

@@ -83,15 +83,6 @@ func without(diff string, mark byte) string {
 	return program.String()
 }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strings.ReplaceAll(string(text), "\r\n", "\n")
-}
-
 // outcomes runs the programs, each as if it were the whole of a file model.go.
 func outcomes(t *testing.T, helpers string, programs []string) []string {
 	dir := t.TempDir()
@@ -127,6 +118,9 @@ func outcomes(t *testing.T, helpers string, programs []string) []string {
 func TestDiagnosticsPage(t *testing.T) {
 	page := read(t, "diagnostics.md")
 	sections := section.FindAllStringSubmatch(page, -1)
+	if len(sections) != strings.Count(page, "```diff") || len(sections) != strings.Count(page, "```text") {
+		t.Error("each diff must be the first under its heading, and be followed by its message")
+	}
 	var programs []string
 	for _, s := range sections {
 		programs = append(programs, without(s[2], '+'), without(s[2], '-'))

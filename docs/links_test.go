@@ -1,9 +1,9 @@
 package docs_test
 
 import (
-	"io/fs"
-	"os"
-	"path/filepath"
+	"errors"
+	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,48 +11,58 @@ import (
 )
 
 var (
-	fenced      = regexp.MustCompile("(?ms)^ *```.*?^ *```")
-	inline      = regexp.MustCompile("`[^`\n]*`")
 	link        = regexp.MustCompile(`\]\(([^):#\s]*)(?:#([^)\s]*))?\)`) // with no scheme
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)`)
 	punctuation = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
 // anchors returns the fragments that GitHub gives a page's headings.
-func anchors(page string) (names []string) {
-	for _, m := range heading.FindAllStringSubmatch(fenced.ReplaceAllString(page, ""), -1) {
+func (p page) anchors() (names []string) {
+	for _, m := range heading.FindAllStringSubmatch(p.prose(), -1) {
 		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
 	}
 	return names
 }
 
-func TestLinksResolve(t *testing.T) {
-	linked := map[string]bool{}
-	err := filepath.WalkDir("..", func(page string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(page) != ".md" {
-			return err
+// A destination is where a link leads: a path from the root, and an anchor or "".
+type destination struct{ path, anchor string }
+
+func (p page) links() (links []destination) {
+	for _, m := range link.FindAllStringSubmatch(inline.ReplaceAllString(p.prose(), ""), -1) {
+		to := destination{p.path, m[2]}
+		if m[1] != "" {
+			to.path = path.Join(path.Dir(p.path), m[1])
 		}
-		prose := inline.ReplaceAllString(fenced.ReplaceAllString(read(t, page), ""), "")
-		for _, m := range link.FindAllStringSubmatch(prose, -1) {
-			target := page
-			if m[1] != "" {
-				target = filepath.Join(filepath.Dir(page), m[1])
-				linked[target] = true
-			}
-			if _, err := os.Stat(target); err != nil {
-				t.Errorf("%s: %v", page, err)
-			} else if m[2] != "" && filepath.Ext(target) == ".md" && !slices.Contains(anchors(read(t, target)), m[2]) {
-				t.Errorf("%s: %s has no heading #%s", page, target, m[2])
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		t.Fatal(err)
+		links = append(links, to)
 	}
-	for _, page := range manual(t, "../README.md") {
-		if !linked[filepath.Join("..", "docs", page)] {
-			t.Errorf("no page links to %s", page)
+	return links
+}
+
+func (p page) checkLinks() (err error) {
+	for _, to := range p.links() {
+		target := page{to.path, sources()[to.path]}
+		switch {
+		case !exists(to.path):
+			err = errors.Join(err, fmt.Errorf("%s: there is no %s", p.path, to.path))
+		case to.anchor != "" && path.Ext(to.path) == ".md" && !slices.Contains(target.anchors(), to.anchor):
+			err = errors.Join(err, fmt.Errorf("%s: %s has no heading #%s", p.path, to.path, to.anchor))
+		}
+	}
+	return err
+}
+
+func TestEachPageOfTheManualIsLinked(t *testing.T) {
+	linked := map[string]bool{}
+	for _, p := range pages() {
+		for _, to := range p.links() {
+			if to.path != p.path {
+				linked[to.path] = true
+			}
+		}
+	}
+	for _, p := range pages() {
+		if path.Dir(p.path) == "docs" && !linked[p.path] {
+			t.Errorf("no page links to %s", p.path)
 		}
 	}
 }

@@ -215,7 +215,6 @@ func TestTheManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	parse(t, strings.Split(string(page), "```")[1])
 	for _, op := range ir.Ops() {
 		if !strings.Contains(string(page), "`"+string(op)+"`") {
 			t.Errorf("docs/ir.md does not list %s", op)

@@ -82,7 +82,7 @@ func Broken(t *testing.T, m Mistake) {
 		t.Errorf("want the first fix to be %q, got\n%s", m.Fix, out)
 	}
 	if parts := strings.Split(string(read(t, "README.md")), "```"); *update && len(parts) == 3 {
-		check(t, os.WriteFile("README.md", []byte(parts[0]+"```\n"+out+"```"+parts[2]), 0o666))
+		check(t, os.WriteFile("README.md", []byte(parts[0]+"```text\n"+out+"```"+parts[2]), 0o666))
 	}
 	if !strings.Contains(strings.ReplaceAll(string(read(t, "README.md")), "\r", ""), out) {
 		t.Errorf("README.md does not show this; test with -update to write it:\n%s", out)
