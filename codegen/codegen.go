@@ -7,7 +7,7 @@
 //	kernel region   tensor ops
 //	  │ kernel        finds its loops, and each operand's strides along them
 //	  │ cpu/lower     chooses vectors, blocking and tiles, for one instruction set
-//	loop IR         nested loops over virtual registers (cpu/loop)
+//	loop IR         nested loops over virtual registers (package loop)
 //	  │ cpu/machine   hoists, turns addresses into pointers, allocates registers
 //	  │ cpu/amd64, cpu/arm64   encode each instruction
 //	machine code    → cpu/exec maps it for [Load]; gopkg writes it as assembly for [Source]
@@ -27,8 +27,8 @@ import (
 	"github.com/gradc/gradc/codegen/cpu/amd64"
 	"github.com/gradc/gradc/codegen/cpu/arm64"
 	"github.com/gradc/gradc/codegen/cpu/exec"
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/lower"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/codegen/postmortem"
 	"github.com/gradc/gradc/codegen/signature"
 	"github.com/gradc/gradc/codegen/steps"

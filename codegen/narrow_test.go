@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/builder"
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/lower"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/internal/testing/irtest"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"

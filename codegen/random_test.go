@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/internal/testing/randgraph"
 	"github.com/gradc/gradc/internal/testing/reference"
 	"github.com/gradc/gradc/ir"

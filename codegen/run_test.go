@@ -7,8 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/gradc/gradc/codegen/cpu/exec"
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/looptest"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes/plan"
 	"github.com/gradc/gradc/passes/target"

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/codegen/cpu/gosrc"
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/lower"
 	"github.com/gradc/gradc/codegen/gopkg"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/codegen/signature"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/codegen/cpu/amd64"
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/lower"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/passes"
 	"github.com/gradc/gradc/passes/target"

@@ -21,7 +21,7 @@ import (
 // adjust it return another, which shares its weights.
 type Model struct {
 	file    *onnxpb.Model
-	options Options
+	options LoadOptions
 	outputs []string
 	bound   map[string]*ir.Array
 	shapes  map[string][]int // from [Model.WithShape]
@@ -31,20 +31,20 @@ type Model struct {
 
 // Load reads a model from a file. Any external data must lie in the file's folder, or below it.
 // If path is a link, as in Hugging Face's cache, the folder that it leads to serves too.
-func Load(path string) (*Model, error) { return Options{}.Load(path) }
+func Load(path string) (*Model, error) { return LoadOptions{}.Load(path) }
 
 // Parse reads a model that has no external data from the bytes of its file.
-func Parse(data []byte) (*Model, error) { return Options{}.Parse(data) }
+func Parse(data []byte) (*Model, error) { return LoadOptions{}.Parse(data) }
 
-// Options say how a file is read. The zero value is what [Load] and [Parse] use.
-type Options struct {
+// LoadOptions say how a file is read. The zero value is what [Load] and [Parse] use.
+type LoadOptions struct {
 	// KeepHalves leaves the weights, inputs and outputs that are float16 or bfloat16 in
 	// those types. Otherwise they become F32. The nodes compute in F32 either way.
 	KeepHalves bool
 }
 
 // Load is like the function [Load], with the options o.
-func (o Options) Load(path string) (*Model, error) {
+func (o LoadOptions) Load(path string) (*Model, error) {
 	data, err := onnxpb.ReadModel(path)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (o Options) Load(path string) (*Model, error) {
 }
 
 // Parse is like the function [Parse], with the options o.
-func (o Options) Parse(data []byte) (*Model, error) {
+func (o LoadOptions) Parse(data []byte) (*Model, error) {
 	block, err := memory.NewBlock(len(data))
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (o Options) Parse(data []byte) (*Model, error) {
 	return o.decode(block, "")
 }
 
-func (o Options) decode(data *memory.Block, path string) (*Model, error) {
+func (o LoadOptions) decode(data *memory.Block, path string) (*Model, error) {
 	file, err := onnxpb.Decode(data, path, o.KeepHalves)
 	if err != nil {
 		return nil, err

@@ -11,12 +11,7 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc"
-)
-
-const (
-	weightsFile = "model.safetensors"
-	indexFile   = weightsFile + ".index.json"
-	adapterFile = "adapter_config.json"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 // Weights returns an option of [gradc.Compile] that reads a model's weights, from one
@@ -29,9 +24,9 @@ func Weights(files fs.FS, opts ...gradc.Option) (gradc.Option, error) {
 	if err != nil {
 		return gradc.Option{}, err
 	}
-	if _, err := fs.Stat(files, adapterFile); err == nil {
+	if _, err := fs.Stat(files, modelfile.Adapter); err == nil {
 		return gradc.Option{}, fmt.Errorf("the model has an adapter beside its weights, which transformers would apply: "+
-			"move %s and adapter_model.safetensors to a folder of their own, and add that with package peft", adapterFile)
+			"move %s and adapter_model.safetensors to a folder of their own, and add that with package peft", modelfile.Adapter)
 	}
 	// This downloads them too, so that a failure is not reported as the compiler's.
 	for _, part := range parts {
@@ -56,14 +51,14 @@ func Prefix(prefix string, scopes ...string) gradc.Option {
 
 // findWeights returns the file to load, and those that hold the tensors.
 func findWeights(files fs.FS) (name string, parts []string, err error) {
-	if _, err := fs.Stat(files, weightsFile); !errors.Is(err, fs.ErrNotExist) {
-		return weightsFile, []string{weightsFile}, err
+	if _, err := fs.Stat(files, modelfile.Weights); !errors.Is(err, fs.ErrNotExist) {
+		return modelfile.Weights, []string{modelfile.Weights}, err
 	}
 	var index struct {
 		Shards map[string]string `json:"weight_map"`
 	}
-	if err := ReadJSON(files, indexFile, &index, nil); !errors.Is(err, fs.ErrNotExist) {
-		return indexFile, slices.Compact(slices.Sorted(maps.Values(index.Shards))), err
+	if err := modelfile.ReadJSON(files, modelfile.Index, &index, nil); !errors.Is(err, fs.ErrNotExist) {
+		return modelfile.Index, slices.Compact(slices.Sorted(maps.Values(index.Shards))), err
 	}
 	return "", nil, explainNoWeights(files)
 }
@@ -78,7 +73,7 @@ func explainNoWeights(files fs.FS) error {
 	if _, err := fs.Stat(files, "onnx/model.onnx"); err == nil {
 		return errors.New("the model has only an ONNX export: use the model that it was exported from, or package onnx")
 	}
-	return fmt.Errorf("the model has no weights in %s or %s: Python's transformers writes them in save_pretrained", weightsFile, indexFile)
+	return fmt.Errorf("the model has no weights in %s or %s: Python's transformers writes them in save_pretrained", modelfile.Weights, modelfile.Index)
 }
 
 // checkPresent refuses the pointer that git leaves in place of a large file.

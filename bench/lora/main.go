@@ -19,7 +19,6 @@ import (
 	"github.com/gradc/gradc/loss"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/optim"
-	"github.com/gradc/gradc/pretrained"
 	"github.com/gradc/gradc/pretrained/hub"
 	"github.com/gradc/gradc/pretrained/lm"
 	"github.com/gradc/gradc/pretrained/peft"
@@ -46,11 +45,15 @@ func main() {
 
 func run() error {
 	begin := time.Now()
-	var batches [][][]int32
-	if err := pretrained.ReadJSON(os.DirFS(*folder), "batches.json", &batches, nil); err != nil {
+	data, err := os.ReadFile(filepath.Join(*folder, "batches.json"))
+	if err != nil {
 		return err
 	}
-	adapter, err := peft.Open(os.DirFS(filepath.Join(*folder, "first")))
+	var batches [][][]int32
+	if err := json.Unmarshal(data, &batches); err != nil {
+		return err
+	}
+	adapter, err := peft.Load(os.DirFS(filepath.Join(*folder, "first")))
 	if err != nil {
 		return err
 	}
@@ -58,7 +61,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	model, err := lm.Open(files)
+	model, err := lm.Load(files)
 	if err != nil {
 		return err
 	}

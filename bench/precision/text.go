@@ -23,7 +23,7 @@ const windowTokens = 512
 
 // decoding has a generator continue a prompt, with the likeliest token at each step.
 func decoding(files fs.FS, opts []gradc.Option) (turn, error) {
-	model, err := lm.Open(files)
+	model, err := lm.Load(files)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func decoding(files fs.FS, opts []gradc.Option) (turn, error) {
 
 // weighing finds the bytes of a language model's weights.
 func weighing(files fs.FS, _ []gradc.Option) (turn, error) {
-	model, err := lm.Open(files)
+	model, err := lm.Load(files)
 	return func() (figures, error) { return figures{Bytes: weightBytes(model)}, nil }, err
 }
 
@@ -67,7 +67,7 @@ func weightBytes(model *lm.Model) (bytes int) {
 
 // scoring finds the perplexity of the input's first windows, one for each step.
 func scoring(files fs.FS, opts []gradc.Option) (turn, error) {
-	model, err := lm.Open(files)
+	model, err := lm.Load(files)
 	if err != nil {
 		return nil, err
 	}

@@ -3,9 +3,9 @@ package spirv
 import (
 	"fmt"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
-	"github.com/gradc/gradc/codegen/cpu/vecmath"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/codegen/spirv/asm"
+	"github.com/gradc/gradc/codegen/vecmath"
 	"github.com/gradc/gradc/ir"
 )
 

@@ -112,7 +112,7 @@ func newAttack(files fs.FS, picture, target *image.NRGBA) (*attack, error) {
 	if err != nil {
 		return nil, err
 	}
-	preprocessor, err := vision.ReadPreprocessor(files)
+	preprocessor, err := vision.LoadPreprocessor(files)
 	if err != nil {
 		return nil, err
 	}

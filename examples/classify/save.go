@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"path/filepath"
 
 	"github.com/gradc/gradc"
-	"github.com/gradc/gradc/pretrained"
 	"github.com/gradc/gradc/pretrained/bert"
 )
 
@@ -58,8 +58,12 @@ func save(folder string, prog *gradc.Program, config bert.Config, base fs.FS) er
 }
 
 func saveConfig(folder string, config bert.Config, base fs.FS) error {
+	data, err := fs.ReadFile(base, "config.json")
+	if err != nil {
+		return err
+	}
 	var fields map[string]any
-	if err := pretrained.ReadJSON(base, "config.json", &fields, nil); err != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &fields); err != nil {
 		return err
 	}
 	labels := map[int]string{}
@@ -76,7 +80,7 @@ func saveConfig(folder string, config bert.Config, base fs.FS) error {
 	for _, stale := range []string{"num_labels", "_num_labels", "torch_dtype"} {
 		delete(fields, stale)
 	}
-	data, err := json.MarshalIndent(fields, "", "  ")
+	data, err = json.MarshalIndent(fields, "", "  ")
 	if err != nil {
 		return err
 	}

@@ -50,9 +50,9 @@ func TestTheAdapterLearnsTheText(t *testing.T) {
 		t.Fatalf("want a loss that falls to a third:\n%s", &out)
 	}
 
-	adapter, err := peft.Open(os.DirFS(o.output))
+	adapter, err := peft.Load(os.DirFS(o.output))
 	must(t, err)
-	model, err := lm.Open(os.DirFS(adapter.BaseModel()))
+	model, err := lm.Load(os.DirFS(adapter.BaseModel()))
 	must(t, err)
 	model.Adapter = adapter
 	generator, err := model.NewGenerator()

@@ -17,6 +17,7 @@ import (
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 // A Config holds the settings of config.json.
@@ -70,20 +71,20 @@ func ReadConfig(files fs.FS) (Config, error) {
 	if modelType == "roberta" {
 		c.VocabSize = 50265
 	}
-	fixed := pretrained.Fixed{
+	fixed := modelfile.Fixed{
 		"position_embedding_type": `"absolute"`,
 		"is_decoder":              "false",
 		"is_causal":               "false",
 		"add_cross_attention":     "false",
 	}
-	if err := pretrained.ReadConfig(files, &c, fixed, "bert", "roberta", "xlm-roberta", "camembert"); err != nil {
+	if err := modelfile.ReadConfig(files, &c, fixed, "bert", "roberta", "xlm-roberta", "camembert"); err != nil {
 		return Config{}, err
 	}
 	return c, c.check()
 }
 
 func (c Config) check() error {
-	err := pretrained.Positive(map[string]int{
+	err := modelfile.Positive(map[string]int{
 		"vocab_size":              c.VocabSize,
 		"type_vocab_size":         c.TypeVocabSize,
 		"max_position_embeddings": c.MaxPositionEmbeddings,
@@ -100,7 +101,7 @@ func (c Config) check() error {
 	case c.PadTokenID < 0 || c.PadTokenID >= c.VocabSize || c.MaxLength() < 1:
 		return fmt.Errorf("config.json: pad_token_id, %d, is out of range", c.PadTokenID)
 	}
-	return pretrained.CheckLayers("num_hidden_layers", c.NumHiddenLayers)
+	return modelfile.CheckLayers("num_hidden_layers", c.NumHiddenLayers)
 }
 
 // isRoBERTa covers the relatives too: they differ from RoBERTa only in their tokenizers.

@@ -16,6 +16,7 @@ import (
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 // A pipeline is what a model does to a text, around its encoder.
@@ -45,7 +46,7 @@ func (m module) class() string {
 
 func readPipeline(files fs.FS) (*pipeline, error) {
 	var modules []module
-	err := pretrained.ReadJSON(files, "modules.json", &modules, nil)
+	err := modelfile.ReadJSON(files, "modules.json", &modules, nil)
 	if errors.Is(err, fs.ErrNotExist) {
 		return &pipeline{encoder: files, poolings: []Pooling{Mean}}, nil // as sentence-transformers does
 	} else if err != nil {
@@ -78,8 +79,8 @@ func readPipeline(files fs.FS) (*pipeline, error) {
 	return p, nil
 }
 
-func readOptional(files fs.FS, name string, v any, fixed pretrained.Fixed) error {
-	if err := pretrained.ReadJSON(files, name, v, fixed); !errors.Is(err, fs.ErrNotExist) {
+func readOptional(files fs.FS, name string, v any, fixed modelfile.Fixed) error {
+	if err := modelfile.ReadJSON(files, name, v, fixed); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -90,7 +91,7 @@ func (p *pipeline) readPrompt(files fs.FS) error {
 		Prompts map[string]string `json:"prompts"`
 		Default string            `json:"default_prompt_name"`
 	}
-	fixed := pretrained.Fixed{"model_type": `"SentenceTransformer"`, "truncate_dim": "null"}
+	fixed := modelfile.Fixed{"model_type": `"SentenceTransformer"`, "truncate_dim": "null"}
 	err := readOptional(files, "config_sentence_transformers.json", &c, fixed)
 	p.prompt = c.Prompts[c.Default]
 	return err
@@ -104,7 +105,7 @@ func (p *pipeline) readEncoder(files fs.FS, dir string) (err error) {
 		MaxSeqLength int  `json:"max_seq_length"`
 		DoLowerCase  bool `json:"do_lower_case"`
 	}
-	fixed := pretrained.Fixed{
+	fixed := modelfile.Fixed{
 		"transformer_task":   `"feature-extraction"`,
 		"module_output_name": `"token_embeddings"`,
 		"modality_config":    `{"text": {"method": "forward", "method_output_name": "last_hidden_state"}}`,
@@ -113,7 +114,7 @@ func (p *pipeline) readEncoder(files fs.FS, dir string) (err error) {
 		"config_args":        "{}",
 	}
 	for _, family := range []string{"bert", "roberta", "xlm-roberta", "camembert"} { // only old models have the others
-		if err := pretrained.ReadJSON(p.encoder, "sentence_"+family+"_config.json", &c, fixed); !errors.Is(err, fs.ErrNotExist) {
+		if err := modelfile.ReadJSON(p.encoder, "sentence_"+family+"_config.json", &c, fixed); !errors.Is(err, fs.ErrNotExist) {
 			p.maxLength = c.MaxSeqLength
 			p.lowerCase = c.DoLowerCase
 			return err
@@ -124,7 +125,7 @@ func (p *pipeline) readEncoder(files fs.FS, dir string) (err error) {
 
 func (p *pipeline) readPooling(files fs.FS, dir string) error {
 	var c struct {
-		Modes pretrained.List[Pooling] `json:"pooling_mode"`
+		Modes modelfile.List[Pooling] `json:"pooling_mode"`
 
 		// Older models have these in its place.
 		CLS          bool `json:"pooling_mode_cls_token"`
@@ -134,12 +135,12 @@ func (p *pipeline) readPooling(files fs.FS, dir string) error {
 		WeightedMean bool `json:"pooling_mode_weightedmean_tokens"`
 		LastToken    bool `json:"pooling_mode_lasttoken"`
 	}
-	fixed := pretrained.Fixed{}
+	fixed := modelfile.Fixed{}
 	if p.prompt != "" {
 		fixed["include_prompt"] = "true"
 	}
 	name := path.Join(dir, "config.json")
-	if err := pretrained.ReadJSON(files, name, &c, fixed); err != nil {
+	if err := modelfile.ReadJSON(files, name, &c, fixed); err != nil {
 		return err
 	}
 	all := []Pooling{CLS, Max, Mean, MeanSqrtLen, WeightedMean, LastToken}
@@ -161,7 +162,7 @@ func (p *pipeline) readPooling(files fs.FS, dir string) error {
 }
 
 // onTheEmbedding holds for a stage that takes the result of the stage before it, and no more.
-var onTheEmbedding = pretrained.Fixed{
+var onTheEmbedding = modelfile.Fixed{
 	"module_input_name":  `"sentence_embedding"`,
 	"module_output_name": `"sentence_embedding"`,
 	"use_residual":       "false",
@@ -176,7 +177,7 @@ func (p *pipeline) readDense(files fs.FS, dir, scope string) error {
 		Activation string `json:"activation_function"`
 	}{Bias: true, Activation: tanh}
 	name := path.Join(dir, "config.json")
-	if err := pretrained.ReadJSON(files, name, &c, onTheEmbedding); err != nil {
+	if err := modelfile.ReadJSON(files, name, &c, onTheEmbedding); err != nil {
 		return err
 	}
 	activation, ok := map[string]pretrained.Activation{

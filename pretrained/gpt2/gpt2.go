@@ -16,6 +16,7 @@ import (
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 // A Model turns tokens into hidden states, each of which depends on the tokens up to its own.
@@ -204,8 +205,8 @@ func ReadConfig(files fs.FS) (Config, error) {
 		ActivationFunction: "gelu_new", LayerNormEpsilon: 1e-5, ScaleAttnWeights: true, TieWordEmbeddings: true,
 		EmbdPdrop: 0.1, AttnPdrop: 0.1, ResidPdrop: 0.1, InitializerRange: 0.02,
 	}
-	fixed := pretrained.Fixed{"add_cross_attention": "false", "is_causal": "true"}
-	if err := pretrained.ReadConfig(files, &file, fixed, "gpt2"); err != nil {
+	fixed := modelfile.Fixed{"add_cross_attention": "false", "is_causal": "true"}
+	if err := modelfile.ReadConfig(files, &file, fixed, "gpt2"); err != nil {
 		return Config{}, err
 	}
 	c := file.Config
@@ -217,7 +218,7 @@ func ReadConfig(files fs.FS) (Config, error) {
 }
 
 func (c Config) check() error {
-	err := pretrained.Positive(map[string]int{
+	err := modelfile.Positive(map[string]int{
 		"vocab_size": c.VocabSize, "n_positions": c.NPositions, "n_embd": c.NEmbd, "n_layer": c.NLayer, "n_head": c.NHead,
 	})
 	switch {
@@ -226,7 +227,7 @@ func (c Config) check() error {
 	case c.NEmbd%c.NHead != 0:
 		return fmt.Errorf("config.json: n_head, %d, must divide n_embd, %d", c.NHead, c.NEmbd)
 	}
-	return pretrained.CheckLayers("n_layer", c.NLayer)
+	return modelfile.CheckLayers("n_layer", c.NLayer)
 }
 
 // Weights returns the option of [gradc.Compile] that loads a model's weights. opts are those of [gradc.FromFS].

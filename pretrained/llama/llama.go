@@ -16,6 +16,7 @@ import (
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 // A Model turns tokens into hidden states, each of which depends on the tokens up to its own.
@@ -229,8 +230,8 @@ func ReadConfig(files fs.FS) (Config, error) {
 	if modelType, _ := pretrained.ModelType(files); modelType == qwen2 { // ReadConfig reports its error
 		file.MaxPositionEmbeddings = 32768
 	}
-	fixed := pretrained.Fixed{"rope_interleaved": "false", "partial_rotary_factor": "1", "is_causal": "true"}
-	if err := pretrained.ReadConfig(files, &file, fixed, "llama", qwen2); err != nil {
+	fixed := modelfile.Fixed{"rope_interleaved": "false", "partial_rotary_factor": "1", "is_causal": "true"}
+	if err := modelfile.ReadConfig(files, &file, fixed, "llama", qwen2); err != nil {
 		return Config{}, err
 	}
 	c := file.Config
@@ -262,7 +263,7 @@ func (c Config) slides(layer int) bool {
 }
 
 func (c Config) check() error {
-	err := pretrained.Positive(map[string]int{
+	err := modelfile.Positive(map[string]int{
 		"vocab_size": c.VocabSize, "hidden_size": c.HiddenSize, "intermediate_size": c.IntermediateSize,
 		"num_hidden_layers": c.NumHiddenLayers, "num_attention_heads": c.NumAttentionHeads,
 		"max_position_embeddings": c.MaxPositionEmbeddings,
@@ -284,7 +285,7 @@ func (c Config) check() error {
 			return fmt.Errorf("config.json: layer_types has %q, but only full_attention is implemented, and sliding_attention with Qwen2's use_sliding_window", kind)
 		}
 	}
-	return cmp.Or(pretrained.CheckLayers("num_hidden_layers", c.NumHiddenLayers), c.Rope.check())
+	return cmp.Or(modelfile.CheckLayers("num_hidden_layers", c.NumHiddenLayers), c.Rope.check())
 }
 
 // Weights returns the option of [gradc.Compile] that loads a model's weights. opts are those of [gradc.FromFS].

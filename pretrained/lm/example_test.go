@@ -15,7 +15,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	model, err := lm.Open(files)
+	model, err := lm.Load(files)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -52,9 +52,9 @@ type Generator struct {
 
 // NewGenerator compiles the model and loads its weights. opts are those of [gradc.Compile].
 func (m *Model) NewGenerator(opts ...gradc.Option) (*Generator, error) {
-	room := cmp.Or(m.Room, min(m.Context, defaultRoom))
-	if room < 1 || room > m.Context {
-		return nil, fmt.Errorf("the cache's room must be from 1 to the model's context of %d tokens, not %d", m.Context, room)
+	room := cmp.Or(m.Room, min(m.MaxLength, defaultRoom))
+	if room < 1 || room > m.MaxLength {
+		return nil, fmt.Errorf("the cache's room must be from 1 to the model's context of %d tokens, not %d", m.MaxLength, room)
 	}
 	weights, err := m.Weights(gradc.AllowMissing(cacheScope))
 	if err != nil {
@@ -68,7 +68,7 @@ func (m *Model) NewGenerator(opts ...gradc.Option) (*Generator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Generator{module: prog.Module, tokenizer: m.Tokenizer, context: m.Context, room: room, turn: make(chan struct{}, 1)}, nil
+	return &Generator{module: prog.Module, tokenizer: m.Tokenizer, context: m.MaxLength, room: room, turn: make(chan struct{}, 1)}, nil
 }
 
 // declareNext declares the model, and the function that feeds it a chunk of tokens.

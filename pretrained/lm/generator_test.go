@@ -32,7 +32,7 @@ func wantError(t *testing.T, err error, want string) {
 
 func open(t *testing.T, c *tinylm.Case) *lm.Model {
 	t.Helper()
-	model, err := lm.Open(c.Files)
+	model, err := lm.Load(c.Files)
 	must(t, err)
 	return model
 }
@@ -99,7 +99,7 @@ func TestAnAdapterIsMerged(t *testing.T) {
 	c := tinylm.Open(t, "lora-head")
 	model := open(t, tinylm.Open(t, "qwen2"))
 	var err error
-	model.Adapter, err = peft.Open(c.Files)
+	model.Adapter, err = peft.Load(c.Files)
 	must(t, err)
 	checkLogits(t, compile(t, model), c)
 }
@@ -174,7 +174,7 @@ func TestEnds(t *testing.T) {
 }
 
 func TestWhatCannotBeOpened(t *testing.T) {
-	_, err := lm.Open(tinylm.Open(t, "llama").Edit(t, "config.json", `{"model_type": "bert"}`).Files)
+	_, err := lm.Load(tinylm.Open(t, "llama").Edit(t, "config.json", `{"model_type": "bert"}`).Files)
 	wantError(t, err, `"bert" is not implemented as a language model`)
 
 	model := open(t, tinylm.Open(t, "gpt2"))

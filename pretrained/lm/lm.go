@@ -1,7 +1,7 @@
 // Package lm generates text with causal language models: those of packages llama and gpt2,
 // and any of your own.
 //
-// [Open] finds a model's family, and [Model.NewGenerator] compiles it with a key-value cache.
+// [Load] finds a model's family, and [Model.NewGenerator] compiles it with a key-value cache.
 // [Generator.Text] then continues a prompt, with the [Settings] that [ReadSettings] finds or with yours.
 package lm
 
@@ -35,19 +35,19 @@ type Model struct {
 	Declare func(g *builder.Graph) (body Decoder, head nn.Layer)
 	// Weights returns the option of [gradc.Compile] that loads the model, given options for [gradc.FromFS].
 	Weights func(opts ...gradc.Option) (gradc.Option, error)
-	// Context is the most positions that the model can read.
-	Context   int
+	// MaxLength is the most tokens that the model can read: its context.
+	MaxLength int
 	Tokenizer *tokenizer.Tokenizer
 
 	// Room is the most positions that a generator's cache holds. If it is 0, that is
-	// Context, but at most 8,192.
+	// MaxLength, but at most 8,192.
 	Room int
 	// Adapter, unless it is nil, is merged into a generator's weights.
 	Adapter *peft.Adapter
 }
 
-// Open reads the settings and the tokenizer of a Llama, Qwen2 or GPT-2 model.
-func Open(files fs.FS) (*Model, error) {
+// Load reads the settings and the tokenizer of a Llama, Qwen2 or GPT-2 model.
+func Load(files fs.FS) (*Model, error) {
 	modelType, err := pretrained.ModelType(files)
 	if err != nil {
 		return nil, err
@@ -78,8 +78,8 @@ func openLlama(files fs.FS) (*Model, error) {
 			m := llama.NewCausalLM(g, c)
 			return m.Model, m.Head
 		},
-		Weights: func(opts ...gradc.Option) (gradc.Option, error) { return llama.Weights(files, opts...) },
-		Context: c.MaxPositionEmbeddings,
+		Weights:   func(opts ...gradc.Option) (gradc.Option, error) { return llama.Weights(files, opts...) },
+		MaxLength: c.MaxPositionEmbeddings,
 	}, err
 }
 
@@ -90,7 +90,7 @@ func openGPT2(files fs.FS) (*Model, error) {
 			m := gpt2.NewCausalLM(g, c)
 			return m.Model, m.Head
 		},
-		Weights: func(opts ...gradc.Option) (gradc.Option, error) { return gpt2.Weights(files, opts...) },
-		Context: c.NPositions,
+		Weights:   func(opts ...gradc.Option) (gradc.Option, error) { return gpt2.Weights(files, opts...) },
+		MaxLength: c.NPositions,
 	}, err
 }

@@ -27,12 +27,12 @@ func compareWithPython(t *testing.T, name string, tokens int, adapter string) {
 		Greedy []int32
 		Text   string
 	}
-	model, err := lm.Open(files)
+	model, err := lm.Load(files)
 	must(t, err)
 	args := []string{name, story, strconv.Itoa(tokens)}
 	if adapter != "" {
 		args = append(args, adapter)
-		model.Adapter, err = peft.Open(os.DirFS(adapter))
+		model.Adapter, err = peft.Load(os.DirFS(adapter))
 		must(t, err)
 	}
 	published.Python(t, &want, "testdata/peer.py", args...)
@@ -69,7 +69,7 @@ func TestPublishedModelTakesOurAdapterInPEFT(t *testing.T) {
 			if testing.Short() && name == smolLM {
 				t.Skip("one family is enough")
 			}
-			model, err := lm.Open(published.Model(t, name))
+			model, err := lm.Load(published.Model(t, name))
 			must(t, err)
 			adapter, err := peft.New(peft.Config{Rank: 4, Alpha: 12, BaseModel: name, TaskType: "CAUSAL_LM"})
 			must(t, err)

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"math"
 
-	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 // Settings say how a generator chooses tokens, and when it stops. With the zero Settings, it
@@ -33,7 +33,7 @@ type Settings struct {
 }
 
 // fixedSettings are the ways of decoding that are not implemented, each with the value that turns it off.
-var fixedSettings = pretrained.Fixed{
+var fixedSettings = modelfile.Fixed{
 	"num_beams": "1", "num_beam_groups": "1", "penalty_alpha": "0", "dola_layers": "null", "guidance_scale": "1",
 	"min_p": "0", "top_h": "null", "typical_p": "1", "epsilon_cutoff": "0", "eta_cutoff": "0",
 	"min_length": "0", "min_new_tokens": "0", "stop_strings": "[]", "exponential_decay_length_penalty": "null",
@@ -48,20 +48,20 @@ var fixedSettings = pretrained.Fixed{
 // max_new_tokens becomes MaxTokens. max_length, which would count the prompt too, is not read.
 func ReadSettings(files fs.FS) (Settings, error) {
 	file := struct {
-		Sample            bool                   `json:"do_sample"`
-		RepetitionPenalty float64                `json:"repetition_penalty"`
-		Temperature       float64                `json:"temperature"`
-		TopK              int                    `json:"top_k"`
-		TopP              float64                `json:"top_p"`
-		MaxTokens         int                    `json:"max_new_tokens"`
-		EndTokens         pretrained.List[int32] `json:"eos_token_id"`
+		Sample            bool                  `json:"do_sample"`
+		RepetitionPenalty float64               `json:"repetition_penalty"`
+		Temperature       float64               `json:"temperature"`
+		TopK              int                   `json:"top_k"`
+		TopP              float64               `json:"top_p"`
+		MaxTokens         int                   `json:"max_new_tokens"`
+		EndTokens         modelfile.List[int32] `json:"eos_token_id"`
 	}{Temperature: 1, TopK: 50}
 
 	name := "generation_config.json"
-	err := pretrained.ReadJSON(files, name, &file, fixedSettings)
+	err := modelfile.ReadJSON(files, name, &file, fixedSettings)
 	if errors.Is(err, fs.ErrNotExist) {
 		name = "config.json"
-		err = pretrained.ReadJSON(files, name, &file, fixedSettings)
+		err = modelfile.ReadJSON(files, name, &file, fixedSettings)
 	}
 	if err != nil {
 		return Settings{}, err

@@ -12,26 +12,26 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/nn"
-	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 // settings is adapter_config.json. This file reads it, and chooses layers by it as PEFT does.
 type settings struct {
-	Type          string                  `json:"peft_type"`
-	Task          string                  `json:"task_type,omitempty"`
-	BaseModel     string                  `json:"base_model_name_or_path,omitempty"`
-	Rank          int                     `json:"r"`
-	Alpha         float64                 `json:"lora_alpha"`
-	Dropout       float64                 `json:"lora_dropout"`
-	Stabilized    bool                    `json:"use_rslora"`
-	Transposed    bool                    `json:"fan_in_fan_out"` // only written: a layer knows its own layout
-	Targets       modules                 `json:"target_modules"`
-	Excluded      modules                 `json:"exclude_modules,omitzero"`
-	Layers        pretrained.List[int]    `json:"layers_to_transform,omitempty"`
-	LayersScopes  pretrained.List[string] `json:"layers_pattern,omitempty"`
-	Ranks         map[string]int          `json:"rank_pattern,omitempty"`
-	Alphas        map[string]float64      `json:"alpha_pattern,omitempty"`
-	ModulesToSave []string                `json:"modules_to_save,omitempty"`
+	Type          string                 `json:"peft_type"`
+	Task          string                 `json:"task_type,omitempty"`
+	BaseModel     string                 `json:"base_model_name_or_path,omitempty"`
+	Rank          int                    `json:"r"`
+	Alpha         float64                `json:"lora_alpha"`
+	Dropout       float64                `json:"lora_dropout"`
+	Stabilized    bool                   `json:"use_rslora"`
+	Transposed    bool                   `json:"fan_in_fan_out"` // only written: a layer knows its own layout
+	Targets       modules                `json:"target_modules"`
+	Excluded      modules                `json:"exclude_modules,omitzero"`
+	Layers        modelfile.List[int]    `json:"layers_to_transform,omitempty"`
+	LayersScopes  modelfile.List[string] `json:"layers_pattern,omitempty"`
+	Ranks         map[string]int         `json:"rank_pattern,omitempty"`
+	Alphas        map[string]float64     `json:"alpha_pattern,omitempty"`
+	ModulesToSave []string               `json:"modules_to_save,omitempty"`
 }
 
 // understood lists the keys of settings, and those that do not change what a saved adapter computes.
@@ -48,11 +48,11 @@ var plainInits = []string{"true", `"gaussian"`, `"eva"`, `"orthogonal"`}
 
 func readSettings(files fs.FS) (settings, error) {
 	s := settings{Rank: 8, Alpha: 8}
-	if err := pretrained.ReadJSON(files, configFile, &s, pretrained.Fixed{"peft_type": `"LORA"`}); err != nil {
+	if err := modelfile.ReadJSON(files, configFile, &s, modelfile.Fixed{"peft_type": `"LORA"`}); err != nil {
 		return s, err
 	}
 	var all map[string]json.RawMessage
-	if err := pretrained.ReadJSON(files, configFile, &all, nil); err != nil {
+	if err := modelfile.ReadJSON(files, configFile, &all, nil); err != nil {
 		return s, err
 	}
 	// PEFT gains variants with each release, all off by default. So any other setting must be off.

@@ -83,7 +83,7 @@ func (a *Adapter) checkStored(variables []string) error {
 	return nil
 }
 
-// Weights returns the option of [gradc.Compile] that loads an opened adapter's values. Put it after
+// Weights returns the option of [gradc.Compile] that loads a saved adapter's values. Put it after
 // the option for the base model's weights, some of which it may replace. For a new adapter it does nothing.
 func (a *Adapter) Weights() gradc.Option {
 	if a.files == nil {
@@ -141,13 +141,13 @@ func (a *Adapter) Save(m *gradc.Module, folder string) error {
 	return os.WriteFile(filepath.Join(folder, configFile), append(config, '\n'), 0o666)
 }
 
-// SaveMerged writes a checkpoint of the base model with an opened adapter added to its weights,
+// SaveMerged writes a checkpoint of the base model with a saved adapter added to its weights,
 // as PEFT's merge_and_unload makes. It loads wherever the base model's does, with no adapter.
 //
 // declare declares the model, and weights is the option that loads the base model.
 func (a *Adapter) SaveMerged(path string, declare func(g *builder.Graph), weights gradc.Option) error {
 	if a.files == nil {
-		return errors.New("a new adapter has no values to merge: Save it, and Open what was saved")
+		return errors.New("a new adapter has no values to merge: Save it, and Load what was saved")
 	}
 	prog, err := gradc.Compile(func(g *builder.Graph) {
 		layers := a.attach(g, declare, true)

@@ -1,7 +1,7 @@
 // Package peft fine-tunes a model with LoRA, and reads and writes the adapters of Hugging
 // Face's PEFT library. It works on any model whose layers are [nn.Linear]s.
 //
-// An [Adapter] comes from [New] or [Open]. [Adapter.Attach] declares a model with it, for
+// An [Adapter] comes from [New] or [Load]. [Adapter.Attach] declares a model with it, for
 // training, and [Adapter.Merge] does so for serving. The adapter's values are variables of the
 // compiled program: [Adapter.Weights] loads them, and [Adapter.Save] saves them.
 package peft
@@ -64,9 +64,9 @@ func New(c Config) (*Adapter, error) {
 	return &Adapter{settings: s}, nil
 }
 
-// Open returns the adapter that PEFT or [Adapter.Save] has written. A setting that would
+// Load returns the adapter that PEFT or [Adapter.Save] has written. A setting that would
 // change the result and is not implemented, such as use_dora, is an error.
-func Open(files fs.FS) (*Adapter, error) {
+func Load(files fs.FS) (*Adapter, error) {
 	s, err := readSettings(files)
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, files fs.FS) *peft.Adapter {
 	t.Helper()
-	adapter, err := peft.Open(files)
+	adapter, err := peft.Load(files)
 	must(t, err)
 	return adapter
 }
@@ -206,7 +206,7 @@ func TestSettingsThatAreNotImplementedAreErrors(t *testing.T) {
 		`{"target_modules": "(?!a).*"}`:    "list the layers by their names",
 		`{"target_modules": 3}`:            "adapter_config.json",
 	} {
-		_, err := peft.Open(tinylm.Open(t, "lora-all-linear").Edit(t, "adapter_config.json", changes).Files)
+		_, err := peft.Load(tinylm.Open(t, "lora-all-linear").Edit(t, "adapter_config.json", changes).Files)
 		wantError(t, err, want)
 	}
 }
@@ -222,12 +222,12 @@ func TestBadFilesAreErrors(t *testing.T) {
 	wantError(t, err, "adapter_model.safetensors")
 
 	files["adapter_model.safetensors"].Data = whole[:100]
-	_, err = peft.Open(files)
+	_, err = peft.Load(files)
 	wantError(t, err, "damaged")
 
 	delete(files, "adapter_model.safetensors")
 	files["adapter_model.bin"] = new(fstest.MapFile)
-	_, err = peft.Open(files)
+	_, err = peft.Load(files)
 	wantError(t, err, "pickled")
 }
 

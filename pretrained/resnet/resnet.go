@@ -15,6 +15,7 @@ import (
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 	"github.com/gradc/gradc/pretrained/vision"
 )
 
@@ -42,7 +43,7 @@ func ReadConfig(files fs.FS) (Config, error) {
 		HiddenAct:     "relu",
 		Labels:        pretrained.Labels{"LABEL_0", "LABEL_1"},
 	}
-	if err := pretrained.ReadConfig(files, &c, nil, "resnet"); err != nil {
+	if err := modelfile.ReadConfig(files, &c, nil, "resnet"); err != nil {
 		return Config{}, err
 	}
 	return c, c.check()
@@ -55,10 +56,10 @@ func (c Config) check() error {
 	case len(c.Depths) == 0 || len(c.Depths) != len(c.HiddenSizes):
 		return fmt.Errorf("config.json: depths, %v, and hidden_sizes, %v, must have a number for each stage", c.Depths, c.HiddenSizes)
 	}
-	if err := pretrained.CheckLayers("one of depths", slices.Max(c.Depths)); err != nil {
+	if err := modelfile.CheckLayers("one of depths", slices.Max(c.Depths)); err != nil {
 		return err
 	}
-	return pretrained.Positive(map[string]int{
+	return modelfile.Positive(map[string]int{
 		"num_channels":        c.NumChannels,
 		"embedding_size":      c.EmbeddingSize,
 		"one of hidden_sizes": slices.Min(c.HiddenSizes),

@@ -45,8 +45,8 @@ type subwordModel interface {
 	appendIDs(ids []int32, word string) ([]int32, error)
 }
 
-// An Option changes how a text is encoded.
-type Option func(*options)
+// An Option changes how a text is encoded. The zero Option changes nothing.
+type Option struct{ apply func(*options) }
 
 type options struct {
 	maxLength int
@@ -59,18 +59,18 @@ type options struct {
 // start, and from the longer text of a pair. A maxLength of 0 is no limit, so
 // Truncate(t.MaxLength()) cuts where the model says.
 func Truncate(maxLength int) Option {
-	return func(o *options) { o.maxLength = maxLength }
+	return Option{func(o *options) { o.maxLength = maxLength }}
 }
 
 // Bare puts no special tokens, such as [CLS] or <s>, around the text.
 // Use it for the text of a chat template, which has them already.
 func Bare() Option {
-	return func(o *options) { o.bare = true }
+	return Option{func(o *options) { o.bare = true }}
 }
 
 // Literal encodes a special token's name in the text, such as "[SEP]", as ordinary text.
 func Literal() Option {
-	return func(o *options) { o.literal = true }
+	return Option{func(o *options) { o.literal = true }}
 }
 
 // Encode returns the ids of a text, between the special tokens that the model
@@ -89,7 +89,9 @@ func (t *Tokenizer) EncodePair(first, second string, opts ...Option) (ids, typeI
 func (t *Tokenizer) encode(layout template, texts []string, opts []Option) (ids, typeIDs []int32, err error) {
 	o := t.defaults
 	for _, opt := range opts {
-		opt(&o)
+		if opt.apply != nil {
+			opt.apply(&o)
+		}
 	}
 	if o.bare {
 		layout = layout.bare()

@@ -27,7 +27,7 @@ type Classifier struct {
 // declare returns, for the pictures that the preprocessor in files makes. opts are those of
 // [gradc.Compile], and give the weights.
 func CompileClassifier(files fs.FS, labels []string, declare func(*builder.Graph) nn.Layer, opts ...gradc.Option) (*Classifier, error) {
-	p, err := ReadPreprocessor(files)
+	p, err := LoadPreprocessor(files)
 	if err != nil {
 		return nil, err
 	}

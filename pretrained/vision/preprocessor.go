@@ -15,6 +15,7 @@ import (
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/imaging"
 	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 const settingsFile = "preprocessor_config.json"
@@ -94,15 +95,15 @@ type settings struct {
 	ImageStd        channels        `json:"image_std"`
 }
 
-// ReadPreprocessor reads a model's preprocessor_config.json. The preprocessors of ViT, DeiT and
+// LoadPreprocessor reads a model's preprocessor_config.json. The preprocessors of ViT, DeiT and
 // ConvNeXt are implemented; the last is also ResNet's.
-func ReadPreprocessor(files fs.FS) (*Preprocessor, error) {
+func LoadPreprocessor(files fs.FS) (*Preprocessor, error) {
 	class, err := readClass(files)
 	if err != nil {
 		return nil, err
 	}
 	// transformers prefers settings that it finds there.
-	err = pretrained.ReadJSON(files, "processor_config.json", new(struct{}), pretrained.Fixed{"image_processor": "null"})
+	err = modelfile.ReadJSON(files, "processor_config.json", new(struct{}), modelfile.Fixed{"image_processor": "null"})
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -131,7 +132,7 @@ func ReadPreprocessor(files fs.FS) (*Preprocessor, error) {
 	default:
 		return nil, fmt.Errorf("%s: the preprocessor %q is not implemented: use a model with that of ViT, DeiT or ConvNext", settingsFile, class)
 	}
-	if err := pretrained.ReadJSON(files, settingsFile, &s, pretrained.Fixed{"do_pad": "false"}); err != nil {
+	if err := modelfile.ReadJSON(files, settingsFile, &s, modelfile.Fixed{"do_pad": "false"}); err != nil {
 		return nil, err
 	}
 	p, err := s.preprocessor(class)
@@ -147,7 +148,7 @@ func readClass(files fs.FS) (string, error) {
 		New string `json:"image_processor_type"`
 		Old string `json:"feature_extractor_type"`
 	}
-	if err := pretrained.ReadJSON(files, settingsFile, &names, nil); err != nil {
+	if err := modelfile.ReadJSON(files, settingsFile, &names, nil); err != nil {
 		return "", err
 	}
 	if class := cmp.Or(names.New, names.Old); class != "" {

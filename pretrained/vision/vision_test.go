@@ -46,7 +46,7 @@ func picture(name string) *image.NRGBA {
 }
 
 func preprocessor(settings string) (*Preprocessor, error) {
-	return ReadPreprocessor(fstest.MapFS{
+	return LoadPreprocessor(fstest.MapFS{
 		"config.json": {Data: []byte(`{"model_type": "vit"}`)},
 		settingsFile:  {Data: []byte(settings)},
 	})
@@ -175,7 +175,7 @@ func TestSettingsThatMeanTheSame(t *testing.T) {
 }
 
 func TestSettingsInAnotherFileAreNotPassedOver(t *testing.T) {
-	_, err := ReadPreprocessor(fstest.MapFS{
+	_, err := LoadPreprocessor(fstest.MapFS{
 		settingsFile:            {Data: []byte(`{"image_processor_type": "ViTImageProcessor"}`)},
 		"processor_config.json": {Data: []byte(`{"image_processor": {"size": 8}}`)},
 	})

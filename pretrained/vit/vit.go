@@ -15,6 +15,7 @@ import (
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/pretrained"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 	"github.com/gradc/gradc/pretrained/vision"
 )
 
@@ -52,14 +53,14 @@ func ReadConfig(files fs.FS) (Config, error) {
 		InitializerRange:  0.02,
 		Labels:            pretrained.Labels{"LABEL_0", "LABEL_1"},
 	}
-	if err := pretrained.ReadConfig(files, &c, pretrained.Fixed{"head_dim": "null", "is_causal": "false"}, "vit"); err != nil {
+	if err := modelfile.ReadConfig(files, &c, modelfile.Fixed{"head_dim": "null", "is_causal": "false"}, "vit"); err != nil {
 		return Config{}, err
 	}
 	return c, c.check()
 }
 
 func (c Config) check() error {
-	err := pretrained.Positive(map[string]int{
+	err := modelfile.Positive(map[string]int{
 		"num_channels":        c.NumChannels,
 		"image_size":          min(c.ImageSize.Height, c.ImageSize.Width),
 		"patch_size":          min(c.PatchSize.Height, c.PatchSize.Width),
@@ -71,7 +72,7 @@ func (c Config) check() error {
 	if err == nil && c.HiddenSize%c.NumAttentionHeads != 0 {
 		return fmt.Errorf("config.json: hidden_size, %d, is not a multiple of num_attention_heads, %d", c.HiddenSize, c.NumAttentionHeads)
 	}
-	return cmp.Or(err, pretrained.CheckLayers("num_hidden_layers", c.NumHiddenLayers))
+	return cmp.Or(err, modelfile.CheckLayers("num_hidden_layers", c.NumHiddenLayers))
 }
 
 // Weights returns an option of [gradc.Compile] that reads a model's weights. It passes over the

@@ -11,8 +11,8 @@ package amd64
 import (
 	"encoding/binary"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/machine"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // Emit returns the code of k for t, which is [loop.AVX512], [loop.AVX2] or an

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/looptest"
 	"github.com/gradc/gradc/codegen/cpu/machine"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/internal/dtype"
 )
 

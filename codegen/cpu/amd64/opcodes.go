@@ -1,6 +1,6 @@
 package amd64
 
-import "github.com/gradc/gradc/codegen/cpu/loop"
+import "github.com/gradc/gradc/codegen/loop"
 
 // A scalarOp is the opcode of an instruction on general registers, with flags.
 type scalarOp uint16

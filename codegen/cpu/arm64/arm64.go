@@ -10,8 +10,8 @@ package arm64
 import (
 	"encoding/binary"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/machine"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // Registers that the emitter keeps for itself.

@@ -3,8 +3,8 @@ package arm64
 import (
 	"testing"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/looptest"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // On another processor: GOARCH=arm64 go test -exec qemu-aarch64

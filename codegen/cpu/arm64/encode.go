@@ -1,6 +1,6 @@
 package arm64
 
-import "github.com/gradc/gradc/codegen/cpu/loop"
+import "github.com/gradc/gradc/codegen/loop"
 
 // An opcode is an instruction whose register fields are zero.
 type opcode uint32

@@ -1,8 +1,8 @@
 package arm64
 
 import (
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/machine"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // lanewise emits an op on vectors, which masks also are.

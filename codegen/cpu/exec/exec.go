@@ -11,7 +11,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/runtime/device/cpu/isa"
 	"github.com/gradc/gradc/runtime/program"
 )

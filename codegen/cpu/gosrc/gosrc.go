@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // Emit returns the declaration of a function with the given name and the type

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/looptest"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/internal/dtype"
 )
 

@@ -3,7 +3,7 @@ package gosrc
 import (
 	"strings"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/internal/dtype"
 )
 

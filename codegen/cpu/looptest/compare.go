@@ -10,7 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/gradc/gradc/codegen/cpu/exec"
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/runtime/program"
 )
 

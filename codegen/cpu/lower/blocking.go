@@ -3,8 +3,8 @@ package lower
 import (
 	"cmp"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/kernel"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // A blocking is how a matmul is cut up for registers, caches and threads:

@@ -3,7 +3,7 @@ package lower
 import (
 	"slices"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // In x·Wᵀ both operands have their K indices side by side. The usual micro-kernel needs W

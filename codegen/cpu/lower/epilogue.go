@@ -1,6 +1,6 @@
 package lower
 
-import "github.com/gradc/gradc/codegen/cpu/loop"
+import "github.com/gradc/gradc/codegen/loop"
 
 // The epilogue is what was fused after a matmul, such as a bias and an activation. It
 // runs on each register tile as that is finished, so C itself never goes to memory.

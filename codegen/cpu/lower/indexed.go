@@ -1,6 +1,6 @@
 package lower
 
-import "github.com/gradc/gradc/codegen/cpu/loop"
+import "github.com/gradc/gradc/codegen/loop"
 
 // A scatter visits rows in an order that no hardware prefetcher can foresee, and so may the
 // gathers that feed it. Its time is then that of waiting for memory, unless it reads its

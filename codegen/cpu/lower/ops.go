@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
-	"github.com/gradc/gradc/codegen/cpu/vecmath"
+	"github.com/gradc/gradc/codegen/loop"
+	"github.com/gradc/gradc/codegen/vecmath"
 	"github.com/gradc/gradc/ir"
 )
 

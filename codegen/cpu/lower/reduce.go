@@ -3,7 +3,7 @@ package lower
 import (
 	"math"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/ir"
 )
 

@@ -3,8 +3,8 @@ package lower
 import (
 	"slices"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/kernel"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // A value that two passes over a row need is computed in both, unless it is costly,

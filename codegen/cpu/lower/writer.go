@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/ir"
 )
 

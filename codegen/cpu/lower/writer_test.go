@@ -3,8 +3,8 @@ package lower
 import (
 	"testing"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/kernel"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
 )

@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // The register allocator is greedy, and makes one pass, much as Go's own does. For each

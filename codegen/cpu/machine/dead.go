@@ -3,7 +3,7 @@ package machine
 import (
 	"slices"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // removeDead drops the instructions on which no store, check or branch depends.

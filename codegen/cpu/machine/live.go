@@ -1,6 +1,6 @@
 package machine
 
-import "github.com/gradc/gradc/codegen/cpu/loop"
+import "github.com/gradc/gradc/codegen/loop"
 
 // Liveness needs no dataflow analysis here. A value lives from its first write to its last
 // use, unless that use is in a body which the value comes into from outside. The next

@@ -20,7 +20,7 @@
 package machine
 
 import (
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/internal/dtype"
 )
 

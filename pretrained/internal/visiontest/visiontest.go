@@ -68,7 +68,7 @@ func Classifier(t *testing.T, files fs.FS, load Loader) {
 func Layer(t *testing.T, files fs.FS, declare func(*builder.Graph) nn.Layer, weights gradc.Option) {
 	t.Helper()
 	pictures, want := recorded(t, files)
-	p, err := vision.ReadPreprocessor(files)
+	p, err := vision.LoadPreprocessor(files)
 	check(t, err)
 	batch, err := p.Batch(pictures...)
 	check(t, err)

@@ -11,8 +11,8 @@ import (
 	"github.com/gradc/gradc/codegen/cpu/amd64"
 	"github.com/gradc/gradc/codegen/cpu/arm64"
 	"github.com/gradc/gradc/codegen/cpu/exec"
-	"github.com/gradc/gradc/codegen/cpu/loop"
 	"github.com/gradc/gradc/codegen/cpu/looptest"
+	"github.com/gradc/gradc/codegen/loop"
 	"github.com/gradc/gradc/internal/dtype"
 )
 

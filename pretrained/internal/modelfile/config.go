@@ -1,19 +1,5 @@
-// Package pretrained has what the families of published models share: reading a model's
-// settings, and finding its weights. Most programs start from a family's package, such as
-// bert, and get the model's files from package hub.
-//
-// A model is an [fs.FS] with the files of Hugging Face's transformers library. Each family has
-// the same parts:
-//
-//   - ReadConfig reads config.json into the family's Config.
-//   - New declares the model in a graph, as a layer. Other constructors add a head.
-//   - Weights is an option of [gradc.Compile] that fills the model's variables.
-//   - Functions whose names begin with Load do all three, for a program that only runs the model.
-//
-// Variables have the names that transformers gives them in a model with a head.
-//
-// A family is written on gradc's public API and on this package, as one of your own would be.
-package pretrained
+// Package modelfile reads the JSON files of a published model, and refuses the settings that are not implemented.
+package modelfile
 
 import (
 	"bytes"
@@ -27,7 +13,13 @@ import (
 	"strings"
 )
 
-const configFile = "config.json"
+// The files that transformers and PEFT write.
+const (
+	Config  = "config.json"
+	Weights = "model.safetensors"
+	Index   = Weights + ".index.json"
+	Adapter = "adapter_config.json"
+)
 
 // Fixed lists the settings that change a result and are implemented at one value only. It maps
 // each key to that value, as JSON. A setting that is absent or null is always accepted, so
@@ -39,7 +31,7 @@ func ModelType(files fs.FS) (string, error) {
 	var config struct {
 		ModelType string `json:"model_type"`
 	}
-	if err := ReadJSON(files, configFile, &config, nil); errors.Is(err, fs.ErrNotExist) {
+	if err := ReadJSON(files, Config, &config, nil); errors.Is(err, fs.ErrNotExist) {
 		return "", explainNoConfig(files, err)
 	} else if err != nil {
 		return "", err
@@ -51,13 +43,13 @@ func ModelType(files fs.FS) (string, error) {
 }
 
 func explainNoConfig(files fs.FS, err error) error {
-	if _, statErr := fs.Lstat(files, configFile); statErr == nil {
+	if _, statErr := fs.Lstat(files, Config); statErr == nil {
 		return fmt.Errorf("%w: it is a link to nothing, so copy the folder again, with cp -L", err)
 	}
-	if _, statErr := fs.Stat(files, adapterFile); statErr == nil {
+	if _, statErr := fs.Stat(files, Adapter); statErr == nil {
 		return fmt.Errorf("%w: these are an adapter's files, so open its base model, and add the adapter to that", err)
 	}
-	if below, _ := fs.Glob(files, "*/"+configFile); len(below) > 0 { // as in an embed.FS
+	if below, _ := fs.Glob(files, "*/"+Config); len(below) > 0 { // as in an embed.FS
 		return fmt.Errorf("%w: there is %s, so give the model's own folder, or use fs.Sub", err, strings.Join(below, " and "))
 	}
 	return err
@@ -83,7 +75,7 @@ func ReadConfig(files fs.FS, config any, fixed Fixed, modelTypes ...string) erro
 		PrunedHeads  map[string]json.RawMessage `json:"pruned_heads"`
 		Weights      string                     `json:"transformers_weights"`
 	}
-	switch err := ReadJSON(files, configFile, &common, nil); {
+	switch err := ReadJSON(files, Config, &common, nil); {
 	case err != nil:
 		return err
 	case len(common.Quantization) > 0:
@@ -92,10 +84,10 @@ func ReadConfig(files fs.FS, config any, fixed Fixed, modelTypes ...string) erro
 		return errors.New("config.json: auto_map says that the model is defined by Python code of its own: export it to ONNX, and use package onnx")
 	case len(common.PrunedHeads) > 0:
 		return errors.New("config.json: pruned_heads is not implemented: use the model that this one was pruned from")
-	case common.Weights != "" && common.Weights != weightsFile && common.Weights != indexFile:
-		return fmt.Errorf("config.json: transformers_weights is not implemented: remove it, and rename %q to %s", common.Weights, weightsFile)
+	case common.Weights != "" && common.Weights != Weights && common.Weights != Index:
+		return fmt.Errorf("config.json: transformers_weights is not implemented: remove it, and rename %q to %s", common.Weights, Weights)
 	}
-	return ReadJSON(files, configFile, config, fixed)
+	return ReadJSON(files, Config, config, fixed)
 }
 
 // ReadJSON reads one of a model's files into v, as [json.Unmarshal] does, after checking the
@@ -161,28 +153,4 @@ func CheckLayers(key string, layers int) error {
 		return fmt.Errorf("config.json: %s is %d, but may not pass %d", key, layers, most)
 	}
 	return nil
-}
-
-// Labels names a classifier's outputs. In JSON it has the form of config.json's id2label.
-type Labels []string
-
-// UnmarshalJSON reads an object whose keys are the numbers from 0.
-func (l *Labels) UnmarshalJSON(text []byte) error {
-	var names map[int]string
-	if err := json.Unmarshal(text, &names); err != nil || names == nil {
-		return err
-	}
-	*l = make(Labels, len(names))
-	for i, name := range names {
-		if i < 0 || i >= len(names) {
-			return fmt.Errorf("id2label has the number %d among %d labels, which must be numbered from 0", i, len(names))
-		}
-		(*l)[i] = name
-	}
-	return nil
-}
-
-// MarshalJSON writes what [Labels.UnmarshalJSON] reads.
-func (l Labels) MarshalJSON() ([]byte, error) {
-	return json.Marshal(maps.Collect(slices.All(l)))
 }

@@ -3,7 +3,7 @@ package vecmath
 import (
 	"math"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // eˣ = 2ⁿ·eʳ, where n = round(x / log 2) and r = x - n·log 2, so |r| ≤ log(2)/2.

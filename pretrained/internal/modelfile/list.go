@@ -1,4 +1,4 @@
-package pretrained
+package modelfile
 
 import "encoding/json"
 

@@ -15,7 +15,7 @@ package vecmath
 import (
 	"math"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 type reg = loop.Reg

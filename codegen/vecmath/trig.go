@@ -3,7 +3,7 @@ package vecmath
 import (
 	"math"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // Sin returns the sine of any finite x within 2ε. From 2¹⁶ for F32 and 2³⁰ for

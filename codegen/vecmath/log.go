@@ -3,7 +3,7 @@ package vecmath
 import (
 	"math"
 
-	"github.com/gradc/gradc/codegen/cpu/loop"
+	"github.com/gradc/gradc/codegen/loop"
 )
 
 // log x = n·log 2 + log(1+f), where x = 2ⁿ(1+f). With s = f/(2+f),
