@@ -1,10 +1,13 @@
 package docs_test
 
 import (
+	"fmt"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/gradc/gradc/runtime/program"
 )
 
 func TestREADMEShowsARealDiagnostic(t *testing.T) {
@@ -34,5 +37,11 @@ func TestGeneratePageShowsRealSignatures(t *testing.T) {
 	}
 	if len(signatures) == 0 {
 		t.Error("the page shows no signature")
+	}
+}
+
+func TestFormatsPageGivesTheVersionOfGeneratedPackages(t *testing.T) {
+	if want := fmt.Sprintf("| %d, in `gradc.bin` |", program.Version); !strings.Contains(read(t, "formats.md"), want) {
+		t.Errorf("the page lacks %s", want)
 	}
 }
