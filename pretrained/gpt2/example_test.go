@@ -39,5 +39,5 @@ func ExampleNewCausalLM() {
 		log.Fatal(err)
 	}
 	fmt.Println(next)
-	// Output:
+	// Output: [4 22 4]
 }

@@ -48,4 +48,7 @@ func ExampleNewCausalLM() {
 		fmt.Printf("loss %.1f\n", l)
 	}
 	// Output:
+	// loss 3.4
+	// loss 3.1
+	// loss 2.8
 }

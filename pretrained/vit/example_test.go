@@ -23,5 +23,5 @@ func ExampleLoadClassifier() {
 		log.Fatal(err)
 	}
 	fmt.Println(classifier.Labels()[slices.Index(logits[0], slices.Max(logits[0]))])
-	// Output:
+	// Output: newt
 }
