@@ -26,16 +26,23 @@ func TestFreeze(t *testing.T) {
 	if dir == "" {
 		t.Skip("-freeze names no folder")
 	}
+	rng := rand.New(rand.NewPCG(1, 1))
+	write(t, dir, rng, Model, everyOp(t, rng), "Step", "Predict", "Flow")
+	built, findings := builder.Build(Narrow)
+	must(0, findings.Err())(t)
+	write(t, filepath.Join(dir, narrowFolder), rng, Narrow, built.Module, "Update", "Gather", "Attend")
+}
+
+// write freezes a model, whose functions are names. text is its IR, and may have more functions.
+func write(t *testing.T, dir string, rng *rand.Rand, model func(*builder.Graph), text *ir.Module, names ...string) {
 	must(0, os.Mkdir(dir, 0o777))(t) // fails for a release that is frozen already
 
-	rng := rand.New(rand.NewPCG(1, 1))
-	text := everyOp(t, rng)
 	// The values are the interpreter's, so that they owe nothing to the kernels that they check.
 	m := must(jit.CompileIR(text, gradc.Seed(7), gradc.Backend("interpreter")))(t)
-	training := slices.Repeat([]string{"Step", "Predict", "Flow"}, 3)
+	training := slices.Repeat(names, 3)
 	var v values
 	v.Fresh = record(t, m, rng, training...)
-	prog := must(gradc.Compile(Model, gradc.Seed(7), gradc.Backend("interpreter")))(t)
+	prog := must(gradc.Compile(model, gradc.Seed(7), gradc.Backend("interpreter")))(t)
 	repeats(t, prog.Module, v.Fresh)
 	must(0, prog.Save(filepath.Join(dir, checkpointFile)))(t)
 	v.Resumed = record(t, prog.Module, rng, training...)

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/gradc/gradc"
+	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/format/arrays"
 	v1 "github.com/gradc/gradc/internal/release/v1"
 	"github.com/gradc/gradc/ir"
@@ -23,12 +24,13 @@ const (
 	checkpointFile = "checkpoint.safetensors"
 	textFile       = "model.ir"
 	valuesFile     = "values.json"
+	narrowFolder   = "narrow" // has the same three, of Narrow
 )
 
 // values holds what a release computed.
 type values struct {
-	Fresh   []call // by Model, from its first values with the seed 7
-	Resumed []call // by Model, from the checkpoint
+	Fresh   []call // by the model, from its first values with the seed 7
+	Resumed []call // by the model, from the checkpoint
 	Ops     []call // by the other functions of the IR text
 }
 
@@ -97,22 +99,24 @@ func repeats(t *testing.T, m *gradc.Module, calls []call) {
 	}
 }
 
-func eachRelease(t *testing.T, test func(t *testing.T, dir string, want values)) {
-	paths := must(filepath.Glob("*/" + valuesFile))(t)
-	if len(paths) == 0 {
-		t.Fatal("no release was found")
-	}
-	for _, path := range paths {
-		dir := filepath.Dir(path)
-		var want values
-		must(0, json.Unmarshal(must(os.ReadFile(path))(t), &want))(t)
-		t.Run(dir, func(t *testing.T) { test(t, dir, want) })
+func eachRelease(t *testing.T, test func(t *testing.T, model func(*builder.Graph), dir string, want values)) {
+	for folder, model := range map[string]func(*builder.Graph){".": Model, narrowFolder: Narrow} {
+		paths := must(filepath.Glob(filepath.Join("v*", folder, valuesFile)))(t)
+		if len(paths) == 0 {
+			t.Fatalf("no release has values in the folder %s", folder)
+		}
+		for _, path := range paths {
+			dir := filepath.Dir(path)
+			var want values
+			must(0, json.Unmarshal(must(os.ReadFile(path))(t), &want))(t)
+			t.Run(dir, func(t *testing.T) { test(t, model, dir, want) })
+		}
 	}
 }
 
 func TestTrainingResumesFromTheCheckpoint(t *testing.T) {
-	eachRelease(t, func(t *testing.T, dir string, want values) {
-		prog, path := must(gradc.Compile(Model))(t), filepath.Join(dir, checkpointFile)
+	eachRelease(t, func(t *testing.T, model func(*builder.Graph), dir string, want values) {
+		prog, path := must(gradc.Compile(model))(t), filepath.Join(dir, checkpointFile)
 		must(0, prog.Load(path, gradc.WeightsOnly()))(t)
 		if differences(t, prog.Module, want.Resumed) == "" {
 			t.Error("the values do not depend on the optimizer's state and the random draws")
@@ -123,7 +127,7 @@ func TestTrainingResumesFromTheCheckpoint(t *testing.T) {
 }
 
 func TestIRTextRuns(t *testing.T) {
-	eachRelease(t, func(t *testing.T, dir string, want values) {
+	eachRelease(t, func(t *testing.T, _ func(*builder.Graph), dir string, want values) {
 		m := must(ir.Parse(string(must(os.ReadFile(filepath.Join(dir, textFile)))(t))))(t)
 		repeats(t, must(jit.CompileIR(m, gradc.Seed(7)))(t), slices.Concat(want.Fresh, want.Ops))
 	})
