@@ -11,23 +11,23 @@ import (
 type ScanOption struct{ set func(*scanOptions) }
 
 type scanOptions struct {
-	turns   *int
-	reverse bool
+	iterations *int
+	reverse    bool
 }
 
-// Turns sets the number of turns, for a Scan over no tensor. [Iterate] and [Rollout] are shorter.
-func Turns(n int) ScanOption { return ScanOption{func(o *scanOptions) { o.turns = &n }} }
+// Turns sets the number of iterations, for a Scan over no tensor. [Iterate] and [Rollout] are shorter.
+func Turns(n int) ScanOption { return ScanOption{func(o *scanOptions) { o.iterations = &n }} }
 
 // Reverse makes a Scan start from the last row. The stacked results keep the
 // order of the rows.
 func Reverse() ScanOption { return ScanOption{func(o *scanOptions) { o.reverse = true }} }
 
-// Scan is a loop with one turn for each row of xs, along their first axis. body
+// Scan is a loop with one iteration for each row of xs, along their first axis. body
 // takes the carry and a row, and returns the next carry and a row of results.
 // Scan returns the last carry, and the rows stacked.
 //
 // body runs once, while the graph is built. It may use any tensor from outside,
-// assign variables, and draw random numbers, which differ in each turn.
+// assign variables, and draw random numbers, which differ in each iteration.
 func Scan[C, X, Y Tensors](first C, xs X, body func(carry C, row X) (C, Y), opts ...ScanOption) (last C, stacked Y) {
 	var o scanOptions
 	for _, opt := range opts {
@@ -42,14 +42,14 @@ func scan[C, X, Y Tensors](name string, first C, xs X, body func(C, X) (C, Y), o
 	carries, scanned := listOf(first), listOf(xs)
 	c := control{name: name, ok: body != nil}
 	carried := 0
-	turn := func(params []Tensor) []Tensor {
+	iteration := func(params []Tensor) []Tensor {
 		next, ys := body(fromList[C](params[:len(carries)]), fromList[X](params[len(carries):]))
 		carried = len(listOf(next))
 		return slices.Concat(listOf(next), listOf(ys))
 	}
 	results := c.run(slices.Concat(carries, scanned), func(b *build) []Tensor {
 		return b.scan(carries, scanned, o, func(params []Tensor) []Tensor {
-			results := c.call(b, turn, params)
+			results := c.call(b, iteration, params)
 			b.requireCarries(carries, results[:carried])
 			return results
 		})
@@ -62,10 +62,10 @@ func scan[C, X, Y Tensors](name string, first C, xs X, body func(C, X) (C, Y), o
 
 // scan emits a Scan, whose body takes the carries and a row of each of scanned.
 func (b *build) scan(carries, scanned []Tensor, o scanOptions, body func(params []Tensor) []Tensor) []Tensor {
-	count := b.countRows(scanned, o.turns)
+	count := b.countRows(scanned, o.iterations)
 	n := b.region(slices.Concat(typesOf(carries), rowTypes(scanned), []ir.Type{counter}), func(params []Tensor) []Tensor {
 		last := len(params) - 1
-		b.frame.turns = append(b.frame.turns, params[last])
+		b.frame.loops = append(b.frame.loops, params[last])
 		results := body(params[:last])
 		b.frame.carryAssigned()
 		return results
@@ -81,18 +81,18 @@ func While[C Tensors](first C, cond func(carry C) Tensor, body func(carry C) C) 
 	carries := listOf(first)
 	c := control{name: "While", ok: cond != nil && body != nil}
 	test := func(carries []Tensor) []Tensor { return []Tensor{cond(fromList[C](carries))} }
-	turn := func(carries []Tensor) []Tensor { return listOf(body(fromList[C](carries))) }
+	iteration := func(carries []Tensor) []Tensor { return listOf(body(fromList[C](carries))) }
 	results := c.run(carries, func(b *build) []Tensor {
-		// Before the user's carries come whether to go on, and the turns so far.
+		// Before the user's carries come whether to go on, and the iterations so far.
 		all := append([]Tensor{b.flag(c.call(b, test, carries)[0]), b.scalar(ir.I32, 0)}, carries...)
 		n := b.region(typesOf(all), func(params []Tensor) []Tensor {
-			b.frame.turns = append(b.frame.turns, params[1])
-			next := c.call(b, turn, params[2:])
+			b.frame.loops = append(b.frame.loops, params[1])
+			next := c.call(b, iteration, params[2:])
 			b.requireCarries(carries, next)
-			turns := b.emit(ir.Add, ir.Attrs{}, params[1], b.scalar(ir.I32, 1))
+			iterations := b.emit(ir.Add, ir.Attrs{}, params[1], b.scalar(ir.I32, 1))
 			again := b.flag(c.call(b, test, next)[0])
 			b.frame.carryAssigned()
-			return append([]Tensor{again, turns}, next...)
+			return append([]Tensor{again, iterations}, next...)
 		})
 		return b.loop(ir.While, ir.Attrs{Carries: len(all) + len(n.assigned)}, n, all, nil)[2:]
 	})
@@ -188,39 +188,39 @@ func alignBranches(branches [2]nested, assigned []*Variable) []Tensor {
 	return args
 }
 
-// counter is the type of a loop's count of turns.
+// counter is the type of a loop's count of iterations.
 var counter = ir.Type{DType: ir.I32}
 
-// counters returns the number of each of count turns.
+// counters returns the number of each of count iterations.
 func (b *build) counters(count int) Tensor {
 	return b.emit(ir.Iota, ir.Attrs{To: ir.Type{DType: ir.I32, Shape: []int{count}}})
 }
 
-// countRows returns the size that the first axes of xs share with turns, which may be nil.
-func (b *build) countRows(xs []Tensor, turns *int) int {
+// countRows returns the size that the first axes of xs share with iterations, which may be nil.
+func (b *build) countRows(xs []Tensor, iterations *int) int {
 	for _, x := range xs {
 		if x.Rank() == 0 {
 			b.failf("%v has no rows", x)
 		}
-		if turns == nil {
-			turns = &x.val.Shape[0]
+		if iterations == nil {
+			iterations = &x.val.Shape[0]
 		}
-		if x.val.Shape[0] != *turns {
-			b.failf("%v should have %d rows, one for each turn", x, *turns)
+		if x.val.Shape[0] != *iterations {
+			b.failf("%v should have %d rows, one for each iteration", x, *iterations)
 		}
 	}
-	if turns == nil {
+	if iterations == nil {
 		b.misusef("give it a tensor to go through, or Turns(n)")
 	}
-	if *turns < 0 {
-		b.misusef("the number of turns must be at least 0, not %d", *turns)
+	if *iterations < 0 {
+		b.misusef("the number of iterations must be at least 0, not %d", *iterations)
 	}
-	return *turns
+	return *iterations
 }
 
 func (b *build) requireCarries(first, next []Tensor) {
 	if !slices.EqualFunc(typesOf(first), typesOf(next), ir.Type.Equal) {
-		b.failf("the carry starts as %v, but a turn makes it %v", first, next)
+		b.failf("the carry starts as %v, but an iteration makes it %v", first, next)
 	}
 }
 

@@ -54,8 +54,8 @@ func TestAnUnusedLastCarryMakesNoNaN(t *testing.T) {
 }
 
 func TestGradientsThroughNestedLoops(t *testing.T) {
-	repeat := func(turns int, f func(Tensor) Tensor, x Tensor) Tensor {
-		last, _ := Scan(x, nil, func(c Tensor, none []Tensor) (Tensor, []Tensor) { return f(c), none }, Turns(turns))
+	repeat := func(iterations int, f func(Tensor) Tensor, x Tensor) Tensor {
+		last, _ := Scan(x, nil, func(c Tensor, none []Tensor) (Tensor, []Tensor) { return f(c), none }, Turns(iterations))
 		return last
 	}
 	wantResults(t, irtest.Body(func(g *Graph) []Tensor {
@@ -107,11 +107,11 @@ func TestCondRunsOneBranch(t *testing.T) {
 func TestWhileRunsUntilItsConditionFails(t *testing.T) {
 	for start, want := range map[float64][][]float64{3: {{192}, {6}}, 500: {{500}, {0}}} {
 		wantResults(t, func(g *Graph) func(*Func) []Tensor {
-			turns := g.State("turns", Fill(0))
+			iterations := g.State("iterations", Fill(0))
 			return func(*Func) []Tensor {
 				limit := scalarOf(g, 100)
 				return []Tensor{While(scalarOf(g, start), func(x Tensor) Tensor { return x.Lt(limit) }, func(x Tensor) Tensor {
-					turns.Assign(turns.Add(1))
+					iterations.Assign(iterations.Add(1))
 					return x.Mul(2)
 				})}
 			}
@@ -151,7 +151,7 @@ func TestMistakesInControlFlow(t *testing.T) {
 			last, _ := Scan(x, x, keep, Turns(5))
 			return last
 		}},
-		"no count of turns": {diag.Misuse, func(x Tensor, _ *Variable) Tensor {
+		"no count of iterations": {diag.Misuse, func(x Tensor, _ *Variable) Tensor {
 			last, _ := Scan(x, nil, func(c Tensor, none []Tensor) (Tensor, []Tensor) { return c, none })
 			return last
 		}},

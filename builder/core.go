@@ -205,7 +205,7 @@ func (b *build) uniform(t ir.DType, shape []int) Tensor {
 		args, draws = append(args, b.fn.randomKey()), &b.fn.draws
 		attrs.Name = b.fn.entry.name // two functions can have the same key
 	}
-	args = append(args, b.frame.turns...)
+	args = append(args, b.frame.loops...)
 	attrs.Count = *draws
 	*draws++
 	return b.emit(ir.Random, attrs, args...)

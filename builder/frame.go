@@ -21,9 +21,9 @@ type frame struct {
 	what   string // for messages: "the function Step"
 	closed bool
 
-	// turns holds the counters of the loops around the frame, for random draws.
+	// loops holds the counters of the loops around the frame, for random draws.
 	// A loop appends its own, an i32 scalar, before its body runs.
-	turns []Tensor
+	loops []Tensor
 	token Tensor // of the last host call
 
 	selections map[Tensor]selection // by mask
@@ -33,7 +33,7 @@ type frame struct {
 	pending  map[*ir.Value]bool      // those among source that nothing has used yet
 	ports    map[*ir.Value]*ir.Port  // of parameters that are inputs or variables
 	captured []*ir.Value             // the parameters among source that are in use, in order
-	carried  map[*ir.Value]bool      // those among source that change from turn to turn of a loop
+	carried  map[*ir.Value]bool      // those among source that change between iterations of a loop
 	finished []*frame                // the bodies inside that wait for [build.settleCaptures]
 
 	before   map[*Variable]Tensor   // what each variable read as when the frame opened
@@ -53,7 +53,7 @@ func (b *build) newFrame(what string) *frame {
 		versions: map[*Variable][]Tensor{},
 	}
 	if fr.parent != nil {
-		fr.turns = slices.Clip(fr.parent.turns)
+		fr.loops = slices.Clip(fr.parent.loops)
 	}
 	return fr
 }

@@ -12,21 +12,21 @@ import (
 
 // Iterate applies body to the carry n times, and returns the last carry. It is a [Scan] with no rows.
 func Iterate[C Tensors](n int, first C, body func(carry C) C) C {
-	var turn func(C, []Tensor) (C, []Tensor)
+	var iteration func(C, []Tensor) (C, []Tensor)
 	if body != nil {
-		turn = func(carry C, _ []Tensor) (C, []Tensor) { return body(carry), nil }
+		iteration = func(carry C, _ []Tensor) (C, []Tensor) { return body(carry), nil }
 	}
-	last, _ := scan("Iterate", first, nil, turn, scanOptions{turns: &n})
+	last, _ := scan("Iterate", first, nil, iteration, scanOptions{iterations: &n})
 	return last
 }
 
 // Rollout is like [Iterate], but body also returns a row of results. Rollout returns those stacked.
 func Rollout[C, Y Tensors](n int, first C, body func(carry C) (C, Y)) (last C, stacked Y) {
-	var turn func(C, []Tensor) (C, Y)
+	var iteration func(C, []Tensor) (C, Y)
 	if body != nil {
-		turn = func(carry C, _ []Tensor) (C, Y) { return body(carry) }
+		iteration = func(carry C, _ []Tensor) (C, Y) { return body(carry) }
 	}
-	return scan("Rollout", first, nil, turn, scanOptions{turns: &n})
+	return scan("Rollout", first, nil, iteration, scanOptions{iterations: &n})
 }
 
 // WhileAtMost is a [While] that runs at most the given number of iterations, and through which gradients
@@ -37,7 +37,7 @@ func WhileAtMost[C Tensors](most int, first C, cond func(carry C) Tensor, body f
 	carries := listOf(first)
 	c := control{name: "WhileAtMost", ok: cond != nil && body != nil}
 	test := func(carries []Tensor) []Tensor { return []Tensor{cond(fromList[C](carries))} }
-	turn := func(carries []Tensor) []Tensor { return listOf(body(fromList[C](carries))) }
+	iteration := func(carries []Tensor) []Tensor { return listOf(body(fromList[C](carries))) }
 	results := c.run(carries, func(b *build) []Tensor {
 		if most < 0 || most > math.MaxInt32 {
 			b.misusef("the most iterations must be from 0 to %d, not %d", math.MaxInt32, most)
@@ -46,7 +46,7 @@ func WhileAtMost[C Tensors](most int, first C, cond func(carry C) Tensor, body f
 		state := append([]Tensor{b.flag(c.call(b, test, carries)[0]), b.scalar(ir.I32, 0)}, carries...)
 		running := func(state []Tensor) Tensor { return state[0].And(state[1].Lt(most)) }
 		state = b.skippable(loopWidths(most), state, running, func(state []Tensor) []Tensor {
-			next := c.call(b, turn, state[2:])
+			next := c.call(b, iteration, state[2:])
 			b.requireCarries(carries, next)
 			return append([]Tensor{b.flag(c.call(b, test, next)[0]), state[1].Add(1)}, next...)
 		})
@@ -83,7 +83,7 @@ func (b *build) skippable(widths []int, state []Tensor, running func([]Tensor) T
 			return b.checkpoint(state, func(state []Tensor) []Tensor { return b.skippable(widths[1:], state, running, step) })
 		}
 	}
-	return b.scan(state, nil, scanOptions{turns: &widths[0]}, func(state []Tensor) []Tensor {
+	return b.scan(state, nil, scanOptions{iterations: &widths[0]}, func(state []Tensor) []Tensor {
 		return b.cond(running(state),
 			func() []Tensor { return inner(state) },
 			func() []Tensor { return state })

@@ -22,7 +22,7 @@ func Vmap[X, Y Tensors](f func(row X) Y, xs X) Y {
 	return fromList[Y](c.run(mapped, func(b *build) []Tensor {
 		count := b.countRows(mapped, nil)
 		n := b.region(append(rowTypes(mapped), counter), func(params []Tensor) []Tensor {
-			b.frame.turns = append(b.frame.turns, params[len(mapped)])
+			b.frame.loops = append(b.frame.loops, params[len(mapped)])
 			return c.call(b, user, params)
 		})
 		return b.vmap(n, append(mapped, b.counters(count)))

@@ -63,12 +63,16 @@ func framesOf(calls []Call) []Frame {
 
 // Within reports whether p was taken during the user's call at outer, as the
 // position of an op is during the call that declares its function.
+//
+// It is for gradc's own packages, and may change in any release.
 func (p Pos) Within(outer Pos) bool {
 	inner, callers := framesOf(p.userCalls(true)), framesOf(outer.userCalls(true))
 	return len(callers) > 0 && len(inner) >= len(callers) && slices.Equal(inner[len(inner)-len(callers):], callers)
 }
 
 // A Call is one call on a frame's line. Two calls on one line are not equal.
+//
+// It is for gradc's own packages, and may change in any release.
 type Call struct {
 	Frame
 	pc    uintptr
@@ -82,6 +86,8 @@ func (c Call) MayBe(d Call) bool {
 }
 
 // Calls is like [Pos.Frames], and tells the calls on one line apart.
+//
+// It is for gradc's own packages, and may change in any release.
 func (p Pos) Calls() []Call {
 	user := p.userCalls(false)
 	return user[min(p.skip, len(user)):]

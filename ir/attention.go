@@ -37,6 +37,8 @@ const GradOperands = 3
 
 // IsAttention reports whether op is [Attention] or [AttentionGrad]. Their regions are
 // formulas for one element, to which neither operands nor results are bound whole.
+//
+// It is for gradc's own packages, and may change in any release.
 func (op Op) IsAttention() bool { return op == Attention || op == AttentionGrad }
 
 func inferAttention(n *Node) ([]Type, error) {

@@ -76,6 +76,8 @@ func (a *Attrs) bytes() *[unsafe.Sizeof(Attrs{})]byte {
 // AppendKey appends bytes that two sets of attributes have in common only if they are
 // equal. It leaves out To, which the result's type repeats, and Data, which callers
 // compare in ways of their own.
+//
+// It is for gradc's own packages, and may change in any release.
 func (a *Attrs) AppendKey(key []byte) []byte {
 	const end = 0 // To's index, which no named field has
 	if a == &noAttrs {

@@ -122,6 +122,8 @@ type Port struct {
 }
 
 // AxisName returns the name that an input's axis was given, or else the one under which it varies, or "".
+//
+// It is for gradc's own packages, and may change in any release.
 func (p *Port) AxisName(axis int) string {
 	if axis < len(p.Names) && p.Names[axis] != "" {
 		return p.Names[axis]
@@ -158,6 +160,8 @@ func (r *Region) All() iter.Seq[*Node] {
 }
 
 // Has reports whether r, or a region inside it, has a node with one of the ops.
+//
+// It is for gradc's own packages, and may change in any release.
 func (r *Region) Has(ops ...Op) bool {
 	for n := range r.All() {
 		if slices.Contains(ops, n.Op) {

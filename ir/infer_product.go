@@ -19,6 +19,8 @@ func (f Formula) String() string { return f.X + "," + f.Y + "->" + f.Out }
 
 // Autocasts reports whether mixed precision rounds op's factors: op is a matmul, a
 // convolution, or attention, which holds matmuls.
+//
+// It is for gradc's own packages, and may change in any release.
 func (op Op) Autocasts() bool {
 	return op == Dot || op == Conv || op == ConvInput || op == ConvWeight || op.IsAttention()
 }

@@ -52,6 +52,8 @@ var matrices = map[Op]row{
 }
 
 // IsMatrix reports whether op is one of linear algebra's.
+//
+// It is for gradc's own packages, and may change in any release.
 func (op Op) IsMatrix() bool { return op.Is(Routine) || op == Solve || op == MatrixExp }
 
 var wideFloats = class{"f32 or f64", func(t DType) bool { return t == F32 || t == F64 }}

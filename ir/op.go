@@ -122,6 +122,8 @@ func Infer(n *Node) ([]Type, error) {
 }
 
 // IsScatter reports whether op returns its first operand with a few elements changed.
+//
+// It is for gradc's own packages, and may change in any release.
 func (op Op) IsScatter() bool {
 	return op == ScatterAdd || op == ScatterSet || op == ScatterMax || op == ScatterMin || op == ScatterDrop
 }

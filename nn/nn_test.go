@@ -293,3 +293,13 @@ func TestMistakesAreExplained(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestConv3dSumsItsWindows(t *testing.T) {
+	prog := compile(t, func(g *builder.Graph) {
+		conv := nn.NewConv3d(g.Scope("conv"), 1, 1, []int{2, 1, 2}, nn.WeightInit(builder.Data([]float32{1, 10, 100, 1000})), nn.BiasInit(builder.Fill(0.5)))
+		g.Func("F", func(f *builder.Func) { f.Output("y", conv.Apply(g.Arange(ir.F32, 8).Reshape(1, 1, 2, 2, 2))) })
+	})
+	if got, want := call(t, prog, "F"), []float32{5410.5, 7632.5}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

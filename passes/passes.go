@@ -7,13 +7,13 @@
 //	*ir.Module
 //	  │ Check          judges the program as it was written
 //	[Checked]
-//	  │ Differentiate  pad, stabilize, attention, promote, autodiff, prune
+//	  │ Differentiate  derives the gradients, and drops what nothing needs
 //	[Differentiated]                        → the ONNX exporter
-//	  │ Decompose      bypass, flash, decompose, autocast
+//	  │ Lower          replaces the composites by their definitions
 //	[Primitive]                             → the interpreter, the StableHLO exporter
-//	  │ Optimize       simplify, chunk, flush, sparse, layout, hoist
+//	  │ Optimize       removes work, and fits the rest to a target
 //	[Optimized]
-//	  │ Plan           fuse, schedule, plan
+//	  │ Plan           makes kernels, orders them, and places their buffers
 //	[Planned]                               → package codegen
 //
 // No stage changes the module that it is given.
@@ -67,12 +67,6 @@ func Differentiate(m Checked, opts ...Option) (Differentiated, error) {
 	return Differentiated{u.Module}, err
 }
 
-// Decompose replaces the composites by their definitions.
-func Decompose(m Differentiated, opts ...Option) (Primitive, error) {
-	u, err := run(unit{Module: m.Module}, passesOf(decomposing), opts)
-	return Primitive{u.Module}, err
-}
-
 // Optimize removes work, and fits what is left to the target's memory.
 func Optimize(m Primitive, t target.Target, opts ...Option) (Optimized, error) {
 	u, err := run(unit{Module: m.Module, target: t}, passesOf(optimizing), opts)
@@ -85,7 +79,7 @@ func Plan(m Optimized, opts ...Option) (Planned, error) {
 	return Planned{u.Module, u.plans}, err
 }
 
-// Lower is [Differentiate] and then [Decompose]: all that does not depend on a target.
+// Lower is [Differentiate], and then replaces the composites by their definitions: all that does not depend on a target.
 func Lower(m Checked, opts ...Option) (Primitive, error) {
 	u, err := run(unit{Module: m.Module}, passesOf(differentiating, decomposing), opts)
 	return Primitive{u.Module}, err

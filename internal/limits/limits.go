@@ -36,8 +36,8 @@ const (
 	ONNXNodes    = 1 << 18   // with functions expanded; also the entries of any list of messages
 	ONNXOverlap  = 4         // the bytes of the tensors in a file of external data, over its own
 	ONNXResult   = 1 << 31   // elements in a node's result
-	ONNXUnrolled = 1 << 12   // turns of loops that are built one by one, or taps of a filter
-	ONNXCounted  = 1 << 16   // turns of a loop that can end early, if gradients are to pass
+	ONNXUnrolled = 1 << 12   // iterations of loops that are built one by one, or taps of a filter
+	ONNXCounted  = 1 << 16   // iterations of a loop that can end early, if gradients are to pass
 	ONNXDet      = 256       // rows, each of which takes its own nodes to eliminate
 	ONNXList     = 1 << 24   // entries of a list that an op works out, such as the places along a resized axis
 	ONNXComputed = 1 << 28   // bytes that are computed while the graph is built

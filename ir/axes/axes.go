@@ -276,14 +276,14 @@ func (a *Analysis) control(n *ir.Node) {
 	for i, arg := range n.Args[len(n.Args)-len(args):] {
 		args[i] = a.entry(arg)
 	}
-	turns := single(blank, n.Attrs.Count)
+	iterations := single(blank, n.Attrs.Count)
 	for i := carries; i < carries+scanned; i++ {
-		turns = meet(turns, args[i].layout[0])
+		iterations = meet(iterations, args[i].layout[0])
 		args[i].layout = args[i].layout[1:]
 	}
 	results := a.region(n.Regions[0], args)
 	if carries > 0 {
-		// A carry often starts as zeros, and gets its axes from the first turn.
+		// A carry often starts as zeros, and gets its axes from the first iteration.
 		for i := range carries {
 			args[i] = args[i].meet(results[i])
 		}
@@ -296,7 +296,7 @@ func (a *Analysis) control(n *ir.Node) {
 	}
 	for i, v := range n.Results {
 		if len(results[i].layout) < v.Rank() {
-			results[i].layout = slices.Concat(Layout{turns}, results[i].layout)
+			results[i].layout = slices.Concat(Layout{iterations}, results[i].layout)
 		}
 		a.entries[v] = results[i]
 	}

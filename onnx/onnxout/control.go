@@ -48,16 +48,16 @@ var (
 // scan is a Loop, since ONNX's Scan needs something to go through.
 func (g *graph) scan(n *ir.Node) []string {
 	a, args, body := *n.Attrs, g.all(n.Args), g.inner()
-	turn, params := body.input(turnType), slices.Clone(args)
+	iteration, params := body.input(turnType), slices.Clone(args)
 	body.result(body.input(flagType), flagType)
 	if a.Reverse {
-		turn = body.op("Sub", nil, body.number(ir.I64, float64(a.Count-1)), turn)
+		iteration = body.op("Sub", nil, body.number(ir.I64, float64(a.Count-1)), iteration)
 	}
 	for i := range a.Carries + a.Scanned {
 		if i < a.Carries {
 			params[i] = body.input(n.Args[i].Type)
 		} else {
-			params[i] = body.op("Gather", nil, args[i], turn)
+			params[i] = body.op("Gather", nil, args[i], iteration)
 		}
 	}
 	inputs := append([]string{g.number(ir.I64, float64(a.Count)), g.number(ir.Bool, 1)}, args[:a.Carries]...)

@@ -87,9 +87,9 @@ func (w *writer) cond(n *ir.Node, args []value) []value {
 	return w.takeStatus(w.nested("if", append(rewrite.Types(n.Results), typesOf(before)...), "", args[:1], branches...))
 }
 
-// loop writes a loop that turns the carries into the next ones for as long as more
+// loop writes a loop that iterations the carries into the next ones for as long as more
 // holds of them. A failed check ends it, since it might otherwise never end.
-func (w *writer) loop(first []value, more func([]value) value, turn func([]value) []value) []value {
+func (w *writer) loop(first []value, more func([]value) value, iteration func([]value) []value) []value {
 	args := slices.Concat(first, w.status)
 	ts := typesOf(args)
 	test := block{ts, func(params []value) []value {
@@ -100,7 +100,7 @@ func (w *writer) loop(first []value, more func([]value) value, turn func([]value
 		return []value{again}
 	}}
 	body := block{ts, func(params []value) []value {
-		next := turn(w.takeStatus(params))
+		next := iteration(w.takeStatus(params))
 		return slices.Concat(next, w.status)
 	}}
 	return w.takeStatus(w.nested("while", ts, "", args, test, body))

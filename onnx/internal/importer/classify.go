@@ -50,7 +50,7 @@ func (v *value) sources() []*value {
 func (n *node) carriedInto(i int) []*value {
 	first, next := i, i
 	switch scanned, _ := n.attrs["num_scan_inputs"].(int); {
-	case n.kind == "Loop" && i < 2: // the turn, and true
+	case n.kind == "Loop" && i < 2: // the iteration, and true
 		return nil
 	case n.kind == "Loop":
 		next--

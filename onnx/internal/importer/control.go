@@ -54,8 +54,8 @@ func branch(c *call) []tensor {
 	return results
 }
 
-// turns is [builder.Scan]. If unroll is set, it builds the body again for each turn.
-func (c *call) turns(n int, unroll, reverse bool, carries, xs []tensor, body func(carries, rows []tensor) (next, ys []tensor)) (last, stacked []tensor) {
+// iterate is [builder.Scan]. If unroll is set, it builds the body again for each iteration.
+func (c *call) iterate(n int, unroll, reverse bool, carries, xs []tensor, body func(carries, rows []tensor) (next, ys []tensor)) (last, stacked []tensor) {
 	checked := func(carries, rows []tensor) (next, ys []tensor) {
 		next, ys = body(carries, rows)
 		requireCarries(carries, next)
@@ -69,22 +69,22 @@ func (c *call) turns(n int, unroll, reverse bool, carries, xs []tensor, body fun
 		return builder.Scan(carries, xs, checked, options...)
 	}
 	defer func(outer int) { c.copies = outer }(c.copies)
-	c.copies = unrolled(c.copies*n, "a shape in its body depends on the turn, so its turns, times those of such loops around it,")
+	c.copies = unrolled(c.copies*n, "a shape in its body depends on the iteration, so its iterations, times those of such loops around it,")
 	rows := make([][]tensor, n)
-	for turn := range n {
+	for iteration := range n {
 		if reverse {
-			turn = n - 1 - turn
+			iteration = n - 1 - iteration
 		}
-		carries, rows[turn] = checked(carries, generate(len(xs), func(i int) tensor { return xs[i].Index(0, turn) }))
+		carries, rows[iteration] = checked(carries, generate(len(xs), func(i int) tensor { return xs[i].Index(0, iteration) }))
 	}
 	return carries, generate(len(rows[0]), func(i int) tensor {
-		return builder.Stack(0, generate(n, func(turn int) tensor { return rows[turn][i] })...)
+		return builder.Stack(0, generate(n, func(iteration int) tensor { return rows[iteration][i] })...)
 	})
 }
 
 func requireCarries(first, next []tensor) {
 	if fmt.Sprint(first) != fmt.Sprint(next) {
-		refuse("what it carries starts as %v, but a turn makes that %v; carried shapes cannot change", first, next)
+		refuse("what it carries starts as %v, but an iteration makes that %v; carried shapes cannot change", first, next)
 	}
 }
 
@@ -98,8 +98,8 @@ func loop(c *call) []tensor {
 		going = c.in(1).Reshape()
 	}
 	// step returns whether to go on, the next carries, and the rows.
-	step := func(turn tensor, carries []tensor) []tensor {
-		results := c.graph(body, append([]tensor{turn, c.g.Const(true)}, carries...))
+	step := func(iteration tensor, carries []tensor) []tensor {
+		results := c.graph(body, append([]tensor{iteration, c.g.Const(true)}, carries...))
 		if results[0] = results[0].Reshape(); !c.has(1) {
 			results[0] = c.g.Const(true)
 		}
@@ -107,10 +107,10 @@ func loop(c *call) []tensor {
 		return results
 	}
 
-	n, unbounded := 0, errors.New("it has no count of turns")
+	n, unbounded := 0, errors.New("it has no count of iterations")
 	if c.has(0) && (stacks || c.node.unroll || c.obstacle(c.in(0)) == nil) {
 		if n, unbounded = max(c.int(0), 0), nil; n >= limits.Size { // exporters write the greatest integer for none
-			unbounded = fmt.Errorf("its count of turns is %d", n)
+			unbounded = fmt.Errorf("its count of iterations is %d", n)
 		}
 	}
 	holds, open := c.holds(going)
@@ -125,13 +125,13 @@ func loop(c *call) []tensor {
 	}
 	switch {
 	case unbounded != nil && (stacks || c.node.unroll):
-		refuse("its stacked outputs, or the shapes in its body, need a bound on its turns, but %v", unbounded)
+		refuse("its stacked outputs, or the shapes in its body, need a bound on its iterations, but %v", unbounded)
 	case unbounded != nil || !neverStops && !stacks && !c.node.unroll && n > limits.ONNXCounted:
-		// Gradients pass through a Scan, but it goes on to its last turn, though with nothing to do.
+		// Gradients pass through a Scan, but it goes on to its last iteration, though with nothing to do.
 		return while(c, going, carries, step)
 	case neverStops:
-		last, stacked := c.turns(n, c.node.unroll, false, carries, []tensor{c.g.Arange(ir.I64, n)}, func(carries, turn []tensor) (_, _ []tensor) {
-			results := step(c.fold(turn[0]), carries)
+		last, stacked := c.iterate(n, c.node.unroll, false, carries, []tensor{c.g.Arange(ir.I64, n)}, func(carries, iteration []tensor) (_, _ []tensor) {
+			results := step(c.fold(iteration[0]), carries)
 			return results[1 : 1+len(carries)], results[1+len(carries):]
 		})
 		return append(last, stacked...)
@@ -148,7 +148,7 @@ func alwaysTrue(body *graph) bool {
 	return v == body.params[1] || v != nil && v.data != nil && v.data.DType == ir.Bool && slices.Equal(v.data.Data, []byte{1})
 }
 
-type loopStep func(turn tensor, carries []tensor) []tensor
+type loopStep func(iteration tensor, carries []tensor) []tensor
 
 func while(c *call, going tensor, carries []tensor, step loopStep) []tensor {
 	if !c.has(0) && !c.has(1) {
@@ -164,13 +164,13 @@ func while(c *call, going tensor, carries []tensor, step loopStep) []tensor {
 	})[2:]
 }
 
-// guarded makes n turns, of which those after the condition has failed do nothing. ran tells them apart.
+// guarded makes n iterations, of which those after the condition has failed do nothing. ran tells them apart.
 func guarded(c *call, n int, going tensor, carries []tensor, step loopStep) (last, stacked []tensor, ran tensor) {
 	state := append([]tensor{going}, carries...)
-	state, stacked = c.turns(n, c.node.unroll, false, state, []tensor{c.g.Arange(ir.I64, n)}, func(state, turn []tensor) (_, _ []tensor) {
+	state, stacked = c.iterate(n, c.node.unroll, false, state, []tensor{c.g.Arange(ir.I64, n)}, func(state, iteration []tensor) (_, _ []tensor) {
 		var rows []tensor
 		results := builder.Cond(state[0], func() []tensor {
-			results := step(c.fold(turn[0]), state[1:])
+			results := step(c.fold(iteration[0]), state[1:])
 			rows = results[len(state):]
 			return results
 		}, func() []tensor {
@@ -181,12 +181,12 @@ func guarded(c *call, n int, going tensor, carries []tensor, step loopStep) (las
 	return state[1:], stacked[:len(stacked)-1], stacked[len(stacked)-1]
 }
 
-// counted is a loop of at most n turns. Its stacked outputs are as long as it ran.
+// counted is a loop of at most n iterations. Its stacked outputs are as long as it ran.
 func counted(c *call, n int, going tensor, carries []tensor, step loopStep) []tensor {
 	results, stacked, ran := guarded(c, n, going, carries, step)
 	for _, rows := range stacked {
 		if c.obstacle(ran) == nil {
-			results = append(results, rows.Narrow(0, 0, int(c.need(ran.Sum(), "the count of turns").At(0))))
+			results = append(results, rows.Narrow(0, 0, int(c.need(ran.Sum(), "the count of iterations").At(0))))
 		} else {
 			results = append(results, rows.Select(ran))
 		}
@@ -215,7 +215,7 @@ func scanOnce(c *call, inputs []tensor, directions string) []tensor {
 	}
 	axes, reversed := c.each("scan_input_axes", scanned, 0), c.each(directions, scanned, 0)
 	xs := generate(scanned, func(i int) tensor { return flipped(inputs[carried+i].MoveAxis(axes[i], 0), reversed[i]) })
-	last, stacked := c.turns(xs[0].Dim(0), c.node.unroll, false, inputs[:carried], xs, func(carries, rows []tensor) (_, _ []tensor) {
+	last, stacked := c.iterate(xs[0].Dim(0), c.node.unroll, false, inputs[:carried], xs, func(carries, rows []tensor) (_, _ []tensor) {
 		results := c.graph(body, slices.Concat(carries, rows))
 		return results[:carried], results[carried:]
 	})

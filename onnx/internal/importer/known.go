@@ -50,7 +50,7 @@ func (k *known) spend(bytes float64) error {
 	return memory.Check(int(bytes))
 }
 
-// work returns how many bytes n computes, in all the turns of its loops.
+// work returns how many bytes n computes, in all the iterations of its loops.
 func work(n *ir.Node) (bytes float64) {
 	for _, r := range n.Regions {
 		for _, inner := range r.Nodes {
@@ -61,8 +61,8 @@ func work(n *ir.Node) (bytes float64) {
 	case ir.Const:
 		return 0
 	case ir.Scan:
-		const turn = 64 // even an empty one takes time
-		bytes = (bytes + turn) * float64(n.Attrs.Count)
+		const iteration = 64 // even an empty one takes time
+		bytes = (bytes + iteration) * float64(n.Attrs.Count)
 	}
 	for _, v := range n.Results {
 		bytes += float64(v.Bytes())

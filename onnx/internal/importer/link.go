@@ -46,7 +46,7 @@ type node struct {
 	graphs     []*graph
 	in, out    []*value // nil if omitted, or not used
 	named      int      // how many outputs the file names: those that it calls "" are absent
-	unroll     bool     // whether a shape in its body changes from turn to turn
+	unroll     bool     // whether a shape in its body changes between iterations
 }
 
 func (n *node) String() string { return fmt.Sprintf("node %q", n.name) }

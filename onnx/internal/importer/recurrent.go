@@ -160,7 +160,7 @@ func (r recurrence) scan(c *call, k cell, x tensor, first []tensor, reverse bool
 	if c.has(lengthsInput) {
 		rows = append(rows, c.places(ir.I64, x.Dim(0), 0, 3).Lt(along(c.in(lengthsInput).To(ir.I64), 1, 3)))
 	}
-	last, outputs := c.turns(x.Dim(0), x.Dim(0) == 1, reverse, first, rows, func(states, row []tensor) (next, outputs []tensor) {
+	last, outputs := c.iterate(x.Dim(0), x.Dim(0) == 1, reverse, first, rows, func(states, row []tensor) (next, outputs []tensor) {
 		if next = r.step(k, row[0], states); len(row) == 1 {
 			return next, next[:1]
 		}

@@ -3,7 +3,7 @@
 //
 // It walks the graph backwards, with a few boxes of elements for each value. Attention
 // widens a box to the keys that its mask lets through, a convolution to its taps, and
-// a loop to the earlier turns:
+// a loop to the earlier iterations:
 //
 //	logits[b, 5, :]  <-  values[b, 0:6, :]  <-  embedded[b, 0:6, :]  <-  tokens[b, 0:6]
 //

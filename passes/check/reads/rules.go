@@ -269,60 +269,60 @@ func (t *Trace) control(n *ir.Node) {
 			for i, v := range n.Results {
 				results[i] = t.reads[v]
 			}
-			t.turn(n, body, results, Span{})
+			t.iteration(n, body, results, Span{})
 			continue
 		}
 		for i, v := range n.Results {
 			for _, r := range t.reads[v] {
-				results, turns := make([][]Read, len(n.Results)), at(count-1)
+				results, iterations := make([][]Read, len(n.Results)), at(count-1)
 				switch {
 				case i >= carries:
-					turns, r.Box = r.Box[0], r.Box[1:]
+					iterations, r.Box = r.Box[0], r.Box[1:]
 				case n.Attrs.Reverse:
-					turns, r.Pooled = at(0), true
+					iterations, r.Pooled = at(0), true
 				default:
 					r.Pooled = true
 				}
 				results[i] = []Read{r}
-				t.loop(n, results, turns)
+				t.loop(n, results, iterations)
 			}
 		}
 	}
 }
 
-// loop follows the results of some turns, and the carries that these take from the turns before.
-func (t *Trace) loop(n *ir.Node, results [][]Read, turns Span) {
-	carried := t.turn(n, n.Regions[0], results, turns)
-	// An LSTM's cell state is read by way of its hidden state, one turn further back.
+// loop follows the results of some iterations, and the carries that these take from the iterations before.
+func (t *Trace) loop(n *ir.Node, results [][]Read, iterations Span) {
+	carried := t.iteration(n, n.Regions[0], results, iterations)
+	// An LSTM's cell state is read by way of its hidden state, one iteration further back.
 	for range 2 {
 		if t.inPlace || n.Attrs.Carries == 0 {
 			return
 		}
-		// What one turn reads of its carries, the one before has made. Earlier turns
+		// What one iteration reads of its carries, the one before has made. Earlier iterations
 		// than that count only once the same is read again.
-		before, earlier := at(turns.Hi-2), Span{0, turns.Hi - 1}
+		before, earlier := at(iterations.Hi-2), Span{0, iterations.Hi - 1}
 		if n.Attrs.Reverse {
-			before, earlier = at(turns.Lo+1), Span{turns.Lo + 1, n.Attrs.Count}
+			before, earlier = at(iterations.Lo+1), Span{iterations.Lo + 1, n.Attrs.Count}
 			for _, reads := range carried {
 				for i := range reads {
 					reads[i] = reads[i].ahead(n)
 				}
 			}
 		}
-		if turns = before.within(n.Attrs.Count); turns.size() <= 0 {
+		if iterations = before.within(n.Attrs.Count); iterations.size() <= 0 {
 			return
 		}
-		next := t.turn(n, n.Regions[0], carried, turns)
+		next := t.iteration(n, n.Regions[0], carried, iterations)
 		if slices.EqualFunc(next, carried, func(a, b []Read) bool { return len(a) > 0 || len(b) == 0 }) {
-			t.turn(n, n.Regions[0], next, earlier.within(n.Attrs.Count))
+			t.iteration(n, n.Regions[0], next, earlier.within(n.Attrs.Count))
 			return
 		}
 		carried = next
 	}
 }
 
-// turn follows the reads of a region's results to n's operands, and returns those of the carries.
-func (t *Trace) turn(n *ir.Node, body *ir.Region, results [][]Read, turns Span) (carried [][]Read) {
+// iteration follows the reads of a region's results to n's operands, and returns those of the carries.
+func (t *Trace) iteration(n *ir.Node, body *ir.Region, results [][]Read, iterations Span) (carried [][]Read) {
 	inner := &Trace{Tracer: t.Tracer, reads: map[*ir.Value][]Read{}, inPlace: t.inPlace, always: t.always}
 	for i, reads := range results {
 		for _, r := range reads {
@@ -338,7 +338,7 @@ func (t *Trace) turn(n *ir.Node, body *ir.Region, results [][]Read, turns Span) 
 		}
 		for _, r := range inner.reads[p] {
 			if i < n.Attrs.Carries+n.Attrs.Scanned {
-				r.Box = slices.Concat(Box{turns}, r.Box)
+				r.Box = slices.Concat(Box{iterations}, r.Box)
 			}
 			t.add(args[i], r, r.Box)
 		}

@@ -44,7 +44,7 @@ func (q *queue) Begin(call *device.Call) error {
 	q.call = call
 	q.code = c
 	q.iterations = q.iterations[:0]
-	q.team.Turn = c.tuner.Begin()
+	q.team.Policy = c.tuner.Begin()
 
 	q.spaces[program.InArena][0] = addressOf(call.Arena)
 	q.spaces[program.InKey][0] = unsafe.Pointer(&call.Key)
@@ -94,8 +94,8 @@ func (q *queue) Output(offset, bytes int) ([]byte, error) {
 }
 
 func (q *queue) End() {
-	q.code.tuner.End(q.team.Turn)
-	q.team.Turn = pool.Turn{}
+	q.code.tuner.End(q.team.Policy)
+	q.team.Policy = pool.Policy{}
 	q.team.Dismiss()
 	q.call = nil
 	q.code = nil

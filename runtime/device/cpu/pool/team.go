@@ -54,8 +54,8 @@ type Team struct {
 	hired []*worker
 	limit int // on len(hired) in this call, or -1 before its first large job
 
-	// Turn says which of this call's jobs are shared. The zero Turn shares all that can be.
-	Turn Turn
+	// Policy says which of this call's jobs are shared. The zero Policy shares all that can be.
+	Policy Policy
 
 	// A worker may read job only while it holds tiles: they keep it from ending.
 	job     Job
@@ -117,7 +117,7 @@ func (t *Team) RunWaves(j *Job, waves int) int {
 
 // Run runs a job. It returns 0, [Cancelled], or the status of the lowest tile that failed.
 func (t *Team) Run(j *Job) int {
-	if j.Nanos < max(thresholds[0], t.Turn.threshold) || j.Tiles < 2 {
+	if j.Nanos < max(thresholds[0], t.Policy.threshold) || j.Tiles < 2 {
 		if j.Tiles == 0 {
 			return 0
 		}

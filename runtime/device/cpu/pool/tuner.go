@@ -53,17 +53,17 @@ func NewTuner(jobs []JobTime) *Tuner {
 	return &Tuner{rest: firstRest}
 }
 
-// A Turn is one call's choice.
-type Turn struct {
+// A Policy is one call's choice.
+type Policy struct {
 	threshold int
 	time      *time.Duration // where its time goes, if it is part of a trial
 	start     time.Time
 }
 
 // Begin chooses for the next call.
-func (t *Tuner) Begin() Turn {
+func (t *Tuner) Begin() Policy {
 	if t == nil {
-		return Turn{}
+		return Policy{}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -73,22 +73,22 @@ func (t *Tuner) Begin() Turn {
 		t.decide()
 	} else if call >= 0 {
 		choice := call / trialCalls
-		return Turn{thresholds[choice], &t.times[choice][call%trialCalls], time.Now()}
+		return Policy{thresholds[choice], &t.times[choice][call%trialCalls], time.Now()}
 	}
-	return Turn{threshold: thresholds[t.best]}
+	return Policy{threshold: thresholds[t.best]}
 }
 
 // End notes how long a call took.
-func (t *Tuner) End(turn Turn) {
-	if turn.time != nil {
-		t.record(turn, time.Since(turn.start))
+func (t *Tuner) End(policy Policy) {
+	if policy.time != nil {
+		t.record(policy, time.Since(policy.start))
 	}
 }
 
-func (t *Tuner) record(turn Turn, elapsed time.Duration) {
+func (t *Tuner) record(policy Policy, elapsed time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	*turn.time = elapsed
+	*policy.time = elapsed
 }
 
 // decide ends a trial.

@@ -11,17 +11,17 @@ func TestTunerFollowsTheFastestThreshold(t *testing.T) {
 		slow := 0
 		const calls = 20 * longestRest
 		for call := range calls {
-			turn := tuner.Begin()
+			policy := tuner.Begin()
 			elapsed := time.Millisecond
-			if turn.threshold != fastest {
+			if policy.threshold != fastest {
 				elapsed *= 2
 				slow++
 			}
 			if call%7 == 0 { // a disturbed call
 				elapsed *= 100
 			}
-			if turn.time != nil {
-				tuner.record(turn, elapsed)
+			if policy.time != nil {
+				tuner.record(policy, elapsed)
 			}
 		}
 		if slow > calls/10 {
