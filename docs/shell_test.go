@@ -23,6 +23,8 @@ var (
 	otherPrograms = strings.Fields("apt-get cd codesign cp curl export mkdir tensorboard")
 	goCommands    = strings.Fields("build doc generate get install list mod run test tool vet")
 	goTestFlags   = strings.Fields("bench benchtime count cpu exec fuzz fuzztime race run short tags timeout v")
+	// selectedKinds gives, for each flag of go test that takes a pattern, how the functions that it selects begin.
+	selectedKinds = map[string]string{"-run": "Test", "-bench": "Benchmark", "-fuzz": "Fuzz"}
 )
 
 // checkScript checks each command of a shell script.
@@ -150,7 +152,10 @@ func (p page) checkGo(args []string) (err error) {
 
 // packages returns the folders of the packages among the arguments of a go command.
 func (p page) packages(args []string) (folders []string, err error) {
-	for _, arg := range args {
+	for i, arg := range args {
+		if i > 0 && selectedKinds[args[i-1]] != "" {
+			continue // a pattern, as in -bench .
+		}
 		if arg != "." && !strings.HasPrefix(arg, "./") && !strings.HasPrefix(arg, module+"/") {
 			continue
 		}
@@ -189,11 +194,10 @@ func (p page) checkGoTest(args []string) error {
 	if len(folders) == 0 {
 		folders = []string{"."}
 	}
-	kinds := map[string]string{"-run": "Test", "-bench": "Benchmark", "-fuzz": "Fuzz"}
 	for _, folder := range folders {
 		err = errors.Join(err, checkFlags(folder, args, goTestFlags...))
 		for i := 1; i < len(args); i++ {
-			if kind, ok := kinds[args[i-1]]; ok {
+			if kind, ok := selectedKinds[args[i-1]]; ok {
 				err = errors.Join(err, checkTestName(folder, kind, args[i]))
 			}
 		}
