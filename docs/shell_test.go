@@ -20,7 +20,7 @@ var (
 	// A placeholder is in capitals, or is a name that a page has had the reader make.
 	placeholder = regexp.MustCompile(`\b[A-Z]{3,}\b|^(\./model|\./classify|even|gpu-bench/gpu\.py)$`)
 
-	otherPrograms = strings.Fields("apt-get cd codesign cp curl export mkdir tensorboard")
+	otherPrograms = strings.Fields("apt-get cd codesign cp curl export git mkdir tensorboard")
 	goCommands    = strings.Fields("build doc generate get install list mod run test tool vet")
 	goTestFlags   = strings.Fields("bench benchtime count cpu exec fuzz fuzztime race run short tags timeout v")
 	// selectedKinds gives, for each flag of go test that takes a pattern, how the functions that it selects begin.
@@ -75,14 +75,14 @@ func (p page) checkCommand(words []string) error {
 	switch program, args := words[0], words[1:]; {
 	case program == "gradc":
 		return checkGradc(args)
-	case program == "go":
+	case program == "go" && len(args) > 0:
 		return p.checkGo(args)
-	case program == "python" || program == "python3":
+	case strings.HasPrefix(program, "python") && len(args) > 0:
 		return p.checkScriptFlags(args[0], args[1:])
-	case program == ".ci/gpu" && len(args) > 0 && strings.HasPrefix(args[0], "./"):
+	case program == ".ci/gpu" && len(args) > 0 && isLocal(args[0]):
 		return p.checkGoTest(args)
-	case program == "mpirun": // of an example's binary
-		binary := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "./") })
+	case program == "mpirun" && slices.ContainsFunc(args, isLocal): // of an example's binary
+		binary := slices.IndexFunc(args, isLocal)
 		return p.checkGoRun(append([]string{path.Join("examples", args[binary])}, args[binary+1:]...))
 	case strings.Contains(program, "/"):
 		return p.checkScriptFlags(program, args)
@@ -90,13 +90,15 @@ func (p page) checkCommand(words []string) error {
 	return fmt.Errorf("unknown program %s", words[0])
 }
 
+func isLocal(arg string) bool { return strings.HasPrefix(arg, "./") }
+
 // find returns the path from the root of what a page names, from its own folder or from the root.
 // It returns "" for a placeholder.
 func (p page) find(name string) (string, error) {
 	if placeholder.MatchString(name) && !exists(name) {
 		return "", nil
 	}
-	local := strings.TrimSuffix(name, "/...")
+	local, _, _ := strings.Cut(strings.TrimSuffix(name, "/..."), "@")
 	if rest, ok := strings.CutPrefix(local, module); ok {
 		local = "." + rest
 	}
@@ -156,7 +158,7 @@ func (p page) packages(args []string) (folders []string, err error) {
 		if i > 0 && selectedKinds[args[i-1]] != "" {
 			continue // a pattern, as in -bench .
 		}
-		if arg != "." && !strings.HasPrefix(arg, "./") && !strings.HasPrefix(arg, module+"/") {
+		if arg != "." && !isLocal(arg) && !strings.HasPrefix(arg, module+"/") {
 			continue
 		}
 		stem, choices, _ := strings.Cut(strings.TrimSuffix(arg, "}"), "{")
