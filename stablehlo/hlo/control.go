@@ -87,7 +87,7 @@ func (w *writer) cond(n *ir.Node, args []value) []value {
 	return w.takeStatus(w.nested("if", append(rewrite.Types(n.Results), typesOf(before)...), "", args[:1], branches...))
 }
 
-// loop writes a loop that iterations the carries into the next ones for as long as more
+// loop writes a loop that turns the carries into the next ones for as long as more
 // holds of them. A failed check ends it, since it might otherwise never end.
 func (w *writer) loop(first []value, more func([]value) value, iteration func([]value) []value) []value {
 	args := slices.Concat(first, w.status)
