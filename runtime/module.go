@@ -103,7 +103,7 @@ func (m *Module) start(p *executable.Program, s *settings) error {
 	var loadErr error
 	var loading sync.WaitGroup
 	if len(s.origins) > 0 {
-		loading.Go(func() { loaders, loadErr = m.readOrigins(s.origins, loaded) })
+		loading.Go(func() { loaders, loadErr = s.readOrigins(m, s.origins, loaded) })
 	}
 	err := m.declareFuncs(p)
 	loading.Wait()

@@ -22,7 +22,10 @@ type settings struct {
 	backend  string
 	profile  *Profile
 	warnings io.Writer // nil for the standard logger
-	origins  []origin
+
+	origins []origin
+	// readOrigins comes with them, so that a program which reads no checkpoint links no reader.
+	readOrigins func(*Module, []origin, staging) ([]*loader, error)
 
 	precision quant.Precision
 }
@@ -39,7 +42,10 @@ func From(path string, opts ...Option) Option {
 
 // FromFS is like [From], for a file in fsys, which may be an embed.FS.
 func FromFS(fsys fs.FS, name string, opts ...Option) Option {
-	return Option{name: "From", module: func(s *settings) { s.origins = append(s.origins, origin{fsys, name, opts}) }}
+	return Option{name: "From", module: func(s *settings) {
+		s.origins = append(s.origins, origin{fsys, name, opts})
+		s.readOrigins = (*Module).readOrigins
+	}}
 }
 
 // Seed sets the seed of the variables' first values and of all random draws. The default is 0.
