@@ -1,14 +1,16 @@
 package textfile
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 )
 
 func all(input string) (lines []string, err error) {
-	for line, err := range Lines(strings.NewReader(input)) {
+	for line, err := range Lines(iotest.OneByteReader(strings.NewReader(input))) {
 		if err != nil {
 			return lines, err
 		}
@@ -56,5 +58,20 @@ func TestAShortFirstLineWaitsForNoMore(t *testing.T) {
 			t.Errorf("got %q, %v, with %d bytes left to read", line, err, more.Len())
 		}
 		break
+	}
+}
+
+func TestNoPartOfALineIsYielded(t *testing.T) {
+	for want, r := range map[string]io.Reader{
+		"[a <nil> b <nil>  line 3 is too long]": strings.NewReader("a\rb\r" + strings.Repeat("c", 100)),
+		"[a <nil>  timeout]":                    iotest.DataErrReader(iotest.TimeoutReader(strings.NewReader("a\nb"))),
+	} {
+		var got []string
+		for line, err := range LinesUpTo(r, 50) {
+			got = append(got, line, fmt.Sprint(err))
+		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
 	}
 }
