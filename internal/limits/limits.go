@@ -23,10 +23,13 @@ const DeflateRatio = 1032
 
 // The limits on training data.
 const (
-	CSVFile = 1<<31 - 1   // bytes, as saved and as UTF-8
-	CSVLead = 100         // rows among which the header is looked for
-	Pixels  = 178_956_970 // of a picture, as in Pillow: a small file can claim gigabytes
-	Side    = 1 << 13     // of a picture after resizing
+	CSVFile       = 1<<31 - 1   // bytes, as saved and as UTF-8
+	CSVRow        = 32 << 20    // bytes, of which package csv keeps several copies
+	CSVSeparators = 1 << 20     // in a row; a field takes 40 bytes while it is read, even if it is empty
+	CSVLead       = 100         // rows among which the header is looked for
+	CSVClasses    = 1 << 20     // that are found in a column
+	Pixels        = 178_956_970 // of a picture, as in Pillow: a small file can claim gigabytes
+	Side          = 1 << 13     // of a picture after resizing
 )
 
 // The limits on an ONNX model. A few bytes of a file can ask for any amount of work.

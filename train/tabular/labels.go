@@ -3,11 +3,14 @@ package tabular
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/gradc/gradc/internal/limits"
 )
 
 // Labels returns each row's class, as an index into classes.
@@ -57,33 +60,47 @@ func (t *Table) Labels(column string, known ...string) (labels []int64, classes 
 func isMissingLabel(cell string) bool { return cell == "" || cell == "#N/A" }
 
 func (t *Table) classesIn(column int) ([]string, error) {
-	var classes []string
-	values := map[string]float64{} // of the classes that are numbers
-	firstRow := map[string]int{}   // that has each class, however it is spelled
+	type class struct {
+		name  string
+		value float64 // if the name is a number
+		row   int     // the first that has it
+	}
+	var classes []class
+	byKey := map[string]int{} // the place of each class, however it is spelled
+	allNumbers := true
 	for row := range t.Len() {
-		class := norm.NFC.String(t.cell(row, column))
-		if isMissingLabel(class) {
+		name := norm.NFC.String(t.cell(row, column))
+		if isMissingLabel(name) {
 			continue
 		}
-		key := fold(class)
-		if v, ok := parseWith(strings.Replace(class, ",", ".", 1), '.'); ok {
-			values[class] = v
-			if v < 1e15 { // long identifiers differ in digits that a float loses
-				key = strconv.FormatFloat(v, 'g', -1, 64)
-			}
+		key := fold(name)
+		value, isNumber := parseWith(strings.Replace(name, ",", ".", 1), '.')
+		allNumbers = allNumbers && isNumber
+		if isNumber && math.Abs(value) < 1e15 { // long identifiers differ in digits that a float loses
+			key = strconv.FormatFloat(value, 'g', -1, 64)
 		}
-		earlier, seen := firstRow[key]
-		if !seen {
-			firstRow[key] = row
-			classes = append(classes, strings.Clone(class))
-		} else if other := t.cell(earlier, column); norm.NFC.String(other) != class {
+		switch i, seen := byKey[key]; {
+		case seen && classes[i].name != name:
 			return nil, fmt.Errorf("%s: line %d has the label %q, and line %d has %q; spell them alike, or pass both to Labels as known classes",
-				t.path, t.Line(earlier), other, t.Line(row), class)
+				t.path, t.Line(classes[i].row), classes[i].name, t.Line(row), name)
+		case seen:
+		case len(classes) == limits.CSVClasses:
+			return nil, fmt.Errorf("%s: the column %q is past the limit of %d classes; if it holds identifiers, read it with Texts or Numbers",
+				t.path, t.header[column], limits.CSVClasses)
+		default:
+			byKey[key] = len(classes)
+			classes = append(classes, class{name, value, row})
 		}
 	}
-	slices.Sort(classes)
-	if len(values) == len(classes) {
-		slices.SortStableFunc(classes, func(a, b string) int { return cmp.Compare(values[a], values[b]) })
+	slices.SortFunc(classes, func(a, b class) int {
+		if allNumbers && a.value != b.value {
+			return cmp.Compare(a.value, b.value)
+		}
+		return strings.Compare(a.name, b.name)
+	})
+	var names []string
+	for _, c := range classes {
+		names = append(names, strings.Clone(c.name)) // or it would keep the whole table alive
 	}
-	return classes, nil
+	return names, nil
 }

@@ -95,9 +95,13 @@ func (n number) shows() marks {
 }
 
 func parseNumber(cell string) number {
-	if v, ok := parseDigits(cell); ok {
-		return number{point | comma, v, v}
+	if n, ok := parsePlain(cell); ok {
+		return n
 	}
+	return parseBothWays(cell)
+}
+
+func parseBothWays(cell string) number {
 	var n number
 	if v, ok := parseWith(cell, '.'); ok {
 		n = number{valid: point, withPoint: v}
@@ -112,16 +116,26 @@ func parseNumber(cell string) number {
 	return n
 }
 
-// parseDigits is the fast path for a small whole number, such as a pixel.
-func parseDigits(cell string) (float64, bool) {
-	v := 0
-	for _, digit := range []byte(cell) {
-		if digit < '0' || digit > '9' {
-			return 0, false
-		}
-		v = 10*v + int(digit-'0')
+// parsePlain is the fast path, for digits with perhaps a minus sign and a point that cannot be a group mark.
+func parsePlain(cell string) (number, bool) {
+	whole, fraction, hasPoint := strings.Cut(strings.TrimPrefix(cell, "-"), ".")
+	if whole == "" || !isDigits(whole) || !isDigits(fraction) || len(fraction) == 3 && len(whole) <= 3 && whole[0] != '0' {
+		return number{}, false
 	}
-	return float64(v), 0 < len(cell) && len(cell) <= 9
+	v, err := strconv.ParseFloat(cell, 64)
+	if hasPoint {
+		return number{valid: point, withPoint: v}, err == nil
+	}
+	return number{point | comma, v, v}, err == nil
+}
+
+func isDigits(s string) bool {
+	for _, b := range []byte(s) {
+		if b < '0' || b > '9' {
+			return false
+		}
+	}
+	return true
 }
 
 // groupMarks may stand between thousands: the last four are no-break and thin spaces, and an apostrophe.
@@ -173,7 +187,7 @@ func ungroup(whole string, index int) (string, bool) {
 		}
 	}
 	digits := strings.Join(groups, "")
-	return digits, strings.Trim(digits, "0123456789") == ""
+	return digits, isDigits(digits)
 }
 
 // A numberReader reads the cells of one column, in order.

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -47,7 +48,10 @@ func (f Format) decode(r io.Reader, size int64) (string, error) {
 	if err := memory.Claim(int(size), func() { text.Grow(int(size) + 1) }); err != nil {
 		return "", err
 	}
-	for line, err := range textfile.Lines(r) {
+	for line, err := range textfile.LinesUpTo(r, limits.CSVRow+len("\r\n")) {
+		if errors.Is(err, textfile.ErrLong) {
+			return "", fmt.Errorf("%w: the limit on a row is %v", err, memory.Bytes(limits.CSVRow))
+		}
 		if errors.Is(err, textfile.ErrEncoding) {
 			return "", fmt.Errorf(`%w ("CSV UTF-8" in Excel), or set the Format's Encoding, which for Excel in western countries is charmap.Windows1252`, err)
 		}
@@ -79,7 +83,7 @@ func foreign(start []byte) error {
 
 // A parser reads a file with one separator.
 type parser struct {
-	text   string
+	source *source
 	csv    *csv.Reader
 	header []string
 	line   int // of the record that was read last
@@ -87,12 +91,13 @@ type parser struct {
 }
 
 func newParser(text string, separator rune) *parser {
-	r := csv.NewReader(strings.NewReader(text))
+	s := &source{text: text, separator: string(separator)}
+	r := csv.NewReader(s)
 	r.Comma = separator
 	r.FieldsPerRecord = -1
 	r.ReuseRecord = true
 	r.TrimLeadingSpace = separator != '\t' // which would swallow empty fields
-	return &parser{text: text, csv: r}
+	return &parser{source: s, csv: r}
 }
 
 // sepLine matches the first line by which a file tells Excel its separator.
@@ -101,7 +106,11 @@ var sepLine = regexp.MustCompile(`\A"?(?i:sep)=([^"\n])"?[,;\t]*\n`)
 // next returns the next record that is not empty, without spaces around its fields or empty fields at its end.
 func (p *parser) next() ([]string, error) {
 	for {
+		p.source.startRow(int(p.csv.InputOffset()))
 		record, err := p.csv.Read()
+		if err := p.source.checkRow(int(p.csv.InputOffset())); err != nil {
+			return nil, err
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -130,6 +139,7 @@ func (f Format) findHeader(text string, columns []string) (*parser, error) {
 		separators = string(f.Separator)
 	}
 	var found []*parser
+	var pastLimit error // under some separator
 	for _, separator := range separators {
 		p := newParser(text, separator)
 		switch {
@@ -141,9 +151,12 @@ func (f Format) findHeader(text string, columns []string) (*parser, error) {
 		case !f.NoHeader && (p.seekHeader(columns, 2) || p.rewind().seekHeader(columns, 1)):
 			found = append(found, p)
 		}
+		pastLimit = cmp.Or(pastLimit, p.source.err)
 	}
 	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
 	switch {
+	case len(found) == 0 && pastLimit != nil:
+		return nil, pastLimit
 	case f.NoHeader:
 		return nil, fmt.Errorf("the first row does not have the %d columns that are named; it is %.80q", len(columns), first)
 	case len(found) == 0:
@@ -155,7 +168,7 @@ func (f Format) findHeader(text string, columns []string) (*parser, error) {
 }
 
 func (p *parser) rewind() *parser {
-	*p = *newParser(p.text, p.csv.Comma)
+	*p = *newParser(p.source.text, p.csv.Comma)
 	return p
 }
 
@@ -166,19 +179,23 @@ func (p *parser) startsWithFields(n int) bool {
 
 // seekHeader reads up to the first row that has all the columns, and at least the given width.
 func (p *parser) seekHeader(columns []string, width int) bool {
+	wanted := map[string]bool{}
+	for _, name := range columns {
+		wanted[fold(name)] = true
+	}
 	for range limits.CSVLead {
 		record, err := p.next()
-		if _, malformed := errors.AsType[*csv.ParseError](err); malformed {
+		if isMalformed(err) {
 			continue // a title may have quotes of its own
 		}
 		if err != nil {
 			return false
 		}
-		names := map[string]bool{}
+		lacking := maps.Clone(wanted)
 		for _, field := range record {
-			names[fold(field)] = true
+			delete(lacking, fold(field))
 		}
-		if len(record) >= width && !slices.ContainsFunc(columns, func(name string) bool { return !names[fold(name)] }) {
+		if len(record) >= width && len(lacking) == 0 {
 			p.header = slices.Clone(record)
 			return true
 		}
@@ -189,11 +206,13 @@ func (p *parser) seekHeader(columns []string, width int) bool {
 // readRows reads what follows the header into t.
 func (p *parser) readRows(t *Table) error {
 	var cells strings.Builder
-	separators := strings.Count(p.text, string(p.csv.Comma))
-	lines := strings.Count(p.text, "\n")
-	err := memory.Claim(len(p.text)+4*(separators+lines), func() {
-		cells.Grow(len(p.text) - separators)
+	text := p.source.text
+	separators := strings.Count(text, p.source.separator)
+	lines := strings.Count(text, "\n")
+	err := memory.Claim(len(text)+4*(separators+2*lines), func() {
+		cells.Grow(len(text) - separators)
 		t.ends = make([]int32, 1, 1+separators+lines)
+		t.lines = make([]int32, 0, lines)
 	})
 	if err != nil {
 		return err
@@ -204,12 +223,19 @@ func (p *parser) readRows(t *Table) error {
 		if err == io.EOF {
 			break
 		}
-		if err != nil {
+		if isMalformed(err) {
 			return fmt.Errorf(`%w; a field with " in it must be in quotes, and have "" for each`, err)
 		}
-		if slices.Equal(record, p.header) { // files that were joined repeat it
+		if err != nil {
+			return err
+		}
+		switch {
+		case !slices.Equal(record, p.header):
+		case !couldBeData(p.header): // files that were joined repeat it
 			fieldsAbove = 0
 			continue
+		case !t.format.NoHeader:
+			return fmt.Errorf("line %d is the same as the header; remove it, or rename a column if it is an example", p.line)
 		}
 		if err := p.checkWidth(record, fieldsAbove); err != nil {
 			return err
@@ -228,6 +254,17 @@ func (p *parser) readRows(t *Table) error {
 	}
 	t.cells = cells.String()
 	return nil
+}
+
+// couldBeData reports whether an example might well equal the header: a word in a list of words,
+// or the row 0,1 below the names that pandas gives to columns that have none.
+func couldBeData(header []string) bool {
+	return len(header) == 1 || !slices.ContainsFunc(header, func(name string) bool { return name != "" && parseNumber(name).valid == 0 })
+}
+
+func isMalformed(err error) bool {
+	_, ok := errors.AsType[*csv.ParseError](err)
+	return ok
 }
 
 // checkWidth refuses a record whose fields may have moved to other columns. Where the last column

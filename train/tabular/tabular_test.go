@@ -3,13 +3,16 @@ package tabular
 import (
 	"encoding/csv"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/unicode/norm"
 
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/internal/testing/fuzztest"
 	"github.com/gradc/gradc/runtime"
 )
@@ -153,6 +156,13 @@ func TestLabels(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	long, err := parse(Format{}, "class\n-10000000000000001\n-10000000000000000", "class")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, classes, err := long.Labels("class"); len(classes) != 2 {
+		t.Errorf("two long identifiers give the classes %v: %v", classes, err)
+	}
 	for known, want := range map[string]string{
 		"":          "[2 1 -1 0] [-1 9 10] <nil>",
 		"9 8 10 -1": "[2 0 -1 3] [9 8 10 -1] <nil>",
@@ -170,7 +180,38 @@ func TestTooLargeIsNotRead(t *testing.T) {
 	}
 }
 
-// Whatever is accepted has the same cells once it is saved as plain CSV.
+func TestAnExampleThatEqualsTheHeaderIsNotDropped(t *testing.T) {
+	for column, content := range map[string]string{"word": "word\nwood\nword\n", "1": "0,1\n1,1\n0,1\n"} {
+		if _, err := parse(Format{}, content, column); err == nil || !strings.Contains(err.Error(), "line 3 is the same as the header") {
+			t.Errorf("%q: got %v", content, err)
+		}
+	}
+	if table, err := parse(Format{NoHeader: true}, "wood\nword\n", "word"); err != nil || table.Len() != 2 {
+		t.Errorf("without a header, got %v, %v", table, err)
+	}
+}
+
+func TestRowsPastALimit(t *testing.T) {
+	commas := strings.Repeat(",", limits.CSVSeparators)
+	long := strings.Repeat("a", limits.CSVRow+2)
+	_, inLine := parse(Format{}, "x,class\n"+long, "class")
+	_, inHeader := parse(Format{Separator: ','}, "x,class"+commas+commas, "class")
+	_, inRow := parse(Format{Separator: ','}, "x,class\n1,a\n\n1,\""+commas, "class")
+	_, inBytes := io.Copy(io.Discard, &source{text: long, separator: ","})
+	for want, err := range map[string]error{
+		"line 2 is too long":                             inLine,
+		"line 1 is past the limit of 1048576 separators": inHeader,
+		"line 4 is past the limit of 1048576 separators": inRow,
+		"line 1 is past the limit of 32 MiB":             inBytes,
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+// Whatever is accepted has the same cells once it is saved as plain CSV. Its labels name its
+// cells, and its numbers are the same without the fast path.
 func FuzzRead(f *testing.F) {
 	records := func(t *Table) (all [][]string) {
 		for row := range t.Len() {
@@ -183,12 +224,20 @@ func FuzzRead(f *testing.F) {
 		return all
 	}
 	fuzztest.Target{
-		Seeds:    [][]byte{[]byte(clean), []byte(german), []byte("sep=;\r\ntitle\r\n" + german)},
+		Seeds: [][]byte{
+			[]byte(clean), []byte(german), []byte("sep=;\r\ntitle\r\n" + german),
+			[]byte("\ufeffx\ty\tnote\tclass\r1'250.5\tNA\t\t1\r12,34,567\t1e3\ta\t#N/A\r"), []byte("\xff\xfec\x00l\x00a\x00s\x00s\x00\n\x00\xe9\x00"),
+		},
 		Edits:    []fuzztest.Edit{fuzztest.Byte, fuzztest.Cut, fuzztest.Number, fuzztest.Swap(`[,;."\n]`, "\t", " ", "\u00a0", "\r")},
 		Variants: 200,
 		Check: func(t *testing.T, data []byte) {
-			fuzztest.Frugal(t, len(data), func() { describe(Format{}, string(data)) })
+			for _, format := range []Format{{}, {AllowMissing: true, Decimal: ','}, {NoHeader: true, Encoding: charmap.Windows1252}} {
+				fuzztest.Frugal(t, len(data), func() { describe(format, string(data)) })
+			}
 			first, err := parse(Format{}, string(data), "class")
+			if err == nil {
+				checkCells(t, first)
+			}
 			if err != nil || strings.Contains(string(data), "\ufeff") { // a mark that moves to the start of a line is dropped
 				return
 			}
@@ -202,4 +251,24 @@ func FuzzRead(f *testing.F) {
 			}
 		},
 	}.Run(f)
+}
+
+func checkCells(t *testing.T, table *Table) {
+	for row := range table.Len() {
+		for column := range table.header {
+			if cell := table.cell(row, column); parseNumber(cell) != parseBothWays(cell) {
+				t.Errorf("%q is %v, but %v without the fast path", cell, parseNumber(cell), parseBothWays(cell))
+			}
+		}
+	}
+	labels, classes, err := table.Labels("class")
+	if err != nil {
+		return
+	}
+	texts, _ := table.Texts("class")
+	for row, label := range labels {
+		if classes[label] != norm.NFC.String(texts[row]) {
+			t.Errorf("%q has the label of %q", texts[row], classes[label])
+		}
+	}
 }
