@@ -39,8 +39,10 @@ func Decode(file []byte) (*image.NRGBA, error) {
 	if err != nil {
 		return nil, err
 	}
-	const bytesPerPixel = 8 // as decoded, and as converted
-	if err := memory.Check(pixels * bytesPerPixel); err != nil {
+	// The worst is an interlaced PNG of 16 bits: 8 bytes in its passes, 8 when they are merged, 4 as
+	// converted and 4 as turned. A progressive JPEG's coefficients come close.
+	const bytesPerPixel = 24
+	if err := memory.Check(min(pixels, memory.Limit/bytesPerPixel+1) * bytesPerPixel); err != nil {
 		return nil, err
 	}
 	img, format, err := image.Decode(bytes.NewReader(file))

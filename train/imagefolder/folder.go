@@ -6,10 +6,12 @@
 package imagefolder
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"image"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -232,7 +234,12 @@ func measure(path string) (int, error) {
 		return 0, err
 	}
 	defer file.Close()
-	pixels, err := imaging.Measure(file)
+	// A TIFF file's header is often at its end. Its decoder keeps all that comes before in memory,
+	// unless it can read at an offset, which package image would hide behind a buffer of its own.
+	pixels, err := imaging.Measure(struct {
+		*bufio.Reader
+		io.ReaderAt
+	}{bufio.NewReader(file), file})
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", path, err)
 	}

@@ -2,7 +2,11 @@ package imagefolder
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
+	"image"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -123,14 +127,17 @@ func FuzzDecode(f *testing.F) {
 	}
 	fuzztest.Target{
 		Seeds:    seeds,
-		Edits:    []fuzztest.Edit{fuzztest.Byte, fuzztest.Cut},
+		Edits:    []fuzztest.Edit{fuzztest.Byte, fuzztest.Cut, withChecksums},
 		Variants: 200,
 		Check: func(t *testing.T, data []byte) {
 			pixels, err := imaging.Measure(bytes.NewReader(data))
 			if err != nil || pixels > 1<<16 { // large ones are only slow
 				return
 			}
-			if picture, err := imaging.Decode(data); err == nil {
+			var picture *image.NRGBA
+			const tiffBuffers = 20 << 10 // KiB: that decoder reads 10 MiB at a time, however short the file is
+			fuzztest.Frugal(t, len(data)+pixels/16+tiffBuffers, func() { picture, err = imaging.Decode(data) })
+			if err == nil {
 				if got := picture.Rect.Dx() * picture.Rect.Dy(); got > pixels {
 					t.Errorf("the header has %d pixels, and the picture %d", pixels, got)
 				}
@@ -138,4 +145,28 @@ func FuzzDecode(f *testing.F) {
 			}
 		},
 	}.Run(f)
+}
+
+// withChecksums changes a byte. In a PNG file it then corrects the chunks' checksums, or no change would get past them.
+func withChecksums(rng *rand.Rand, data []byte) []byte {
+	data = fuzztest.Byte(rng, data)
+	chunks, isPNG := bytes.CutPrefix(data, []byte("\x89PNG\r\n\x1a\n"))
+	for isPNG && len(chunks) >= 12 && int64(binary.BigEndian.Uint32(chunks)) <= int64(len(chunks)-12) {
+		end := 8 + binary.BigEndian.Uint32(chunks)
+		binary.BigEndian.PutUint32(chunks[end:], crc32.ChecksumIEEE(chunks[4:end]))
+		chunks = chunks[end+4:]
+	}
+	return data
+}
+
+func TestOpenReadsOnlyTheHeaderOfATIFF(t *testing.T) {
+	const header = 64 << 20 // where it starts: a table of no entries
+	path := filepath.Join(t.TempDir(), "a.tiff")
+	must(0, os.WriteFile(path, binary.LittleEndian.AppendUint32([]byte("II*\x00"), header), 0o666))
+	must(0, os.Truncate(path, header+6))
+	fuzztest.Frugal(t, 0, func() {
+		if _, err := measure(path); err == nil {
+			t.Error("a picture of no size was accepted")
+		}
+	})
 }
