@@ -67,15 +67,23 @@ func prepareRows(f *os.File) error {
 	}
 
 	// A full disk or a power cut can leave a part of a row, whose open quote would swallow the
-	// next ones. An editor can leave a whole row without its line end, and that one must stay.
-	last := block[bytes.LastIndexByte(block, '\n')+1:]
-	if len(last) == 0 {
+	// next ones. An editor can leave a row or a note without its line end, and that must stay.
+	start := bytes.LastIndexByte(block, '\n') + 1
+	last := block[start:]
+	switch {
+	case len(last) == 0:
 		return nil
-	}
-	fields, err := csv.NewReader(bytes.NewReader(last)).Read()
-	if err != nil || len(fields) <= strings.Count(metricsHeader, ",") {
+	case start > 0 && isPartOfRow(last):
 		return os.Truncate(f.Name(), size-int64(len(last))) // Windows cannot truncate through a handle that appends
 	}
 	_, err = f.WriteString("\n")
 	return err
+}
+
+// rowStart matches a step, and the zeros that some file systems leave in place of a lost write.
+var rowStart = regexp.MustCompile(`^-?\d*(,|\x00*$)`)
+
+func isPartOfRow(line []byte) bool {
+	fields, err := csv.NewReader(bytes.NewReader(line)).Read()
+	return rowStart.Match(line) && (err != nil || len(fields) <= strings.Count(metricsHeader, ","))
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"bytes"
 	"encoding/csv"
 	"fmt"
 	"math"
@@ -10,7 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/gradc/gradc/internal/testing/fuzztest"
 	"github.com/gradc/gradc/optim"
 )
 
@@ -99,7 +102,9 @@ func TestAFailedWriteIsReported(t *testing.T) {
 
 func TestEarlierRowsStay(t *testing.T) {
 	for content, refusal := range map[string]string{
-		"\ufeffstep,name,value,time\r\n1,a,2,today": "",
+		"\ufeffstep,name,value,time\r\n1,a,2,today":                 "",
+		"step,name,value,time\n1,a,2,today\nmy best run":            "",
+		"step,name,value,time\n" + strings.Repeat("1", 2*tailBytes): "",
 		"epoch,loss\n1,2": "no rows can be added",
 	} {
 		path := filepath.Join(t.TempDir(), "metrics.csv")
@@ -115,4 +120,29 @@ func TestEarlierRowsStay(t *testing.T) {
 			t.Errorf("got %q, want %q", got, content)
 		}
 	}
+}
+
+// Whatever is in metrics.csv, opening it is refused and changes nothing, or loses at most an
+// incomplete last line. The next row then has a line of its own.
+func FuzzOpenMetrics(f *testing.F) {
+	row := string(formatRow(-1, `a,"b"`, 0.5, time.Unix(0, 0)))
+	path := filepath.Join(f.TempDir(), "metrics.csv")
+	fuzztest.Target{
+		Seeds:    [][]byte{[]byte(metricsHeader + "\n" + row + row), []byte("\ufeff" + metricsHeader + "\r\n" + row + "\x00\x00")},
+		Edits:    []fuzztest.Edit{fuzztest.Byte, fuzztest.Cut, fuzztest.Cut},
+		Variants: 30,
+		Check: func(t *testing.T, before []byte) {
+			must(0, os.WriteFile(path, before, 0o666))
+			file, err := openRows(path)
+			if err == nil {
+				must(file.WriteString(row))
+				must(0, file.Close())
+			}
+			after := must(os.ReadFile(path))
+			wholeLines := before[:bytes.LastIndexByte(before, '\n')+1]
+			if err != nil && !bytes.Equal(after, before) || err == nil && !(bytes.HasPrefix(after, wholeLines) && bytes.HasSuffix(after, []byte("\n"+row))) {
+				t.Errorf("it became %q: %v", after, err)
+			}
+		},
+	}.Run(f)
 }

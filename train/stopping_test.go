@@ -79,3 +79,17 @@ func TestEarlyStoppingLosesNoFile(t *testing.T) {
 	_, err = NewEarlyStopping(prog.Module, filepath.Join(path+"s", "best"), StopRule{Patience: 1})
 	wantError(t, err, "could not be written")
 }
+
+func TestAnInterruptKeepsTheBestEpoch(t *testing.T) {
+	prog := climber()
+	dir := t.TempDir()
+	path := filepath.Join(dir, "m.safetensors")
+	e := must(NewEarlyStopping(prog.Module, path, StopRule{Patience: 1}))
+	must(e.Observe(0, 1))
+	last := filepath.Join(dir, "m.last.safetensors")
+	wantError(t, Run(prog.Module, path, interrupted(t)), "the checkpoint is in "+last)
+	if _, _, err := e.Restore(); err != nil {
+		t.Error(err)
+	}
+	must(0, prog.Load(last))
+}

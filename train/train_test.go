@@ -78,15 +78,20 @@ func TestRunSavesOnlyWhenInterrupted(t *testing.T) {
 	if err := Run(prog.Module, filepath.Join(path, "m"), nil); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("a checkpoint in a missing folder gave %v", err)
 	}
-	err = Run(prog.Module, path, func(ctx context.Context) error {
+	err = Run(prog.Module, path, interrupted(t))
+	if loadErr := prog.Load(path); !errors.Is(err, ErrInterrupted) || loadErr != nil {
+		t.Errorf("an interrupted loop gave %v, and its checkpoint %v", err, loadErr)
+	}
+}
+
+// interrupted returns a loop that gets a Ctrl-C.
+func interrupted(t *testing.T) func(context.Context) error {
+	return func(ctx context.Context) error {
 		self, err := os.FindProcess(os.Getpid())
 		if err != nil || self.Signal(os.Interrupt) != nil {
 			t.Skip("this system cannot send an interrupt")
 		}
 		<-ctx.Done()
 		return ctx.Err()
-	})
-	if loadErr := prog.Load(path); !errors.Is(err, ErrInterrupted) || loadErr != nil {
-		t.Errorf("an interrupted loop gave %v, and its checkpoint %v", err, loadErr)
 	}
 }
