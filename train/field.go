@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	goruntime "runtime"
 	"slices"
 	"sync"
@@ -140,6 +141,19 @@ func (l *lengths) padded(examples ...int) int {
 		longest = max(longest, l.of[e])
 	}
 	return min(bucket.Round(longest), l.longest)
+}
+
+// group sorts examples by the lengths that they are padded to, and otherwise keeps their order.
+// Their own lengths would put the same examples together in every epoch, and save nothing.
+func (l *lengths) group(examples []int) {
+	groups := map[int][]int{}
+	for _, e := range examples {
+		length := l.padded(e)
+		groups[length] = append(groups[length], e)
+	}
+	for _, length := range slices.Sorted(maps.Keys(groups)) {
+		examples = examples[copy(examples, groups[length]):]
+	}
 }
 
 // Mask returns a field for the padding of f, which must come from [Padded]. A batch is

@@ -1,7 +1,6 @@
 package train
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -78,29 +77,18 @@ func (l *Loader) Shuffled(seed int64, epoch int) iter.Seq2[[]*runtime.Tensor, er
 	random := rand.New(rand.NewPCG(uint64(seed), uint64(epoch)))
 	order := slices.Clone(l.examples)
 	shuffle(random, order)
-	isPadded := slices.ContainsFunc(l.fields, func(f Field) bool { return f.lengths != nil })
-	if isPadded {
-		slices.SortStableFunc(order, l.comparePadded)
+	isPadded := false
+	for _, f := range slices.Backward(l.fields) { // so that the first field counts most
+		if f.lengths != nil {
+			isPadded = true
+			f.lengths.group(order)
+		}
 	}
 	batches := slices.Collect(slices.Chunk(order, l.size))
 	if isPadded {
 		shuffle(random, batches)
 	}
 	return l.prefetch(batches)
-}
-
-// comparePadded orders two examples by the lengths that they are padded to. Their own lengths
-// would put the same examples together in every epoch, and save nothing.
-func (l *Loader) comparePadded(a, b int) int {
-	for _, f := range l.fields {
-		if f.lengths == nil {
-			continue
-		}
-		if order := cmp.Compare(f.lengths.padded(a), f.lengths.padded(b)); order != 0 {
-			return order
-		}
-	}
-	return 0
 }
 
 func shuffle[T any](random *rand.Rand, list []T) {
