@@ -3,6 +3,7 @@ package onnx_test
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gradc/gradc"
@@ -192,5 +193,16 @@ func TestFloat16Model(t *testing.T) {
 	}
 	if err := prog.Get("w", &w); err != nil || !slices.Equal(y, w) || w[1] != half(400) {
 		t.Errorf("got %v from the weight %v, %v", y, w, err)
+	}
+}
+
+func TestScattersThatReduceNeedNoLoop(t *testing.T) {
+	for reduction, want := range map[string]floats{"max": {5, 2, 3}, "min": {-4, 2, 0}, "add": {2, 2, 3}, "mean": {2. / 3, 2, 1.5}} {
+		m := parse(t, graph("y", input("x", ir.F32, 3), data("at", []int64{0, -1, 0}, 3), data("u", floats{5, 0, -4}, 3),
+			node("y = ScatterElements x at u", "reduction", reduction)))
+		gives(t, compile(t, m.Build), want, floats{1, 2, 3})
+		if built, _ := builder.Build(m.Build); strings.Contains(built.Module.String(), "= scan") {
+			t.Errorf("%s is a loop", reduction)
+		}
 	}
 }

@@ -98,7 +98,9 @@ func scatterElements(c *call) tensor {
 	return scatterRows(c, x.Flatten(), place, c.in(2)).Reshape(x.Shape()...)
 }
 
-var combiners = map[string]func(tensor, builder.Operand) tensor{"mul": tensor.Mul, "max": tensor.Maximum, "min": tensor.Minimum}
+var scatterReductions = map[string]builder.Reduction{
+	"add": builder.ReduceSum, "mean": builder.ReduceMean, "max": builder.ReduceMax, "min": builder.ReduceMin,
+}
 
 // scatterRows combines each update with the row of x that index names.
 func scatterRows(c *call, x, index, updates tensor) tensor {
@@ -110,25 +112,14 @@ func scatterRows(c *call, x, index, updates tensor) tensor {
 		return x
 	case reduction == "none":
 		return x.IndexCopy(0, index, updates)
-	case reduction == "add":
-		return x.IndexAdd(0, index, updates)
-	case reduction == "mean": // of x and its updates
-		t := x.DType()
-		if t.IsInt() {
-			t = ir.I64
-		}
-		sums := x.To(t).IndexAdd(0, index, updates.To(t))
-		counts := along(c.full(t, 1, x.Dim(0)).IndexAdd(0, index, c.full(t, 1, index.Shape()...)), 0, x.Rank())
-		if t.IsInt() {
-			return sums.FloorDiv(counts).To(x.DType())
-		}
-		return sums.Div(counts)
+	case reduction != "mul":
+		return x.IndexReduce(0, index, updates, scatterReductions[reduction])
 	}
-	// No primitive combines in these ways, so the updates take turns.
+	// No scatter multiplies, so a loop applies the updates one by one.
 	n := count(index.Shape())
 	turns := []tensor{index.Reshape(n), updates.Reshape(append([]int{n}, x.Shape()[1:]...)...)}
 	x, _ = builder.Scan(x, turns, func(x tensor, turn []tensor) (tensor, []tensor) {
-		return x.IndexCopy(0, turn[0], combiners[reduction](x.IndexSelect(0, turn[0]), turn[1])), nil
+		return x.IndexCopy(0, turn[0], x.IndexSelect(0, turn[0]).Mul(turn[1])), nil
 	})
 	return x
 }

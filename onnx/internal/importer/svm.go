@@ -48,6 +48,11 @@ func svmClassifier(c *call) []tensor {
 	if classes < 2 {
 		refuse("it needs at least two classes")
 	}
+	// The file's own size bounds the number of pairs, and so the lists below.
+	rho := c.numbers("rho")
+	if pairs := unrolled(classes, "its classes") * (classes - 1) / 2; rho.Dim(0) != pairs {
+		refuse("the attribute rho has %d entries, but its classes make %d pairs", rho.Dim(0), pairs)
+	}
 	coefficients := c.numbers("coefficients").Reshape(classes-1, -1)
 	kernels := c.similarities(coefficients.Dim(1)).SplitSizes(1, counts...)
 	weights := coefficients.SplitSizes(1, counts...)
@@ -55,14 +60,13 @@ func svmClassifier(c *call) []tensor {
 	// Column i·(classes-1) + j has what class i's vectors say of its j-th opponent.
 	parts := builder.Cat(1, generate(classes, func(i int) tensor { return kernels[i].Linear(weights[i]) })...)
 	var firsts, seconds, ofFirst, ofSecond []int
-	for i := range unrolled(classes, "its classes") {
+	for i := range classes {
 		for j := i + 1; j < classes; j++ {
 			firsts, seconds = append(firsts, i), append(seconds, j)
 			ofFirst, ofSecond = append(ofFirst, i*(classes-1)+j-1), append(ofSecond, j*(classes-1)+i)
 		}
 	}
-	scores := parts.IndexSelect(1, c.g.Const(ofFirst)).Add(parts.IndexSelect(1, c.g.Const(ofSecond)))
-	scores = scores.Add(c.numbers("rho").Reshape(len(firsts)))
+	scores := parts.IndexSelect(1, c.g.Const(ofFirst)).Add(parts.IndexSelect(1, c.g.Const(ofSecond))).Add(rho)
 
 	won := scores.Gt(0)
 	votes := c.full(ir.I32, 0, scores.Dim(0), classes).IndexAdd(1, c.g.Const(slices.Concat(firsts, seconds)), builder.Cat(1, won, won.Not()).To(ir.I32))
