@@ -3,6 +3,7 @@ package ir_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -34,6 +35,15 @@ func FuzzParse(f *testing.F) {
 		backward := randgraph.New(seed, ir.F32).Module
 		seeds = append(seeds, []byte(forward.String()), []byte(backward.String()))
 	}
+	if flag.Lookup("test.fuzz").Value.String() != "" { // too many for every run of the tests
+		for i, op := range randgraph.Ops() {
+			alone := irtest.Module(randgraph.Smooth(rand.New(rand.NewPCG(uint64(i), 4)), op)).String()
+			seeds = append(seeds, []byte(alone))
+		}
+	}
+	for seed, floats := range []ir.DType{ir.BF16, ir.F16} {
+		seeds = append(seeds, []byte(randgraph.New(uint64(seed), floats).Module.String()))
+	}
 	// The passes write what no model does.
 	dump := func(_ string, m *ir.Module) { seeds = append(seeds, []byte(m.String())) }
 	if _, err := passes.Compile(passes.Checked{Module: parse(f, text)}, target.CPU(), passes.Observe(dump)); err != nil {
@@ -49,7 +59,7 @@ func FuzzParse(f *testing.F) {
 			fuzztest.Byte, fuzztest.Cut, fuzztest.Number, fuzztest.Number,
 			fuzztest.Swap(`= \w+`, ops...),
 			fuzztest.Swap(`%[\w.]+`),
-			fuzztest.Swap(`\w+\[`, "f32[", "f64[", "i32[", "i64[", "u8[", "bool["),
+			fuzztest.Swap(`\w+\[`, "f32[", "f64[", "i32[", "i64[", "u8[", "bool[", "bf16[", "f16[", "i8["),
 			fuzztest.Swap(`\[[\d,]*\]`, "[]", "[0]"),
 			fuzztest.Swap(` \w+=\S+`, "", " reverse", ` name="first"`),
 			fuzztest.Swap(`.*\n`, ""),

@@ -3,6 +3,7 @@ package onnx_test
 import (
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -37,6 +38,11 @@ func FuzzModel(f *testing.F) {
 			node("y = If c", "then_branch", graph("z", node("z = Neg x")), "else_branch", graph("z", node("z = local/F x")))), twice),
 		file(graph("last all", row, data("three", []int64{3}),
 			node("last all = Loop three _ x", "body", graph("going next next", "i going v", node("next = Mul v x"))))),
+		file(graph("last", row, data("zero", []int64{0}), data("one", []int64{1}), data("three", []int64{3}), data("yes", []bool{true}),
+			node("count last = Loop _ yes zero x", "body", graph("more j next", "turn going i v",
+				node("j = Add i one"), node("more = Less j three"), node("next = Mul v x"))))),
+		halves(ir.F16),
+		halves(ir.BF16),
 		onnxpb.EncodeTensor(sizes),
 		[]byte("\x08\x02\x10\x0a\x2a\x03\x00\x80\x78"),                     // two float16, as varints
 		[]byte("\x08\x02\x10\x01\x25\x00\x00\x80\x3f\x25\x00\x00\x00\x40"), // two float32, one by one
@@ -45,10 +51,18 @@ func FuzzModel(f *testing.F) {
 		seeds = slices.Concat(seeds, nodeCases(f), recordedCases(f))
 	}
 	edits := []fuzztest.Edit{fuzztest.Byte, fuzztest.Cut}
-	for _, edit := range []graphEdit{editAttribute, editAttribute, editData, editData, editSize, editSize, editSize, editOperands} {
+	for _, edit := range []graphEdit{editAttribute, editAttribute, editData, editData, editWeightShape, editSize, editSize, editSize, editOperands} {
 		edits = append(edits, edit.apply)
 	}
 	fuzztest.Target{Seeds: seeds, Edits: edits, Variants: 400, Check: compilesOrIsRefused}.Run(f)
+}
+
+// halves returns a model whose input, weight and output have a 16-bit type.
+func halves(t ir.DType) []byte {
+	weight := &onnxpb.Tensor{Name: "w", Array: ir.NewArray(ir.Type{DType: t, Shape: []int{4, 3}})}
+	g := graph("y", input("x", t, "n", 4), weight, node("p = MatMul x w"), node("y = Cast p", "to", int(onnxpb.ElemTypeOf(t))))
+	g.Outputs[0].Elem = onnxpb.ElemTypeOf(t)
+	return file(g)
 }
 
 // requireNoBug fails the test if a refusal comes from a panic, and not from a check.
@@ -64,6 +78,7 @@ func requireNoBug(t *testing.T, refusal error) {
 func compilesOrIsRefused(t *testing.T, data []byte) {
 	var a *ir.Array
 	var m *onnx.Model
+	options := onnx.LoadOptions{KeepHalves: crc32.ChecksumIEEE(data)%2 == 0} // either, for about half of the files
 	var err error
 	if fuzztest.Frugal(t, len(data), func() { a, err = onnxpb.DecodeTensor(data) }); err == nil {
 		b := must(onnxpb.DecodeTensor(onnxpb.EncodeTensor(&onnxpb.Tensor{Array: a})))(t)
@@ -71,7 +86,7 @@ func compilesOrIsRefused(t *testing.T, data []byte) {
 			t.Errorf("%v became %v", a, b)
 		}
 	}
-	if fuzztest.Frugal(t, len(data), func() { m, err = onnx.Parse(data) }); err != nil {
+	if fuzztest.Frugal(t, len(data), func() { m, err = options.Parse(data) }); err != nil {
 		requireNoBug(t, err)
 		return
 	}
@@ -162,7 +177,18 @@ func recordedCases(f *testing.F) (files [][]byte) {
 			}
 			g.Inputs = slices.DeleteFunc(slices.Clone(whole.Inputs), func(p onnxpb.Port) bool { return !needed[p.Name] })
 			g.Initializers = slices.DeleteFunc(slices.Clone(whole.Initializers), func(t *onnxpb.Tensor) bool { return !needed[t.Name] })
-			files = append(files, onnxpb.Encode(&onnxpb.Model{Graph: g, Opsets: m.Opsets}))
+			for i, in := range g.Inputs { // with a size of 1 for each varying axis, few would build
+				at := slices.IndexFunc(whole.Initializers, func(t *onnxpb.Tensor) bool { return t.Name == "in:"+in.Name })
+				g.Inputs[i].Ranked, g.Inputs[i].Dims = true, nil
+				for _, size := range whole.Initializers[at].Array.Shape {
+					g.Inputs[i].Dims = append(g.Inputs[i].Dims, onnxpb.Dim{Size: size})
+				}
+			}
+			file := onnxpb.Encode(&onnxpb.Model{Graph: g, Opsets: m.Opsets})
+			if _, findings := builder.Build(must(onnx.Parse(file))(f).Build); findings.Err() != nil {
+				f.Fatalf("the seed for %s of %s: %v", out.Name, path, findings.Err())
+			}
+			files = append(files, file)
 		}
 	}
 	return files
@@ -216,6 +242,10 @@ func editAttribute(rng *rand.Rand, _ *onnxpb.Graph, n *onnxpb.Node) {
 		a.Value = floatEdge(rng)
 	case []int:
 		a.Value = editList(rng, v, edge(rng))
+	case []float64:
+		a.Value = editList(rng, v, floatEdge(rng))
+	case []string:
+		a.Value = editList(rng, v, "")
 	default:
 		a.Value = nil
 	}
@@ -236,6 +266,20 @@ func editData(rng *rand.Rand, g *onnxpb.Graph, _ *onnxpb.Node) {
 	copy(a.Data[rng.IntN(a.Elements())*a.DType.Size():], elem.Data)
 }
 
+// editWeightShape gives an initializer another shape, and zeros.
+func editWeightShape(rng *rand.Rand, g *onnxpb.Graph, _ *onnxpb.Node) {
+	if len(g.Initializers) == 0 {
+		return
+	}
+	t := fuzztest.Pick(rng, g.Initializers)
+	if t.Array != nil && t.Array.Elements() < 1<<12 && t.Array.Rank() < 6 {
+		typ := ir.Type{DType: t.Array.DType, Shape: editList(rng, slices.Clone(t.Array.Shape), rng.IntN(4))}
+		if typ.Validate() == nil && typ.Elements() < 1<<14 {
+			t.Array = ir.NewArray(typ)
+		}
+	}
+}
+
 // editSize changes an input's type, or its shape, or one size wherever the inputs have it.
 func editSize(rng *rand.Rand, g *onnxpb.Graph, _ *onnxpb.Node) {
 	if len(g.Inputs) == 0 {
@@ -244,7 +288,7 @@ func editSize(rng *rand.Rand, g *onnxpb.Graph, _ *onnxpb.Node) {
 	port, dim := &g.Inputs[rng.IntN(len(g.Inputs))], onnxpb.Dim{Size: edge(rng)}
 	switch choice := rng.IntN(4); {
 	case choice == 0:
-		port.Elem = onnxpb.ElemType(rng.IntN(12))
+		port.Elem = onnxpb.ElemType(rng.IntN(27))
 	case choice == 1 || len(port.Dims) == 0:
 		port.Dims = editList(rng, port.Dims, dim)
 	default:

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -125,5 +126,17 @@ func TestGradientsOfFusedOps(t *testing.T) {
 				t.Errorf("the slope is %v, want %v", slopes[1], want)
 			}
 		})
+	}
+}
+
+// The fuzzer's edits decode and encode, so what that lost would never be fuzzed.
+func TestEncodeKeepsPackedIntegersAndStrings(t *testing.T) {
+	for _, name := range []string{"blocks", "sklearn_named_perceptron"} {
+		file := must(os.ReadFile("testdata/recorded/" + name + ".onnx"))(t)
+		want := must(onnxpb.Decode(&memory.Block{Bytes: file}, "", false))(t)
+		got := must(onnxpb.Decode(&memory.Block{Bytes: onnxpb.Encode(want)}, "", false))(t)
+		if !reflect.DeepEqual(got.Graph.Initializers, want.Graph.Initializers) {
+			t.Errorf("the initializers of %s have changed", name)
+		}
 	}
 }

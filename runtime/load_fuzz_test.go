@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gradc/gradc/internal/testing/fuzztest"
@@ -15,12 +16,16 @@ import (
 func FuzzLoad(f *testing.F) {
 	moment := vector("opt.m", F64, 2)
 	moment.Optimizer = true
-	m := holding(f, vector("a", F32, 2, 1), vector("flag", Bool, 2), vector("n", I64), vector("none", U8, 0), moment)
+	m := holding(f, vector("a", F32, 2, 1), vector("flag", Bool, 2), vector("n", I64), vector("none", U8, 0), moment,
+		vector("brain", BF16, 1), vector("half", F16, 1), vector("code", I8, 2))
 	zeros := checkpoint(f, m)
 	succeed(f, m.Set(map[string]any{"a": []float32{1, 2}, "flag": []bool{true, false}, "n": int64(7), "opt.m": []float64{3, 4}}))
 	halves := fileOf(`{"a":{"dtype":"F16","shape":[2,1],"data_offsets":[0,4]},"opt.m":{"dtype":"BF16","shape":[2],"data_offsets":[4,8]},
 		"n":{"dtype":"I64","shape":[],"data_offsets":[8,16]},"flag":{"dtype":"BOOL","shape":[2],"data_offsets":[16,18]},
-		"none":{"dtype":"U8","shape":[0],"data_offsets":[18,18]}}`, "\x00\x3e\x00\xc0\xc0\x3f\x00\xc0seven...\x01\x00")
+		"none":{"dtype":"U8","shape":[0],"data_offsets":[18,18]},"code":{"dtype":"I8","shape":[2],"data_offsets":[18,20]},
+		"brain":{"dtype":"BF16","shape":[1],"data_offsets":[20,22]},"half":{"dtype":"F32","shape":[1],"data_offsets":[22,26]}}`,
+		"\x00\x3e\x00\xc0\xc0\x3f\x00\xc0seven...\x01\x00\x80\x7f\xc0\x3f\x00\x00\x80\x3f")
+	succeed(f, m.LoadFrom(strings.NewReader(halves), WeightsOnly()))
 	seeds := slices.Repeat([][]byte{checkpoint(f, m), checkpoint(f, m, WeightsOnly()), []byte(halves)}, 6)
 	for _, want := range slices.Sorted(maps.Keys(badFiles)) {
 		seeds = append(seeds, []byte(badFiles[want]))
@@ -80,7 +85,7 @@ func holdsAllOf(t *testing.T, saved, loaded []byte) bool {
 		succeed(t, json.Unmarshal(entries[name], &entry))
 		return entry.DType, data[entry.Offsets[0]:entry.Offsets[1]]
 	}
-	return !slices.ContainsFunc([]string{"a", "flag", "n"}, func(name string) bool {
+	return !slices.ContainsFunc([]string{"a", "flag", "n", "brain", "half", "code"}, func(name string) bool {
 		gotType, got := find(saved, name)
 		wantType, want := find(loaded, name)
 		return gotType == wantType && !bytes.Equal(got, want)

@@ -102,16 +102,26 @@ func (a *Attribute) encode() message {
 	return out.int(20, kind)
 }
 
-// EncodeTensor returns the file that holds one tensor.
+// EncodeTensor returns the file that holds one tensor, which the importer must not have rearranged.
 func EncodeTensor(t *Tensor) []byte {
-	var out message
-	if t.Array == nil { // it was read, and its type is not supported
-		return out.strings(8, t.Name)
+	start := func(elem ElemType, shape ...int) (out message) {
+		for _, size := range shape {
+			out = out.int(1, size)
+		}
+		return out.int(2, int(elem)).strings(8, t.Name)
 	}
-	for _, size := range t.Array.Shape {
-		out = out.int(1, size)
+	switch {
+	case t.Array != nil:
+		return start(ElemTypeOf(t.Array.DType), t.Array.Shape...).bytes(9, t.Array.Data)
+	case t.Strings != nil:
+		return start(stringElem, len(t.Strings)).strings(6, t.Strings...)
 	}
-	return out.int(2, int(ElemTypeOf(t.Array.DType))).strings(8, t.Name).bytes(9, t.Array.Data)
+	for elem, field := range fieldElems {
+		if t.Packing != nil && t.Packing.Field == field {
+			return start(elem, t.Packing.Shape...).bytes(9, t.Packing.Bytes.Data)
+		}
+	}
+	return message{}.strings(8, t.Name) // it was read, and its type is not supported
 }
 
 func (p Port) encode() message {

@@ -1,18 +1,25 @@
 package tensorfile
 
 import (
+	"archive/zip"
 	"bytes"
+	"encoding/binary"
+	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/gradc/gradc/internal/format/arrays"
 	"github.com/gradc/gradc/internal/format/npy"
+	"github.com/gradc/gradc/internal/format/safetensors"
 	"github.com/gradc/gradc/internal/testing/fuzztest"
+	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/runtime"
 )
 
@@ -94,18 +101,78 @@ func TestFilesOfTensorsThatAreRefused(t *testing.T) {
 	}
 }
 
+// Whatever is read has the elements that its shape needs, and is read the same from a file of its own.
 func FuzzRead(f *testing.F) {
+	seeds := [][]byte{must(os.ReadFile(npzFile)), must(os.ReadFile(safetensorsFile))}
+	types := []string{`"F4"`}
+	for typ, size := range map[string]int{"BOOL": 1, "F8_E4M3": 1, "BF16": 2, "I16": 2, "U32": 4, "U64": 8, "C64": 8} {
+		header := fmt.Sprintf(`{"a":{"dtype":%q,"shape":[2,1],"data_offsets":[0,%d]}}`, typ, 2*size)
+		seeds = append(seeds, withLength([]byte(header), bytes.Repeat([]byte{1}, 2*size)))
+		types = append(types, strconv.Quote(typ))
+	}
+	slices.SortFunc(seeds, bytes.Compare)
+	slices.Sort(types)
+	for _, a := range []*ir.Array{ir.ArrayOf([]float32{1, 2}, 2, 1), ir.ArrayOf([]bool{true})} {
+		seeds = append(seeds, npy.Encode(a))
+	}
 	fuzztest.Target{
-		Seeds:    [][]byte{must(os.ReadFile(npzFile)), must(os.ReadFile(safetensorsFile))},
-		Edits:    []fuzztest.Edit{fuzztest.Byte, fuzztest.Cut, fuzztest.Number, fuzztest.Swap(`"[A-Z][A-Z0-9_]+"`, `"F4"`)},
+		Seeds: seeds,
+		Edits: []fuzztest.Edit{
+			fuzztest.Byte, fuzztest.Cut, inHeader(fuzztest.Number),
+			inHeader(fuzztest.Swap(`"[A-Z][A-Z0-9_]+"`, types...)), inHeader(fuzztest.Swap(`\[[\d,]*\]`, "[]", "[0,0]", "null")),
+		},
 		Variants: 100,
 		Check: func(t *testing.T, data []byte) {
-			all, _ := list(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+			if npy.Is(data) { // in an archive, where few changes would get past the checksum
+				data = archive(data)
+			}
+			var all contents
+			fuzztest.Frugal(t, len(data), func() { all, _ = list(section(data)) })
 			for name, read := range all {
-				if a, err := read(); err == nil && arrays.Of(arrays.Tensor(a)) == nil {
-					t.Errorf("the elements of %q do not fill %v", name, a.Type)
+				var a *ir.Array
+				var err error
+				fuzztest.Frugal(t, 4*len(data), func() { a, err = read() })
+				if err != nil {
+					continue
+				}
+				if arrays.Of(arrays.Tensor(a)) == nil {
+					t.Fatalf("the elements of %q do not fill %v", name, a.Type)
+				}
+				var saved bytes.Buffer
+				must(0, safetensors.Write(&saved, []safetensors.Tensor{{Name: "a", DType: a.DType, Shape: a.Shape, Data: a.Data}}, nil))
+				b := arrays.Of(must(readNamed(section(saved.Bytes()), nil))["a"])
+				if !b.Equal(a.Type) || !bytes.Equal(b.Data, a.Data) {
+					t.Errorf("%v became %v", a, b)
 				}
 			}
 		},
 	}.Run(f)
+}
+
+func section(data []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+}
+
+// archive returns an NPZ file with one member.
+func archive(member []byte) []byte {
+	var file bytes.Buffer
+	w := zip.NewWriter(&file)
+	must(must(w.CreateHeader(&zip.FileHeader{Name: "a.npy"})).Write(member))
+	must(0, w.Close())
+	return file.Bytes()
+}
+
+func withLength(header, data []byte) []byte {
+	return slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header, data)
+}
+
+// inHeader applies an edit to the header of a safetensors file, and corrects its length. Other files are edited whole.
+func inHeader(edit fuzztest.Edit) fuzztest.Edit {
+	return func(rng *rand.Rand, file []byte) []byte {
+		if len(file) < 8 || binary.LittleEndian.Uint64(file) > uint64(len(file)-8) {
+			return edit(rng, file)
+		}
+		end := 8 + binary.LittleEndian.Uint64(file)
+		return withLength(edit(rng, file[8:end]), file[end:])
+	}
 }
