@@ -15,7 +15,7 @@
 //     unpacked ones, which become a matmul's prologue (prologue.go).
 //  3. Each node starts as a group of its own, and groups merge greedily. Package kernel
 //     says which merges are possible, graph.go which keep the graph acyclic, and
-//     policy.go which are worth making, and in what order to try them.
+//     policy.go and vectors.go which are worth making, and in what order to try them.
 //  4. Each group is outlined into a kernel, with its own copies of the views and
 //     scalar constants that it uses.
 //

@@ -279,6 +279,55 @@ func TestKernels(t *testing.T) {
 			want: "sum, sin",
 		},
 		{
+			name: "a map that transposes is no epilogue",
+			body: `%d: f32[128,128] = dot %x, %z formula="km,kn->mn"
+				%v: f32[128,128] = input v
+				%t: f32[128,128] = transpose %v axes=[1,0]
+				%s: f32[128,128] = add %d, %t
+				%y: f32[128,128] = tanh %s
+				output y = %y`,
+			want: "dot, add+tanh",
+		},
+		{
+			name: "and takes no reduction",
+			body: `%v: f32[128,64] = input v
+				%t: f32[64,128] = transpose %v axes=[1,0]
+				%s: f32[64,128] = mul %x, %t
+				%y: f32[64] = sum %s axes=[1]
+				output y = %y`,
+			want: "mul, sum",
+		},
+		{
+			name: "unless the target has no blocks to lose",
+			body: `%v: f32[128,64] = input v
+				%t: f32[64,128] = transpose %v axes=[1,0]
+				%s: f32[64,128] = mul %x, %t
+				%y: f32[64] = sum %s axes=[1]
+				output y = %y`,
+			want:   "mul+sum",
+			change: func(t *target.Target) { t.TransposesByBlocks = false },
+		},
+		{
+			name: "a costly op keeps its long rows",
+			body: `%v: f32[2,4096] = input v
+				%t: f32[4096,2] = transpose %v axes=[1,0]
+				%r: f32[64,128] = reshape %t
+				%s: f32[64,128] = add %x, %r
+				%y: f32[64,128] = erf %s
+				output y = %y`,
+			want: "add, erf",
+		},
+		{
+			name: "but a cheap one may lose them",
+			body: `%v: f32[2,4096] = input v
+				%t: f32[4096,2] = transpose %v axes=[1,0]
+				%r: f32[64,128] = reshape %t
+				%s: f32[64,128] = add %x, %r
+				%y: f32[64,128] = abs %s
+				output y = %y`,
+			want: "add+abs",
+		},
+		{
 			name: "a kernel has a limit",
 			body: `%a: f32[64,128] = exp %x
 				%b: f32[64,128] = sin %a

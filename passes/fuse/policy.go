@@ -99,7 +99,7 @@ func (g *graph) tryMerge(early, late *group) bool {
 	items := inRegionOrder(early, late)
 	members := membersOf(items)
 	d, ok := kernel.DomainOf(members)
-	if !ok || overtakes(items) || !g.sharesVectors(d, members) || !g.suitsRows(d, members) {
+	if !ok || overtakes(items) || !g.sharesVectors(d, members) || !g.suitsRows(d, members) || !g.keepsVectors(d, early, late) {
 		return false
 	}
 	return merge(early, late, items)

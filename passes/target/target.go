@@ -39,6 +39,10 @@ type Target struct {
 	// FusesPlacements says that a kernel can end in a pad or an unwindow, in the sense of kernel.NewPlacement.
 	FusesPlacements bool
 
+	// TransposesByBlocks says that a map reads a transposed operand fast, but only in a kernel without a
+	// matmul or a reduction, and that its vectors run along rows.
+	TransposesByBlocks bool
+
 	// MinMatmulSide is the fewest rows, and columns, for which a matmul gains from being
 	// tiled. A thinner one runs as a multiplication and a sum. It is at least 2.
 	MinMatmulSide int
@@ -91,6 +95,7 @@ func CPU() Target {
 		MaxKernelOps:          96,
 		FeedsScatters:         true,
 		FusesPlacements:       true,
+		TransposesByBlocks:    true,
 		MinMatmulSide:         2,
 		PanelWidths:           []int{64, 48, 32}, // whole register tiles on every instruction set
 		RowsThatHidePacking:   512,
