@@ -17,7 +17,7 @@ func BenchmarkFFT(b *testing.B)  { benchmark(b, fft.FFT, 2) }
 func BenchmarkRFFT(b *testing.B) { benchmark(b, fft.RFFT) }
 
 func benchmark(b *testing.B, transform func(builder.Value, ...fft.Option) builder.Tensor, parts ...int) {
-	for _, size := range [][2]int{{1, 1 << 16}, {1, 1<<16 + 1}, {64, 1024}, {256, 400}} {
+	for _, size := range [][2]int{{1, 1 << 16}, {1, 1<<16 + 1}, {64, 1024}, {256, 400}, {1024, 126}, {1024, 128}} {
 		shape := append(size[:], parts...)
 		n := ir.Type{Shape: shape}.Elements()
 		for _, x := range []*gradc.Tensor{gradc.NewTensor(noise[float32](n), shape...), gradc.NewTensor(noise[float64](n), shape...)} {

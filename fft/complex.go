@@ -45,6 +45,21 @@ func Mul(z, w builder.Value) builder.Tensor {
 	})
 }
 
+// Einsum is [builder.Einsum] of the complex z and w. The axis of their parts gets no letter, so
+// the equation is as in PyTorch: "ij,jk->ik" is the product of two complex matrices.
+func Einsum(equation string, z, w builder.Value) builder.Tensor {
+	return ofParts("Einsum", z, func(a, b builder.Tensor) builder.Tensor {
+		return ofParts("Einsum", w, func(c, d builder.Tensor) builder.Tensor {
+			product := func(x, y builder.Tensor) builder.Tensor { return builder.Einsum(equation, x, y) }
+			ac := product(a, c)
+			if !ac.Valid() {
+				return ac // the other three would report the same mistake
+			}
+			return Complex(ac.Sub(product(b, d)), product(a, d).Add(product(b, c)))
+		})
+	})
+}
+
 // Conj returns the complex conjugate of z.
 func Conj(z builder.Value) builder.Tensor {
 	return ofParts("Conj", z, func(re, im builder.Tensor) builder.Tensor { return Complex(re, im.Neg()) })

@@ -26,13 +26,14 @@ func IFFT(x builder.Value, opts ...Option) builder.Tensor {
 }
 
 // RFFT returns the first n/2+1 bins of the transform of the real x. The others are their
-// complex conjugates. Of several axes, only the last is halved.
+// complex conjugates. Of several axes, only the last is halved. It also takes [Bins].
 func RFFT(x builder.Value, opts ...Option) builder.Tensor {
 	return kind{name: "RFFT", direction: forward, axes: 1, real: true}.apply(x, opts)
 }
 
 // IRFFT is the inverse of [RFFT]. Its result is real, and has 2·(bins-1) elements along the
 // last of its axes, unless [Size] says otherwise. So an odd length must be given.
+// Bins that x lacks count as zeros, and a few bins take less time than all.
 func IRFFT(x builder.Value, opts ...Option) builder.Tensor {
 	return kind{name: "IRFFT", direction: inverse, axes: 1, real: true}.apply(x, opts)
 }
@@ -75,8 +76,12 @@ func (k kind) apply(v builder.Value, opts []Option) builder.Tensor {
 	x := builder.TensorOf(v)
 	return op(k.name, func() builder.Tensor {
 		g := x.Graph()
-		c := configure(g, k.name, opts, "Axes", "Size", "Norm")
 		fromReal, toReal := k.real && k.direction == forward, k.real && k.direction == inverse
+		accepted := []string{"Axes", "Size", "Norm"}
+		if fromReal {
+			accepted = append(accepted, "Bins")
+		}
+		c := configure(g, k.name, opts, accepted...)
 		rank := x.Rank()
 		if fromReal {
 			x = floats(k.name, x)
@@ -117,6 +122,13 @@ func (k kind) apply(v builder.Value, opts []Option) builder.Tensor {
 			if s.n < 1 {
 				return g.Errorf("%s: the length along axis %d of %v must be positive, not %d", k.name, s.axis, x, s.n)
 			}
+			s.bins = s.n/2 + 1
+			if s.real && fromReal && c.bins != nil {
+				if *c.bins < 0 || *c.bins > s.bins {
+					return g.Errorf("%s: %d samples have %d bins, so Bins cannot be %d", k.name, s.n, s.bins, *c.bins)
+				}
+				s.bins = *c.bins
+			}
 			steps = append(steps, s)
 		}
 		if fromReal {
@@ -142,6 +154,7 @@ func precisely(x builder.Tensor, f func(builder.Tensor) builder.Tensor) (y build
 type step struct {
 	axis, n int
 	real    bool
+	bins    int // how many a real transform keeps
 }
 
 func (s step) apply(p plan, x builder.Tensor) builder.Tensor {
@@ -151,7 +164,7 @@ func (s step) apply(p plan, x builder.Tensor) builder.Tensor {
 	}
 	size := s.n
 	if toReal {
-		size = s.n/2 + 1
+		size = min(x.Dim(s.axis), s.bins)
 	}
 	// The algorithms take the planar form: [batch, parts, size].
 	x = x.MoveAxis(s.axis, -1)
@@ -167,7 +180,7 @@ func (s step) apply(p plan, x builder.Tensor) builder.Tensor {
 	case toReal:
 		return p.toReal(x, s.n).Reshape(append(batch, s.n)...).MoveAxis(-1, s.axis)
 	case fromReal:
-		x = p.fromReal(x.Squeeze(1))
+		x = p.fromReal(x.Squeeze(1), s.bins)
 	default:
 		x = p.transform(x)
 	}

@@ -81,6 +81,71 @@ func TestLengthsMatchTheDefinition(t *testing.T) {
 	}
 }
 
+// A few bins take one matmul, and more take the whole transform. Both must give what slicing and padding do.
+func TestFirstBinsMatchTheWholeTransform(t *testing.T) {
+	for _, c := range []struct{ batch, n, bins int }{
+		{3, 300, 0}, {3, 300, 1}, {3, 300, 64}, {3, 300, 65}, {3, 301, 7}, {3, 301, 70}, {3, 8, 5}, {1, 40000, 2}, {16, 40000, 2},
+	} {
+		prog, err := gradc.Compile(func(g *builder.Graph) {
+			g.Func("Run", func(f *builder.Func) {
+				x := f.Input("x", ir.F64, c.batch, c.n)
+				ortho := fft.Norm(fft.Ortho)
+				want := fft.FFT(fft.Complex(x, 0), ortho).Narrow(1, 0, c.bins)
+				f.Output("forward", fft.RFFT(x, fft.Bins(c.bins), ortho).Sub(want).Square().Sum())
+
+				// The imaginary part of the first bin is not 0 here, and must be ignored.
+				z := x.Narrow(1, 0, min(2*c.bins, c.n)).Pad(0, 0, max(2*c.bins-c.n, 0)).Reshape(c.batch, c.bins, 2)
+				k := g.Arange(ir.F64, c.bins).Unsqueeze(-1)
+				copies := k.Gt(0).And(k.Mul(2).Lt(c.n)).To(ir.F64).Add(1)
+				want = fft.IFFT(z.Mul(copies), fft.Size(c.n), ortho).Index(-1, 0)
+				f.Output("inverse", fft.IRFFT(z, fft.Size(c.n), ortho).Sub(want).Square().Sum())
+			})
+		})
+		if err != nil {
+			t.Fatal(c, err)
+		}
+		var forward, inverse float64
+		err = prog.Func("Run").Call(noise[float64](c.batch*c.n), &forward, &inverse)
+		if err != nil || !(forward < 1e-24 && inverse < 1e-24) {
+			t.Errorf("%+v: the squared errors are %g forward and %g inverse, and the error is %v", c, forward, inverse, err)
+		}
+	}
+}
+
+// This is the layer of a Fourier neural operator in two dimensions, written in the fast way and in the plain way.
+func TestSpectralConvolution(t *testing.T) {
+	model := func(g *builder.Graph) {
+		g.Func("Run", func(f *builder.Func) {
+			x, w := f.Input("x", ir.F64, 2, 3, 4, 10), f.Input("w", ir.F64, 3, 5, 4, 3, 2)
+			fast := fft.Einsum("bixy,ioxy->boxy", fft.RFFT2(x, fft.Bins(3)), w)
+			plain := fft.Mul(fft.RFFT2(x).Narrow(3, 0, 3).Unsqueeze(2), w).Sum(1).Pad(0, 0, 0, 0, 3)
+			y := fft.IRFFT2(fast, fft.Size(4, 10))
+			f.Output("error", y.Sub(fft.IRFFT2(plain)).Square().Sum())
+			f.Output("y", y)
+		})
+	}
+	prog, err := gradc.Compile(model)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var squared float64
+	if err := prog.Func("Run").Call(noise[float64](240), noise[float64](360), &squared, nil); err != nil || !(squared < 1e-24) {
+		t.Errorf("the squared error is %g, and the error is %v", squared, err)
+	}
+	gradtest.Gradients(t, model)
+}
+
+func TestGradientsThroughStages(t *testing.T) {
+	gradtest.Gradients(t, func(g *builder.Graph) {
+		g.Func("Run", func(f *builder.Func) {
+			for _, n := range []int{130, 135} {
+				x := f.Input(fmt.Sprint("x", n), ir.F64, n)
+				f.Output(fmt.Sprint("y", n), fft.IRFFT(fft.RFFT(x).Sin(), fft.Size(n)))
+			}
+		})
+	})
+}
+
 func TestMistakesAreReportedAtTheirLine(t *testing.T) {
 	type T = builder.Tensor
 	for want, mistake := range map[string]func(x T) T{
@@ -90,6 +155,9 @@ func TestMistakesAreReportedAtTheirLine(t *testing.T) {
 		"given twice":                    func(x T) T { return fft.RFFT(x, fft.Axes(1, -1)) },
 		"a length for each":              func(x T) T { return fft.RFFT2(x, fft.Size(4)) },
 		"must be positive, not 0":        func(x T) T { return fft.RFFT(x, fft.Size(0)) },
+		"so Bins cannot be 10":           func(x T) T { return fft.RFFT(x, fft.Bins(10)) },
+		"IRFFT has no option Bins":       func(x T) T { return fft.IRFFT(fft.RFFT(x), fft.Bins(2)) },
+		"a letter to each axis":          func(x T) T { return fft.Einsum("ijc,jkc->ikc", fft.RFFT(x), fft.RFFT(x)) },
 		"RFFT has no option Hop":         func(x T) T { return fft.RFFT(x, fft.Hop(2)) },
 		"shorter than a frame":           func(x T) T { return fft.STFT(x, 32, fft.Uncentered()) },
 		"too short to reflect":           func(x T) T { return fft.STFT(x, 32) },

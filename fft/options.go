@@ -17,6 +17,7 @@ type Option struct {
 type config struct {
 	axes, sizes []int
 	norm        Normalization
+	bins        *int
 
 	hop, length *int
 	window      builder.Value
@@ -48,6 +49,10 @@ func Axes(axis int, more ...int) Option {
 func Size(n int, more ...int) Option {
 	return Option{"Size", func(c *config) { c.sizes = slices.Concat([]int{n}, more) }}
 }
+
+// Bins makes [RFFT] or [RFFT2] return only the first n bins of the axis that it halves.
+// A few bins take less time than a whole transform that is then sliced.
+func Bins(n int) Option { return Option{"Bins", func(c *config) { c.bins = &n }} }
 
 // Norm chooses the normalization. The default is [Backward].
 func Norm(norm Normalization) Option { return Option{"Norm", func(c *config) { c.norm = norm }} }

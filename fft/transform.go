@@ -32,6 +32,13 @@ const (
 	// maxPrime is the largest prime factor that gets a dense stage. Beyond it, the three
 	// longer transforms of [plan.bluestein] take less arithmetic.
 	maxPrime = 127
+
+	// maxDenseBins is the most bins that a real transform computes by its definition, in one
+	// matmul. On a Zen 3, that many take about as long as the stages of a whole transform.
+	maxDenseBins = 64
+
+	// smallTable is a number of constants that is no burden, however small the operand.
+	smallTable = 1 << 16
 )
 
 // A direction is the sign of the transform's exponent.
@@ -184,15 +191,31 @@ func smoothFrom(n int) int {
 	return (n + unit - 1) / unit * unit
 }
 
-// The real transforms of an even length take the even and the odd elements for the parts of
+// isDense reports whether a batch of real transforms of length n, with so many bins, is one matmul.
+// Unless its matrix is small, it must be well below the signals' size, or reading it would be most of the work.
+func isDense(batch, n, bins int) bool {
+	return bins <= maxDenseBins && 2*bins <= max(smallTable/n, batch/4)
+}
+
+// sinusoids returns the first rows of the transform of length n, as [2, bins, n].
+func (p plan) sinusoids(bins, n int) builder.Tensor {
+	roots := make([]complex128, n)
+	for i := range roots {
+		roots[i] = p.root(i, n)
+	}
+	return table(p.g, func(i int) float64 {
+		part, k, j := i/n/bins, i/n%bins, i%n
+		w := roots[int64(j)*int64(k)%int64(n)]
+		return p.scale * [2]float64{real(w), imag(w)}[part]
+	}, 2, bins, n)
+}
+
+// The other real transforms of an even length take the even and the odd elements for the parts of
 // a complex sequence of half the length. Its transform Z, and the real one X, are related by
 //
 //	X[k] = (1 - iω^k)/2 · Z[k] + (1 + iω^k)/2 · conj(Z[half-k])
 //
 // and the inverse has the same form, with the signs of i and of the exponent changed.
-
-// halves reports whether a real transform of length n goes through one of half the length.
-func halves(n int) bool { return n%2 == 0 && n > maxRadix }
 
 // untangle applies the relation above to z [batch, 2, half+1], and multiplies by gain.
 func (p plan) untangle(z builder.Tensor, gain complex128) builder.Tensor {
@@ -206,17 +229,20 @@ func (p plan) untangle(z builder.Tensor, gain complex128) builder.Tensor {
 	return p.times(z, weights(+1)).Add(p.times(mirror, weights(-1)))
 }
 
-// fromReal takes x [batch, n] to the first half of its transform, [batch, 2, n/2+1].
-func (p plan) fromReal(x builder.Tensor) builder.Tensor {
+// fromReal takes x [batch, n] to the first bins of its transform, [batch, 2, bins].
+func (p plan) fromReal(x builder.Tensor, bins int) builder.Tensor {
 	batch, n := x.Dim(0), x.Dim(1)
-	if !halves(n) {
-		return p.transform(x.Unsqueeze(1)).Narrow(2, 0, n/2+1)
+	switch {
+	case isDense(batch, n, bins):
+		return builder.Einsum("bj,dkj->bdk", x, p.sinusoids(bins, n))
+	case n%2 == 1:
+		return p.transform(x.Unsqueeze(1)).Narrow(2, 0, bins)
 	}
 	z := p.transform(x.Reshape(batch, n/2, 2).T())
-	return p.untangle(builder.Cat(2, z, z.Narrow(2, 0, 1)), 0.5)
+	return p.untangle(builder.Cat(2, z, z.Narrow(2, 0, 1)), 0.5).Narrow(2, 0, bins)
 }
 
-// toReal takes the first half of a spectrum, z [batch, 2, n/2+1], to a real [batch, n]. It ignores
+// toReal takes the first bins of a spectrum, z [batch, 2, at most n/2+1], to a real [batch, n]. It ignores
 // the imaginary parts of the bins that are their own mirror images.
 func (p plan) toReal(z builder.Tensor, n int) builder.Tensor {
 	batch, bins := z.Dim(0), z.Dim(2)
@@ -228,10 +254,17 @@ func (p plan) toReal(z builder.Tensor, n int) builder.Tensor {
 			return paired
 		})
 	}
-	if !halves(n) {
-		// A bin and its mirror image add up to twice the real part of either.
-		return p.transform(z.Mul(weights(2+2i)).Pad(0, 0, n-bins)).Index(1, 0)
+	// A bin and its mirror image add up to twice the real part of either.
+	switch {
+	case isDense(batch, n, bins):
+		return builder.Einsum("bck,ckj->bj", z.Mul(weights(2-2i)), p.sinusoids(bins, n))
+	case n%2 == 1:
+		return p.transform(inMemory(z).Mul(weights(2+2i)).Pad(0, 0, n-bins)).Index(1, 0)
 	}
-	z = p.untangle(z.Mul(weights(1+1i)), 1)
-	return p.transform(z.Narrow(2, 0, n/2)).T().Reshape(batch, n)
+	z = p.untangle(inMemory(z).Mul(weights(1+1i)).Pad(0, 0, n/2+1-bins), 1)
+	return inMemory(p.transform(z.Narrow(2, 0, n/2)).T()).Reshape(batch, n)
 }
+
+// inMemory returns x, stored with its axes in the order as written. Other ops keep their operands'
+// order, and where that interleaves the parts of complex numbers, they work on two elements at a time.
+func inMemory(x builder.Tensor) builder.Tensor { return builder.Emit(ir.Copy, ir.Attrs{}, 1, x)[0] }
