@@ -9,8 +9,17 @@ import (
 	"github.com/gradc/gradc/internal/dtype"
 )
 
+// asReal returns e, or if it is complex, the same bytes as floats with a last axis of 2.
+func (e *Entry) asReal() *Entry {
+	if e.Type != "C64" {
+		return e
+	}
+	return &Entry{e.Name, "F32", slices.Concat(e.Shape, []int{2}), e.Offsets}
+}
+
 // Fits reports whether e can be read as a tensor of the given type and shape.
 func (e *Entry) Fits(t dtype.DType, shape []int) bool {
+	e = e.asReal()
 	isFloat := slices.Contains([]string{"F16", "BF16", "F32", "F64"}, e.Type)
 	return slices.Equal(e.Shape, shape) && (e.Type == typeName(t) || t.IsFloat() && isFloat)
 }

@@ -96,7 +96,8 @@ type scratch struct{ in, out []byte }
 
 // serve reads the elements of a request from r.
 func (s *scratch) serve(req Request, r io.Reader) error {
-	e, width := req.Entry, widths[req.Entry.Type]
+	e := req.Entry.asReal()
+	width := widths[e.Type]
 	elements := int(e.size() / width)
 	if room := min(elements, blockElements) * dtype.F64.Size(); len(s.in) < room {
 		s.in, s.out = memory.Allocate(room), memory.Allocate(room)
