@@ -192,6 +192,8 @@ func TestMistakesFailAtTheirLine(t *testing.T) {
 		"must have the size 3":                         func(x T) T { return dist.NewDirichlet(x.Exp()).LogProb(x.Narrow(0, 0, 1)) },
 		"the factor's diagonal must be positive":       func(x T) T { return dist.NewMultivariateNormalTril(x, x.DiagEmbed()).Sample() },
 		"positive definite":                            func(x T) T { return dist.NewMultivariateNormal(x, x.DiagEmbed()).Sample() },
+		"the covariance must be symmetric":             func(x T) T { return dist.NewMultivariateNormal(x, x.Graph().Eye(3).Add(0.1).Tril(0)).Sample() },
+		"must be 0 above its diagonal":                 func(x T) T { return dist.NewMultivariateNormalTril(x, x.Graph().Eye(3).Add(0.1)).Sample() },
 		"needs matrices [..., 3, 3]":                   func(x T) T { return dist.NewMultivariateNormal(x, x.Graph().Eye(2)).Sample() },
 		"NewStudentT: each number of degrees":          func(x T) T { return dist.NewStudentT(x, 0, 1).Sample() },
 		"NewPoisson: each rate":                        func(x T) T { return dist.NewPoisson(x.FullLike(math.Inf(1))).Sample() },

@@ -12,18 +12,39 @@ type MultivariateNormal struct {
 }
 
 // NewMultivariateNormal returns the normal distribution with the mean loc [..., n] and the covariance [..., n, n].
-// It reads the covariance's lower triangle. The call fails unless that is positive definite.
+// The call fails unless the covariance is positive definite, and symmetric but for rounding.
 func NewMultivariateNormal(loc, covariance builder.Value) MultivariateNormal {
 	const name = "NewMultivariateNormal"
-	return multivariateNormal(name, loc, op(name, func() tensor { return linalg.Cholesky(covariance) }, covariance))
+	return multivariateNormal(name, loc, op(name, func() tensor {
+		return linalg.Cholesky(symmetric(name, builder.TensorOf(covariance)))
+	}, covariance))
+}
+
+// maxAsymmetry is by how much the two correlations of a pair of variables may differ. It is far above
+// the rounding of a BF16 matmul or of a long recursion, and far below what a Cholesky factor has.
+const maxAsymmetry = 0.05
+
+// symmetric returns a covariance, and fails the call if its triangles disagree. Other faults are left to Cholesky.
+func symmetric(name string, covariance tensor) tensor {
+	if covariance.Rank() < 2 || covariance.Dim(-1) != covariance.Dim(-2) || !covariance.DType().IsFloat() {
+		return covariance
+	}
+	const requirement = "the covariance must be symmetric, and a Cholesky factor goes to NewMultivariateNormalTril"
+	return covariance.Expect(name, builder.Satisfies(requirement, func(c tensor) tensor {
+		c = c.Detach()
+		std := c.Diagonal(0, -2, -1).Sqrt()
+		return c.Sub(c.T()).Abs().Gt(std.Unsqueeze(-1).Mul(std.Unsqueeze(-2)).Mul(maxAsymmetry)).Not()
+	}))
 }
 
 // NewMultivariateNormalTril is [NewMultivariateNormal], given the Cholesky factor of the covariance: PyTorch's
-// scale_tril. It reads only the lower triangle, whose diagonal must be positive.
+// scale_tril. The call fails unless it has zeros above its diagonal, and a positive diagonal.
 func NewMultivariateNormalTril(loc, tril builder.Value) MultivariateNormal {
 	const name = "NewMultivariateNormalTril"
 	return multivariateNormal(name, loc, op(name, func() tensor {
-		l := finite.check(name, "each element of the factor", builder.TensorOf(tril).Tril(0))
+		const triangular = "the factor must be 0 above its diagonal, as after Tril(0), and a covariance goes to NewMultivariateNormal"
+		l := finite.check(name, "each element of the factor", builder.TensorOf(tril))
+		l = l.Expect(name, builder.Satisfies(triangular, func(l tensor) tensor { return l.Triu(1).Eq(0) })).Tril(0)
 		return l.Expect(name, builder.Satisfies("the factor's diagonal must be positive", func(l tensor) tensor {
 			return l.Gt(0).Or(l.FullLike(1).Tril(0).Triu(0).Eq(0))
 		}))

@@ -26,3 +26,19 @@ func TestMultivariateSamplesHaveTheirCovariance(t *testing.T) {
 		}
 	}
 }
+
+// The scales of the variables are far apart, and the triangles differ as after rounding to BF16.
+func TestCovarianceMayBeAsymmetricByRounding(t *testing.T) {
+	got := evaluate(t, ir.F32, func(g *builder.Graph) []T {
+		loc := vector(g, 0, 0)
+		return []T{
+			dist.NewMultivariateNormal(loc, vector(g, 1e12, 50.4, 50, 1e-8).Reshape(2, 2)).Entropy(),
+			dist.NewMultivariateNormal(vector(g, 0), vector(g, 4).Reshape(1, 1)).Entropy(),
+		}
+	})
+	for i, want := range []float64{1 + math.Log(2*math.Pi) + math.Log(7500)/2, (1 + math.Log(2*math.Pi*4)) / 2} {
+		if !(math.Abs(got[i][0]-want) < 1e-5) {
+			t.Errorf("entropy %d is %v, want %v", i, got[i][0], want)
+		}
+	}
+}
