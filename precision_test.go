@@ -136,6 +136,7 @@ func TestMistakesWithNarrowTypes(t *testing.T) {
 		g.Autocast(ir.I8) // ERROR misuse "takes ir.BF16 or ir.F16"
 		g.Func("F", func(f *builder.Func) {
 			x := f.Input("x", ir.F32, 2)
+			x.Add(g.Const([]float64{1, 2})) // ERROR shape "call To(ir.F32) on the f64[2]"
 			x.To(ir.BF16).Add(x)            // ERROR shape "call To(ir.F32) on the bf16[2]"
 			x.To(ir.BF16).Add(x.To(ir.F16)) // ERROR shape "call To(ir.F32) on both"
 			x.To(ir.I8).Add(x.To(ir.U8))    // ERROR shape "call To(ir.I32) on both"

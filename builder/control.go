@@ -220,7 +220,7 @@ func (b *build) countRows(xs []Tensor, iterations *int) int {
 
 func (b *build) requireCarries(first, next []Tensor) {
 	if !slices.EqualFunc(typesOf(first), typesOf(next), ir.Type.Equal) {
-		b.failf("the carry starts as %v, but an iteration makes it %v", first, next)
+		b.failf("the carry starts as %v, but an iteration makes it %v; start it with the shape and type that it keeps, as by Expand or To", first, next)
 	}
 }
 

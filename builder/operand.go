@@ -64,6 +64,13 @@ func (b *build) mixedTypes(x, y Tensor) diag.Diagnostic {
 	if slices.Index(order, x.DType()) < slices.Index(order, y.DType()) {
 		from, to = x, y.DType()
 	}
+	if to == ir.F64 && from.DType() == ir.F32 { // but a slice of Go's usual floats seldom means that the model is to be in F64
+		for _, t := range []Tensor{x, y} {
+			if t.DType() == ir.F64 && t.val.Op() == ir.Const {
+				from, to = t, ir.F32
+			}
+		}
+	}
 	which := "the " + from.String()
 	if from.DType().Size() == to.Size() && (from.DType() == ir.U8 || from.DType().IsHalf()) { // neither holds the other
 		which = "both"

@@ -101,6 +101,7 @@ func TestMistakes(t *testing.T) {
 			linalg.SVD(v)                             // ERROR shape "SVD: takes a matrix or a batch of them, not f32[4]"
 			linalg.Det(a.To(ir.I32))                  // ERROR shape "Det: takes F32 or F64, not i32[2,3,3]"
 			linalg.Solve(a, v)                        // ERROR shape "f32[4] needs a row for each of the 3 rows"
+			linalg.CholeskySolve(a.Sum(1), a)         // ERROR shape "call Unsqueeze(-1)"
 			linalg.Solve(a, v.Sum())                  // ERROR shape "f32[] needs a row"
 			linalg.Solve(a, a.To(ir.F64))             // ERROR shape "the element types"
 			linalg.Solve(a, a.Repeat(2, 1, 1))        // ERROR shape "do not broadcast"

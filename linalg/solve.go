@@ -84,6 +84,9 @@ func system(name string, a, b builder.Tensor, lacksColumns func(a, b builder.Ten
 	switch {
 	case b.DType() != a.DType():
 		return g.Errorf("%s: the element types of %v and %v differ", name, a, given)
+	case !vectors && isVectors(a, b) && b.Dim(-2) != a.Dim(-2):
+		return g.Errorf("%s: the right-hand side %v needs a row for each of the %d rows of %v; "+
+			"if it holds a vector for each matrix, call Unsqueeze(-1) on it", name, given, a.Dim(-2), a)
 	case b.Rank() < 2 || b.Dim(-2) != a.Dim(-2):
 		return g.Errorf("%s: the right-hand side %v needs a row for each of the %d rows of %v", name, given, a.Dim(-2), a)
 	}

@@ -41,7 +41,13 @@ type source struct {
 // readFor points s at arg, which is given for the input p.
 func (s *source) readFor(p *program.Port, arg any) error {
 	if !p.IsSize() {
-		return s.read(arg, p.DType)
+		err := s.read(arg, p.DType)
+		if t, _ := arg.(*Tensor); err != nil && t != nil && t.data.dtype.IsValid() && t.data.dtype != p.DType {
+			// A file chose its type, as NumPy chooses f64, and the model is the place to convert it.
+			return fmt.Errorf("%w; declare the input as ir.%s, and call To(ir.%s) on it",
+				err, strings.ToUpper(t.data.dtype.String()), strings.ToUpper(p.DType.String()))
+		}
+		return err
 	}
 	size, ok := arg.(int)
 	if t, _ := arg.(*Tensor); t != nil && len(t.shape) == 2 && t.shape[1] == 0 {

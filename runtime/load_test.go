@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gradc/gradc/runtime/executable"
@@ -190,6 +191,24 @@ func TestFloatsAreConverted(t *testing.T) {
 	values[n-1] = -1e39
 	succeed(t, wide.Set(map[string]any{"w": values}))
 	wantError(t, narrow.LoadFrom(bytes.NewReader(checkpoint(t, wide))), "w holds -1e+39", "too large", "f32")
+}
+
+func TestComplexNumbersArePairs(t *testing.T) {
+	data, err := binary.Append(nil, binary.LittleEndian, []complex64{1 + 2i, 3 + 4i, 5 + 6i})
+	succeed(t, err)
+	file := fileOf(`{"w":{"dtype":"C64","shape":[3],"data_offsets":[0,24]}}`, string(data))
+	for _, dtype := range []DType{F32, F64, BF16} {
+		m := holding(t, vector("w", dtype, 3, 2))
+		succeed(t, m.LoadFrom(strings.NewReader(file)))
+		var w Tensor
+		succeed(t, m.Get("w", &w))
+		if !strings.HasSuffix(w.String(), "[[1 2] [3 4] [5 6]]") {
+			t.Errorf("got %v", &w)
+		}
+	}
+	for _, v := range []program.Variable{vector("w", F32, 3), vector("w", F64, 3), vector("w", F32, 2, 3), vector("w", I32, 3, 2)} {
+		wantError(t, holding(t, v).LoadFrom(strings.NewReader(file)), "misshapen w: c64[3]")
+	}
 }
 
 func TestACheckpointMayHaveAnyName(t *testing.T) {
