@@ -53,13 +53,15 @@ const (
 
 // Mistakes in what values mean.
 const (
-	SingularPoint  Code = "singular-point"  // a value can reach a point where a derivative is infinite
-	OuterBroadcast Code = "outer-broadcast" // [N,1] and [N] broadcast to [N,N]
-	DoubleSquash   Code = "double-squash"   // probabilities enter a loss that takes logits
-	ProbNotLog     Code = "prob-not-log"    // a loss that takes log-probabilities is given something else
-	LabelDomain    Code = "label-domain"    // a label is not one that its loss takes; also at run time
-	SoftmaxAxis    Code = "softmax-axis"    // a softmax runs over the batch, or over one element
-	ModeMismatch   Code = "mode-mismatch"   // a function that does not train runs layers in training mode
+	SingularPoint   Code = "singular-point"   // a value can reach a point where a derivative is infinite
+	OuterBroadcast  Code = "outer-broadcast"  // [N,1] and [N] broadcast to [N,N]
+	DoubleSquash    Code = "double-squash"    // probabilities enter a loss that takes logits
+	ProbNotLog      Code = "prob-not-log"     // a loss that takes log-probabilities is given something else
+	LabelDomain     Code = "label-domain"     // a label is not one that its loss takes; also at run time
+	SoftmaxAxis     Code = "softmax-axis"     // a softmax runs over the batch, or over one element
+	ModeMismatch    Code = "mode-mismatch"    // a function that does not train runs layers in training mode
+	PartwiseProduct Code = "partwise-product" // two spectra are multiplied as real tensors
+	EmptyBand       Code = "empty-band"       // a mel filter covers no bin
 )
 
 // Mistakes in where axes and labels go.

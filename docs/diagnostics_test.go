@@ -31,6 +31,7 @@ import (
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/fft"
 	"github.com/gradc/gradc/passes/check/numeric"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/linalg"

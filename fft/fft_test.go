@@ -248,6 +248,35 @@ func TestMulSeesAnUnsqueeze(t *testing.T) {
 	})
 }
 
+func TestPartwiseProducts(t *testing.T) {
+	gradtest.Diagnostics(t, func(g *builder.Graph) {
+		g.Func("F", func(f *builder.Func) {
+			x, k := fft.RFFT(f.Input("x", ir.F32, 4, 3, 200)), fft.RFFT(f.Input("k", ir.F32, 3, 200))
+			f.Output("convolution", fft.IRFFT(x.Mul(k).Div(2)))                        // WARNING partwise-product "fft.Mul"
+			f.Output("correlation", fft.IRFFT(x.Mul(fft.Conj(k).Unsqueeze(0)).Sum(1))) // WARNING partwise-product "fft.Mul"
+
+			f.Output("complex", fft.IRFFT(fft.Mul(x, k)))
+			f.Output("masked", fft.IRFFT(x.Mul(k.Sigmoid())))
+			f.Output("filtered", fft.IRFFT(x.Mul(fft.Abs(k).Unsqueeze(-1))))
+			f.Output("by_real_part", fft.IRFFT(x.Mul(k.Narrow(-1, 0, 1))))
+			f.Output("autocorrelation", fft.IRFFT(fft.Complex(x.Mul(x).Sum(-1), 0)))
+			f.Output("allowed", fft.IRFFT(x.Mul(k).Allow(diag.PartwiseProduct)))
+		})
+	})
+}
+
+// torchaudio warns of the first too. The second is Whisper's.
+func TestEmptyBands(t *testing.T) {
+	gradtest.Diagnostics(t, func(g *builder.Graph) {
+		outside := fft.MelFilters(g.WithType(ir.F64), 400, 128, 16000) // WARNING empty-band "4 of these 128"
+		g.Func("F", func(f *builder.Func) {
+			f.Output("htk", outside)
+			f.Output("slaney", fft.MelFilters(g, 400, 128, 16000, fft.Slaney()))
+			f.Output("allowed", fft.MelFilters(g, 400, 128, 16000).Allow(diag.EmptyBand))
+		})
+	})
+}
+
 func TestWindowOfAnotherType(t *testing.T) {
 	gradtest.Diagnostics(t, func(g *builder.Graph) {
 		g.Func("F", func(f *builder.Func) {

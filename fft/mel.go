@@ -9,6 +9,7 @@ import (
 // MelFilters returns the matrix [n/2+1, mels] that takes the bins of a transform of n samples to mel
 // bands, for a sample rate in hertz. Each band is a triangle whose corners are its neighbours' peaks.
 // By default it is torchaudio's: HTK's scale, and peaks of 1. It takes [Band] and [Slaney].
+// A band that falls between two bins gets the warning empty-band.
 func MelFilters(g *builder.Graph, n, mels int, rate float64, opts ...Option) builder.Tensor {
 	return g.Op("MelFilters", func() builder.Tensor {
 		c := configure(g, "MelFilters", opts, "Band", "Slaney")

@@ -197,7 +197,8 @@ func isDense(batch, n, bins int) bool {
 	return bins <= maxDenseBins && 2*bins <= max(smallTable/n, batch/4)
 }
 
-// sinusoids returns the first rows of the transform of length n, as [2, bins, n].
+// sinusoids returns the first rows of the transform of length n, as [2·bins, n]: the real parts, and
+// then the imaginary ones. As an axis of their own, the parts might become a matmul's columns.
 func (p plan) sinusoids(bins, n int) builder.Tensor {
 	roots := make([]complex128, n)
 	for i := range roots {
@@ -207,7 +208,7 @@ func (p plan) sinusoids(bins, n int) builder.Tensor {
 		part, k, j := i/n/bins, i/n%bins, i%n
 		w := roots[int64(j)*int64(k)%int64(n)]
 		return p.scale * [2]float64{real(w), imag(w)}[part]
-	}, 2, bins, n)
+	}, 2*bins, n)
 }
 
 // The other real transforms of an even length take the even and the odd elements for the parts of
@@ -234,7 +235,7 @@ func (p plan) fromReal(x builder.Tensor, bins int) builder.Tensor {
 	batch, n := x.Dim(0), x.Dim(1)
 	switch {
 	case isDense(batch, n, bins):
-		return builder.Einsum("bj,dkj->bdk", x, p.sinusoids(bins, n))
+		return x.Linear(p.sinusoids(bins, n)).Reshape(batch, 2, bins)
 	case n%2 == 1:
 		return p.transform(x.Unsqueeze(1)).Narrow(2, 0, bins)
 	}
@@ -257,7 +258,7 @@ func (p plan) toReal(z builder.Tensor, n int) builder.Tensor {
 	// A bin and its mirror image add up to twice the real part of either.
 	switch {
 	case isDense(batch, n, bins):
-		return builder.Einsum("bck,ckj->bj", z.Mul(weights(2-2i)), p.sinusoids(bins, n))
+		return z.Mul(weights(2 - 2i)).Flatten(1).MatMul(p.sinusoids(bins, n))
 	case n%2 == 1:
 		return p.transform(inMemory(z).Mul(weights(2+2i)).Pad(0, 0, n-bins)).Index(1, 0)
 	}

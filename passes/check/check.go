@@ -41,6 +41,8 @@ func Run(m *ir.Module) diag.List {
 			p.loneSoftmaxes()
 		}
 		f.batchSoftmaxes()
+		f.partwiseProducts()
+		f.emptyBands()
 		wiring.Check(f.Func, f.graph, c.blamed, c.report)
 	}
 	// The rest is about what is absent, so it comes last, and leaves alone
