@@ -22,7 +22,7 @@ func TestImportsNothingOfTheCompiler(t *testing.T) {
 	}
 	out, err := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}").Output()
 	succeed(t, err)
-	allowed := []string{"internal/dtype", "internal/format/safetensors", "internal/limits", "internal/quant", "internal/sys/memory", "golang.org/x/sys/windows", "golang.org/x/sys/cpu", "internal/sys/robustio", "internal/sys/weakmap", "runtime"}
+	allowed := []string{"internal/dtype", "internal/format/safetensors", "internal/limits", "internal/quant", "internal/sys/clock", "internal/sys/memory", "golang.org/x/sys/windows", "golang.org/x/sys/cpu", "internal/sys/robustio", "internal/sys/weakmap", "runtime"}
 	for path := range strings.FieldsSeq(string(out)) {
 		if path = strings.TrimPrefix(path, "github.com/gradc/gradc/"); !slices.Contains(allowed, path) && !strings.HasPrefix(path, "runtime/") {
 			t.Errorf("runtime depends on %s", path)

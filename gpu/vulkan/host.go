@@ -7,9 +7,9 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"time"
 	"unsafe"
 
+	"github.com/gradc/gradc/internal/sys/clock"
 	"github.com/gradc/gradc/internal/sys/memory"
 	"github.com/gradc/gradc/runtime/host"
 	"github.com/gradc/gradc/runtime/program"
@@ -64,7 +64,7 @@ func (q *queue) start(s *program.Step) error {
 	if isSum && q.call.Peers == nil {
 		return nil
 	}
-	defer q.timeHost(s, time.Now())
+	defer q.timeHost(s, clock.Now())
 	if err := q.fetch(s, len(s.Operands)); err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (q *queue) wait(s *program.Step) error {
 	}
 	p := q.pending[i]
 	q.pending = slices.Delete(q.pending, i, i+1)
-	defer q.timeHost(p.step, time.Now())
+	defer q.timeHost(p.step, clock.Now())
 	if err := p.Wait(); err != nil {
 		return fmt.Errorf("%s: %w", q.code.Name, err)
 	}
@@ -106,7 +106,7 @@ func (q *queue) wait(s *program.Step) error {
 
 // routine computes an op that has no shader, on all of the host's cores.
 func (q *queue) routine(ctx context.Context, s *program.Step) error {
-	defer q.timeHost(s, time.Now())
+	defer q.timeHost(s, clock.Now())
 	if err := q.fetch(s, s.Count); err != nil {
 		return err
 	}
@@ -146,8 +146,8 @@ func (q *queue) stagedOperands(s *program.Step) []unsafe.Pointer {
 }
 
 // timeHost adds to the profile the time since start. In a profiled call, no batch was running then.
-func (q *queue) timeHost(s *program.Step, start time.Time) {
+func (q *queue) timeHost(s *program.Step, start clock.Instant) {
 	if q.call.Profile != nil && !q.failed {
-		q.call.Profile(q.code.Name, &q.code.hosts[s.Host].profiled, time.Since(start))
+		q.call.Profile(q.code.Name, &q.code.hosts[s.Host].profiled, clock.Since(start))
 	}
 }

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 	"unsafe"
 
+	"github.com/gradc/gradc/internal/sys/clock"
 	"github.com/gradc/gradc/runtime/device"
 	"github.com/gradc/gradc/runtime/device/cpu/pool"
 	"github.com/gradc/gradc/runtime/host"
@@ -100,9 +100,9 @@ func (q *queue) launch(done <-chan struct{}, s *program.Step) error {
 }
 
 func (q *queue) launchTimed(done <-chan struct{}, s *program.Step) error {
-	start := time.Now()
+	start := clock.Now()
 	err := q.launch(done, s)
-	q.call.Profile(q.code.Name, s, time.Since(start))
+	q.call.Profile(q.code.Name, s, clock.Since(start))
 	return err
 }
 

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/gradc/gradc/internal/sys/clock"
 )
 
 // Whether a short job gains from a second thread depends on the machine, and on the moment:
@@ -57,7 +59,7 @@ func NewTuner(jobs []JobTime) *Tuner {
 type Policy struct {
 	threshold int
 	time      *time.Duration // where its time goes, if it is part of a trial
-	start     time.Time
+	start     clock.Instant
 }
 
 // Begin chooses for the next call.
@@ -73,7 +75,7 @@ func (t *Tuner) Begin() Policy {
 		t.decide()
 	} else if call >= 0 {
 		choice := call / trialCalls
-		return Policy{thresholds[choice], &t.times[choice][call%trialCalls], time.Now()}
+		return Policy{thresholds[choice], &t.times[choice][call%trialCalls], clock.Now()}
 	}
 	return Policy{threshold: thresholds[t.best]}
 }
@@ -81,7 +83,7 @@ func (t *Tuner) Begin() Policy {
 // End notes how long a call took.
 func (t *Tuner) End(policy Policy) {
 	if policy.time != nil {
-		t.record(policy, time.Since(policy.start))
+		t.record(policy, clock.Since(policy.start))
 	}
 }
 

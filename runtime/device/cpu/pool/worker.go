@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gradc/gradc/internal/sys/clock"
 )
 
 const (
@@ -60,18 +62,18 @@ func (w *worker) invite(s *seat) {
 }
 
 func (w *worker) serve() {
-	start := time.Now()
+	start := clock.Now()
 	var yielded time.Duration
 	for {
-		now := time.Since(start)
+		now := clock.Since(start)
 		if now-yielded > yieldEvery {
 			runtime.Gosched()
-			yielded = time.Since(start)
+			yielded = clock.Since(start)
 		}
 		for !w.spin() {
-			if idle := time.Since(start) - now; idle > spinTime {
+			if idle := clock.Since(start) - now; idle > spinTime {
 				w.park()
-				now = time.Since(start)
+				now = clock.Since(start)
 				yielded = now
 			} else if idle > politeTime {
 				yieldCore()
