@@ -29,6 +29,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"github.com/gradc/gradc/internal/sys/robustio"
 )
 
 var (
@@ -125,10 +126,11 @@ func (c cache) link(etag, commit, file string) error {
 		return err
 	}
 	os.Remove(pointer) // a link whose blob was deleted
-	if os.Symlink(target, pointer) != nil {
-		return os.Rename(blob, pointer) // as Python does where there are no links
+	if os.Symlink(target, pointer) == nil && c.has("snapshots", commit, file) {
+		return nil
 	}
-	return nil
+	// Windows needs a privilege to make a link, and may refuse to follow one on a share. Python moves the blob too.
+	return robustio.Rename(blob, pointer)
 }
 
 func writeFile(path, text string) error {

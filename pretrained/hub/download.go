@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/gradc/gradc/internal/sys/robustio"
 )
 
 var errDamaged = errors.New("the download is damaged")
@@ -40,7 +42,7 @@ func (c *client) download(ctx context.Context, f remoteFile, blob string) error 
 	} else if err != nil {
 		return err
 	}
-	return os.Rename(partial, blob)
+	return robustio.Rename(partial, blob)
 }
 
 // complete brings the partial file to its full length, and verifies it.

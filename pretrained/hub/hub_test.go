@@ -66,6 +66,14 @@ func (s *server) list() []string {
 	return names
 }
 
+// hasLinks reports whether this process can make symbolic links, which on Windows needs a privilege.
+func hasLinks(t *testing.T) bool {
+	link := filepath.Join(t.TempDir(), "link")
+	os.Symlink("target", link)
+	_, err := os.Readlink(link)
+	return err == nil
+}
+
 func TestLayout(t *testing.T) {
 	s := newServer(t)
 	var progress strings.Builder
@@ -84,12 +92,16 @@ func TestLayout(t *testing.T) {
 		"hub/models--owner--model/snapshots/" + first + "/config.json",
 		"hub/models--owner--model/snapshots/" + first + "/" + large,
 	}
+	linked := hasLinks(t)
+	if !linked { // the blobs have moved to the snapshot
+		want = slices.DeleteFunc(want, func(name string) bool { return strings.Contains(name, "/blobs/") })
+	}
 	slices.Sort(want)
 	if diff := cmp.Diff(want, s.list()); diff != "" {
 		t.Error(diff)
 	}
 	wantFile(t, os.DirFS(s.cached("")), "refs/main", first)
-	if target, err := os.Readlink(s.cached("snapshots/" + first + "/config.json")); target != filepath.Join("../../blobs", config) {
+	if target, err := os.Readlink(s.cached("snapshots/" + first + "/config.json")); linked && target != filepath.Join("../../blobs", config) {
 		t.Errorf("the snapshot links to %q, %v", target, err)
 	}
 	if want := "downloading owner/model/model.safetensors: 1.0 of 1.0 MB\n"; !strings.HasSuffix(progress.String(), want) {
@@ -119,7 +131,7 @@ func TestRevisions(t *testing.T) {
 	s.take()
 	wantFile(t, open(t, model), small, "second")
 	wantFile(t, open(t, model), large, string(weights))
-	if spans := s.spans(); len(spans) > 0 {
+	if spans := s.spans(); len(spans) > 0 && hasLinks(t) {
 		t.Error("a file that both commits have was downloaded again")
 	}
 	wantFile(t, open(t, model+"@"+first), small, "first")
@@ -209,6 +221,8 @@ func TestVerification(t *testing.T) {
 	files := open(t, model)
 	flipped := bytes.Clone(weights)
 	flipped[5000] ^= 1
+	before, _ := os.ReadDir(s.cached("blobs"))
+	sameName := func(a, b fs.DirEntry) bool { return a.Name() == b.Name() }
 	for _, test := range []struct {
 		file string
 		sent []byte
@@ -226,7 +240,7 @@ func TestVerification(t *testing.T) {
 		})
 		_, err := files.Open(test.file)
 		wantError(t, err, test.want)
-		if blobs, _ := os.ReadDir(s.cached("blobs")); len(blobs) != 1 {
+		if blobs, _ := os.ReadDir(s.cached("blobs")); !slices.EqualFunc(blobs, before, sameName) {
 			t.Errorf("the cache has more than config.json: %v", blobs)
 		}
 	}

@@ -91,7 +91,7 @@ func TestMappingIsReadOnlyAndReleased(t *testing.T) {
 	const size = 77 << 16 // unlike any other mapping
 	permissions := func() string {
 		maps, err := os.ReadFile("/proc/self/maps")
-		if err != nil {
+		if err != nil || runtime.GOOS != "linux" {
 			t.Skip("the system does not list mappings")
 		}
 		for line := range strings.Lines(string(maps)) {

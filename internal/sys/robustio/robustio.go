@@ -25,22 +25,22 @@ var windows = runtime.GOOS == "windows"
 // patience is long enough for a reader to get through a checkpoint of some gigabytes.
 const patience = 30 * time.Second
 
-// Rename is [os.Rename] for a file in the folder of to, or below it.
+// Rename is [os.Rename]. It can replace a file that is open only if from lies in the folder of to, or below it.
 func Rename(from, to string) error {
 	if !windows {
 		return os.Rename(from, to)
 	}
 	dir := filepath.Dir(to)
-	from, err := filepath.Rel(dir, from)
-	if err != nil {
-		return err
+	below, err := filepath.Rel(dir, from)
+	if err != nil || !filepath.IsLocal(below) {
+		return retry(func() error { return os.Rename(from, to) }, errSharingViolation)
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	rename := func() error { return root.Rename(from, filepath.Base(to)) }
+	rename := func() error { return root.Rename(below, filepath.Base(to)) }
 	if old, err := os.Lstat(to); err == nil && (old.IsDir() || old.Mode()&0o200 == 0) {
 		return rename() // waiting would not help
 	}

@@ -65,3 +65,13 @@ func TestRenameOverAnOpenFile(t *testing.T) {
 		t.Errorf("a missing file gives %v", err)
 	}
 }
+
+func TestRenameIntoAnotherFolder(t *testing.T) {
+	defer func(was bool) { windows = was }(windows)
+	windows = true
+	from, to := filepath.Join(t.TempDir(), "blob"), filepath.Join(t.TempDir(), "m")
+	err := errors.Join(os.WriteFile(from, []byte("new"), 0o666), Rename(from, to))
+	if got, _ := os.ReadFile(to); err != nil || string(got) != "new" {
+		t.Errorf("the file has %q, with the error %v", got, err)
+	}
+}
