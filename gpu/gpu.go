@@ -32,7 +32,7 @@ type Device struct {
 	Name, Driver string
 	Kind         Kind
 	Memory       int64 // bytes
-	Float64      bool  // whether it computes in F64
+	Float64      bool  // whether it has F64 itself; if not, gradc emulates that, slowly
 	Err          error // why gradc cannot use it, or nil
 }
 

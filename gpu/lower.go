@@ -10,7 +10,6 @@ import (
 	"github.com/gradc/gradc/codegen/spirv"
 	"github.com/gradc/gradc/codegen/steps"
 	"github.com/gradc/gradc/gpu/vulkan"
-	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/ir/rewrite"
 	"github.com/gradc/gradc/passes/plan"
 	"github.com/gradc/gradc/passes/plan/arena"
@@ -87,19 +86,15 @@ func (w lowerer) lower(p *plan.Plan, variables signature.Variables) (*program.Fu
 	ls.add(p.Compute, false)
 	ls.add(p.Commit, true)
 
-	errs := make([]error, len(ls.all))
 	var emitting errgroup.Group
 	emitting.SetLimit(runtime.GOMAXPROCS(0))
-	for i, l := range ls.all {
+	for _, l := range ls.all {
 		emitting.Go(func() error {
-			errs[i] = w.emit(l)
-			return errs[i]
+			l.stages = w.emit(l)
+			return nil
 		})
 	}
-	if emitting.Wait() != nil {
-		first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
-		return nil, nil, fmt.Errorf("%v: %s cannot run on %s: %w", ls.all[first].task.Node.Pos, p.Func.Name, w.device.Name, errs[first])
-	}
+	emitting.Wait()
 
 	var dispatches []program.Dispatch
 	for _, l := range ls.all {
@@ -129,15 +124,14 @@ func (w lowerer) lower(p *plan.Plan, variables signature.Variables) (*program.Fu
 	return f, record, nil
 }
 
-func (w lowerer) emit(l *lowering) (err error) {
-	if l.task.Kind == program.Copy {
-		if bytes := l.task.In[0].Type.Bytes(); bytes > 0 {
-			l.stages = []spirv.Stage{spirv.Copy(bytes, l.site, w.device.Shaders)}
-		}
-		return nil
+func (w lowerer) emit(l *lowering) []spirv.Stage {
+	if l.task.Kind == program.Run {
+		return spirv.Lower(l.task.Kernel, l.site, w.device.Shaders)
 	}
-	l.stages, err = spirv.Lower(l.task.Kernel, l.site, w.device.Shaders)
-	return err
+	if bytes := l.task.In[0].Type.Bytes(); bytes > 0 {
+		return []spirv.Stage{spirv.Copy(bytes, l.site, w.device.Shaders)}
+	}
+	return nil
 }
 
 // dispatch returns a stage as the device sees it.
@@ -147,13 +141,9 @@ func (w lowerer) dispatch(l *lowering, s spirv.Stage) program.Dispatch {
 		d.Shaders = append(d.Shaders, program.Shader(shader))
 	}
 	operands := slices.Concat(l.task.In, l.task.Out)
-	workspace := 0
-	for _, stage := range l.stages {
-		workspace = max(workspace, stage.Workspace)
-	}
 	traffic := 0
 	for i, arg := range s.Args {
-		bytes := workspace
+		bytes := s.Workspace
 		if arg.Index < len(operands) {
 			bytes = operands[arg.Index].Type.Bytes()
 		}
@@ -166,13 +156,22 @@ func (w lowerer) dispatch(l *lowering, s spirv.Stage) program.Dispatch {
 			traffic += a.Bytes
 		}
 	}
-	flops := s.FLOPs
-	if slices.ContainsFunc(operands, func(at plan.Place) bool { return at.Type.DType == ir.F64 }) && w.device.Kind != vulkan.Software {
-		flops *= float64Slowdown
-	}
 	speed := slowest[w.device.Kind]
-	d.Nanos = dispatchNanos + flops/speed.flops + traffic/speed.bytes
+	d.Nanos = dispatchNanos + s.FLOPs*w.slowdown(l.task)/speed.flops + traffic/speed.bytes
 	return d
+}
+
+// slowdown returns how many times longer the arithmetic of a task takes than that of F32 would.
+func (w lowerer) slowdown(t *plan.Task) int {
+	switch {
+	case t.Kind != program.Run || !spirv.HasF64(t.Kernel):
+		return 1
+	case !w.device.Shaders.Float64:
+		return emulationSlowdown
+	case w.device.Kind == vulkan.Software:
+		return 1
+	}
+	return float64Slowdown
 }
 
 // slowest has what a slow device of each kind does in a nanosecond. It decides only where a
@@ -184,6 +183,7 @@ var slowest = [...]struct{ flops, bytes int }{
 }
 
 const (
-	dispatchNanos   = 5000
-	float64Slowdown = 16
+	dispatchNanos     = 5000
+	float64Slowdown   = 16
+	emulationSlowdown = 512
 )

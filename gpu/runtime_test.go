@@ -245,6 +245,38 @@ func TestTrainingPassesBetweenTheCPUAndTheGPU(t *testing.T) {
 	}
 }
 
+// A schedule, an accumulator and Categorical all compute in F64, which many GPUs lack.
+func TestTrainingAndSamplingNeedNoF64(t *testing.T) {
+	abilities := &gputest.Device(t).Shaders
+	defer func(had bool) { abilities.Float64 = had }(abilities.Float64)
+	abilities.Float64 = false
+
+	model := func(g *builder.Graph) {
+		fc := nn.NewLinear(g.Scope("fc"), 4, 30)
+		sums := optim.NewAccumulator(g.Scope("sums"), g.Params())
+		opt := optim.NewSGD(g.Scope("sgd"), g.Params(), optim.LR(0.5), optim.Scheduled(optim.CosineAnnealingLR(8, 0)))
+		g.TrainFunc("Step", func(f *builder.Func) {
+			y := fc.Apply(f.Input("x", ir.F32, 2, 4))
+			l := y.Square().Mean()
+			sums.Add(l.Backward(), 2)
+			opt.Step(sums.Take())
+			f.Output("loss", l)
+			f.Output("drawn", y.Categorical(-1))
+		})
+	}
+	var losses [2]float32
+	var drawn [2][]int64
+	programs := []*gradc.Program{compile(t, model, onGPU(t)), compile(t, model, onCPU)}
+	for step := range 6 {
+		for i, p := range programs {
+			succeed(t, p.Func("Step").Call([]float32{1, -2, 3, 0.5, 0, 1, 2, -1}, &losses[i], &drawn[i]))
+		}
+		if !(math.Abs(float64(losses[0]/losses[1]-1)) < 1e-5) || !slices.Equal(drawn[0], drawn[1]) {
+			t.Errorf("in step %d the GPU and the CPU have the losses %v, and draw %v", step, losses, drawn)
+		}
+	}
+}
+
 func TestADroppedProgramGivesItsMemoryBack(t *testing.T) {
 	d := gputest.Device(t)
 	inUse := func() int {

@@ -106,7 +106,7 @@ func TestEndsOfHugeTensors(t *testing.T) {
 		}
 		arena := memory.(*vulkan.Buffer).Address() + 2*width*4
 		for _, task := range p.Compute {
-			stages, _ := mode{}.lower(task, false, device.Shaders)
+			stages := mode{}.lower(task, false, device.Shaders)
 			var push spirv.Push
 			for i, arg := range stages[0].Args {
 				at := slices.Concat(task.In, task.Out)[arg.Index]

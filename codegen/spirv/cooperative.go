@@ -207,8 +207,8 @@ func (c *matrixWriter) eachQuad(visit func(row, column index, sums vector)) {
 		matrix := t.digits(i, c.counts[:]...)
 		row := t.add(c.first[0], t.scale(matrix[0], shape.M))
 		column := t.add(c.first[1], t.scale(matrix[1], shape.N))
-		t.loop(asm.MayUnroll, ceilDiv(quads, size), func(turn index) {
-			q := t.add(t.scale(turn, size), c.lane)
+		t.loop(asm.MayUnroll, ceilDiv(quads, size), func(step index) {
+			q := t.add(t.scale(step, size), c.lane)
 			t.when(t.below(q, quads), func() {
 				at := t.digits(q, shape.M, shape.N/quad)
 				sums := t.Scalars(t.Load(t.At(shared, t.valueOf(t.add(own, q)))))

@@ -18,7 +18,7 @@
 package spirv
 
 import (
-	"errors"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -53,22 +53,15 @@ var usualLimits = limits{
 	partK: 128, runK: 1024,
 }
 
-// ErrNoFloat64 is the error of [Lower] for a kernel that needs F64 on a device without it.
-var ErrNoFloat64 = errors.New("the device has no float64")
-
 // Lower returns the stages that compute k, one after another. k must have no placement: a
 // pad or an unwindow is made from its result, in which no two threads meet.
-func Lower(k *kernel.Kernel, site Site, d Device) ([]Stage, error) {
+func Lower(k *kernel.Kernel, site Site, d Device) []Stage {
 	return lowerWithin(usualLimits, k, site, d)
 }
 
-func lowerWithin(lim limits, k *kernel.Kernel, site Site, d Device) ([]Stage, error) {
-	isF64 := func(v *ir.Value) bool { return v.DType == ir.F64 }
-	usesF64 := func(n *ir.Node) bool {
-		return slices.ContainsFunc(n.Args, isF64) || slices.ContainsFunc(n.Results, isF64)
-	}
-	if !d.Float64 && slices.ContainsFunc(k.Nodes, usesF64) {
-		return nil, ErrNoFloat64
+func lowerWithin(lim limits, k *kernel.Kernel, site Site, d Device) []Stage {
+	if !d.Float64 && HasF64(k) {
+		lim.vectorPoints = math.MaxInt // drivers inline the emulation, and each lane would add to the time that they take
 	}
 	l := newLowering(lim, site, d, largestCount(k))
 	l.kernel = k
@@ -80,7 +73,12 @@ func lowerWithin(lim limits, k *kernel.Kernel, site Site, d Device) ([]Stage, er
 	for i := range l.stages {
 		l.stages[i].Workspace = l.workspace
 	}
-	return l.stages, nil
+	return l.stages
+}
+
+// HasF64 reports whether any node of k makes an F64.
+func HasF64(k *kernel.Kernel) bool {
+	return slices.ContainsFunc(k.Nodes, func(n *ir.Node) bool { return len(n.Results) > 0 && n.Results[0].DType == ir.F64 })
 }
 
 // largestCount returns the most elements or points that k has to number. That leaves out

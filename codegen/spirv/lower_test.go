@@ -1,7 +1,6 @@
 package spirv_test
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"reflect"
@@ -19,8 +18,8 @@ import (
 var (
 	floats = []ir.DType{ir.F16, ir.F32, ir.F64}
 
-	// least has no more than Vulkan promises, and F64.
-	least = spirv.Device{Threads: 128, SharedBytes: 16 << 10, Float64: true}
+	// least has no more than Vulkan promises.
+	least = spirv.Device{Threads: 128, SharedBytes: 16 << 10}
 
 	// large is like NVIDIA's.
 	large = spirv.Device{
@@ -70,11 +69,8 @@ func stagesOf(t *testing.T, p *plan.Plan, d spirv.Device) (all []spirv.Stage) {
 		if !hasShaders(task) {
 			return
 		}
-		stages, err := mode{}.lower(task, commit, d)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if again, _ := (mode{}).lower(task, commit, d); !reflect.DeepEqual(stages, again) {
+		stages := mode{}.lower(task, commit, d)
+		if again := (mode{}).lower(task, commit, d); !reflect.DeepEqual(stages, again) {
 			t.Errorf("%s is lowered differently the second time, which would defeat the cache of pipelines", task.Name())
 		}
 		all = append(all, stages...)
@@ -175,16 +171,25 @@ func TestLikePartsOfAConcatenationShareTheirShader(t *testing.T) {
 	if !reflect.DeepEqual(stages[0].Shaders, stages[1].Shaders) || !stages[1].Concurrent {
 		t.Error("the second part has another shader, or waits for the first")
 	}
-	if want := []spirv.Arg{{Index: 1, Reads: true}, {Index: 2, Offset: 32, Writes: true}}; !slices.Equal(stages[1].Args, want) {
+	if want := []spirv.Arg{{Index: 1}, {Index: 2, Offset: 32, Writes: true}}; !slices.Equal(stages[1].Args, want) {
 		t.Errorf("the second part has the arguments %+v, want %+v", stages[1].Args, want)
 	}
 }
 
-func TestFloat64NeedsTheDevice(t *testing.T) {
+func TestFloat64NeedsNothingOfTheDevice(t *testing.T) {
 	d := newDraft(1)
 	p := planOf(t, d.module(d.Convert(d.Op(ir.Exp, d.Convert(d.param(ir.F32, 8), ir.F64)), ir.F32)))
-	if _, err := (mode{}).lower(p.Compute[0], false, spirv.Device{Threads: 128}); !errors.Is(err, spirv.ErrNoFloat64) {
-		t.Errorf("the error is %v", err)
+	asksForIt := func(device spirv.Device) bool {
+		const opCapability, float64 = 2<<16 | 17, 10
+		for rest := stagesOf(t, p, device)[0].Shaders[0].Words[5:]; rest[0] == opCapability; rest = rest[2:] {
+			if rest[1] == float64 {
+				return true
+			}
+		}
+		return false
+	}
+	if asksForIt(least) || !asksForIt(large) {
+		t.Error("the capability does not follow the device")
 	}
 }
 

@@ -74,7 +74,6 @@ func (w *writer) load(a array, at index, stride, lanes int) (v vector) {
 	if a.formula != nil {
 		return w.generate(a.formula, at, stride, lanes)
 	}
-	a.arg.Reads = true
 	n := a.width(at, stride, lanes)
 	for lane := 0; lane < lanes; lane += n {
 		words := w.Load(w.pointer(a, at.plus(lane*stride), n))

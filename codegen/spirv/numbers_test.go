@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/gradc/gradc/internal/testing/reference"
@@ -65,13 +66,18 @@ func TestOpsOnFloats(t *testing.T) {
 		ir.Sqrt: 1, ir.Floor: 0, ir.Round: 0, ir.Neg: 0, ir.Abs: 0,
 	}
 	binary := map[ir.Op]float64{ir.Div: 1, ir.Rem: 0, ir.Atan2: 3.5, ir.Pow: 8, ir.Sub: 0, ir.Mul: 0}
-	for _, of := range []ir.DType{ir.F32, ir.F64} {
+	for _, c := range []struct {
+		name string
+		of   ir.DType
+		how  mode
+	}{{"f32", ir.F32, mode{reciprocals: true}}, {"f64", ir.F64, mode{}}, {"emulated", ir.F64, mode{soft: true}}} {
+		of := c.of
 		for _, op := range ir.Ops() {
 			bound, isUnary := unary[op]
 			if _, isBinary := binary[op]; !isUnary && !isBinary {
 				continue
 			}
-			t.Run(fmt.Sprint(op, " ", of), func(t *testing.T) {
+			t.Run(fmt.Sprint(c.name, "/", op), func(t *testing.T) {
 				d := newDraft(1)
 				x, y := d.pairs(of, specials, 2001, func() float64 {
 					switch {
@@ -85,9 +91,9 @@ func TestOpsOnFloats(t *testing.T) {
 					return math.Ldexp(d.NormFloat64(), d.IntN(25)-20)
 				})
 				if isUnary {
-					d.within(t, mode{}, []float64{bound}, d.Op(op, x))
+					d.within(t, c.how, []float64{bound}, d.Op(op, x))
 				} else {
-					d.within(t, mode{}, []float64{binary[op]}, d.Op(op, x, y))
+					d.within(t, c.how, []float64{binary[op]}, d.Op(op, x, y))
 				}
 			})
 		}
@@ -99,6 +105,85 @@ func TestExactQuotientsAndRootsAreExact(t *testing.T) {
 	x, y := d.pairs(ir.F32, nil, 20_000, func() float64 { return math.Ldexp(float64(1+d.IntN(4000)), d.IntN(40)-20) })
 	products, squares := d.Op(ir.Barrier, d.Mul(x, y)), d.Op(ir.Barrier, d.Mul(x, x))
 	d.exact(t, mode{}, d.Div(products, y), d.Op(ir.Sqrt, squares))
+}
+
+// byReciprocals returns a module that divides F32s as a GPU does: x/y becomes x·(1/y).
+func byReciprocals(words []uint32) []uint32 {
+	const header, idBound = 5, 3
+	const opTypeFloat, opConstant, opFMul, opFDiv = 22, 43, 133, 136
+	result := slices.Clone(words[:header])
+	newID := func() uint32 {
+		result[idBound]++
+		return result[idBound] - 1
+	}
+	one := newID()
+	for rest := words[header:]; len(rest) > 0; rest = rest[rest[0]>>16:] {
+		switch in := rest[:rest[0]>>16]; in[0] & 0xffff {
+		case opTypeFloat:
+			result = append(append(result, in...), 4<<16|opConstant, in[1], one, math.Float32bits(1))
+		case opFDiv:
+			reciprocal := newID()
+			result = append(result, in[0], in[1], reciprocal, one, in[4], 5<<16|opFMul, in[1], in[2], in[3], reciprocal)
+		default:
+			result = append(result, in...)
+		}
+	}
+	return result
+}
+
+// The reciprocal of a divisor above 2¹²⁶ is subnormal, and so may be zero.
+func TestQuotientsByLargeDivisors(t *testing.T) {
+	d := newDraft(1)
+	huge := []float64{0x1p126, 0x1.000002p126, 2e38, -math.MaxFloat32, 0x1p-126}
+	x, y := d.pairs(ir.F32, append(huge, specials...), 1000, func() float64 { return math.Ldexp(1+d.Float64(), 100+d.IntN(28)) })
+	d.within(t, mode{reciprocals: true}, []float64{1}, d.Div(x, y))
+}
+
+func TestEmulatedF64RoundsAsIEEE754Does(t *testing.T) {
+	d := newDraft(1)
+	edges := []float64{math.SmallestNonzeroFloat64, 0x1p-1022, math.MaxFloat64, -math.MaxFloat64, 1 + 0x1p-52, 0x1p-53, 0x1p-150, 0x1.ffffffp127}
+	x, y := d.pairs(ir.F64, append(edges, specials...), 50_000, func() float64 {
+		// Few bits make ties, near exponents make cancellation, and far ones overflow and underflow.
+		significand := float64(d.Int64N(1<<54)>>oneOf(d, 0, 0, 26, 50) - d.Int64N(2))
+		fraction, _ := math.Frexp(significand)
+		return math.Ldexp(oneOf(d, fraction, -fraction), oneOf(d, 0, 0, 0, 53, 128, -140, 512, -530, 1020, -1022, -1070)+d.IntN(9)-4)
+	})
+	integers := ir.NewArray(ir.Type{DType: ir.I64, Shape: x.Shape})
+	for i := range integers.Elements() {
+		ir.Elems[int64](integers)[i] = int64(d.Uint64()) >> d.IntN(64) << d.IntN(64)
+	}
+	inRange := d.filled(ir.F64, x.Shape, func() float64 { return math.Ldexp(d.Float64()-0.5, d.IntN(100)-36) })
+	singles := d.filled(ir.F32, x.Shape, func() float64 { return float64(math.Float32frombits(d.Uint32())) })
+	results := []*ir.Value{
+		d.Op(ir.Sqrt, x), d.Op(ir.Floor, x), d.Op(ir.Round, x), d.Convert(x, ir.F32), d.Convert(singles, ir.F64),
+		d.Convert(d.given(integers), ir.F64), d.Convert(inRange, ir.I64),
+		d.Op(ir.Abs, d.Op(ir.Max, x, y)), // the greater of two zeros may be either
+	}
+	for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Eq, ir.Ne, ir.Lt, ir.Le} {
+		results = append(results, d.Op(op, x, y))
+	}
+	m := d.module(results...)
+	want := reference.Interpret(t, m, d.args)
+	agree(t, planOf(t, m), d.args, mode{soft: true}, func(got []*ir.Array) error {
+		for i, w := range want {
+			for j := range w.Elements() {
+				a, b := got[i].At(j), w.At(j)
+				if math.Float64bits(a) != math.Float64bits(b) && !(math.IsNaN(a) && math.IsNaN(b)) {
+					return fmt.Errorf("element %d of result %d, a %s, is %x, want %x", j, i, results[i].Op(), a, b)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// An emulated F64 passes through shuffles, shared memory and the workspace.
+func TestEmulatedF64InEachShapeOfKernel(t *testing.T) {
+	d := newDraft(1)
+	x := d.small(ir.F64, 5, 300)
+	d.exact(t, mode{soft: true, tiny: true},
+		d.Sum(x, 1), d.Reduce(ir.Amax, x, 0), d.Emit(ir.CumSum, ir.Attrs{}, x), d.Emit(ir.ArgSort, ir.Attrs{}, x),
+		d.Dot(ir.Formula{X: "mk", Y: "nk", Out: "mn"}, x, x))
 }
 
 func TestNaNsAndInfinitiesSpread(t *testing.T) {

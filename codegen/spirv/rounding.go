@@ -16,8 +16,19 @@ func (w *writer) quotient(x, y asm.Value) asm.Value {
 		return w.roughQuotient(x, y)
 	}
 	return w.Call("div", func(p []asm.Value) asm.Value {
-		return w.refine(w.roughQuotient(p[0], p[1]), p[0], p[1], 1)
+		scale := w.intoRange(p[1])
+		x, y := w.Do(asm.FMul, p[0], scale), w.Do(asm.FMul, p[1], scale)
+		return w.refine(w.roughQuotient(x, y), x, y, 1)
 	}, x, y)
+}
+
+// intoRange returns a power of two that takes a divisor to between 2⁻¹²⁶ and 2¹²⁶. Vulkan promises
+// nothing of a quotient by any other, whose reciprocal is subnormal or infinite.
+func (w *writer) intoRange(y asm.Value) asm.Value {
+	f32 := func(x float64) asm.Value { return w.float(asm.F32, x) }
+	size := w.Do(asm.FAbs, y)
+	scale := w.Do(asm.Select, w.Do(asm.FOrdLessThan, size, f32(0x1p-126)), f32(0x1p24), f32(1))
+	return w.Do(asm.Select, w.Do(asm.FOrdLessThan, f32(0x1p126), size), f32(0.25), scale)
 }
 
 // roughQuotient is the device's own, unless y is zero. Vulkan promises

@@ -24,23 +24,28 @@ import (
 
 // A mode is a way to lower and run kernels.
 type mode struct {
-	tiny, wide bool // see LowerTiny
-	watch      bool // see watched
-	bare       bool // whether to do without subgroups and cooperative matrices
-	candidate  int  // which of a stage's shaders runs, if it has so many
+	tiny, wide  bool // see LowerTiny
+	watch       bool // see watched
+	reciprocals bool // see byReciprocals
+	bare        bool // whether to do without subgroups and cooperative matrices
+	soft        bool // whether to do without F64
+	candidate   int  // which of a stage's shaders runs, if it has so many
 }
 
 // modes are taken in turn by tests that have many cases.
 var modes = []mode{{}, {tiny: true, watch: true}, {tiny: true, wide: true}, {watch: true}, {tiny: true, bare: true}}
 
-func (m mode) lower(t *plan.Task, commit bool, d spirv.Device) ([]spirv.Stage, error) {
+func (m mode) lower(t *plan.Task, commit bool, d spirv.Device) []spirv.Stage {
 	if m.bare {
 		d.Subgroup = 0
+	}
+	if m.soft {
+		d.Float64 = false
 	}
 	site := spirv.SiteOf(t, commit)
 	switch {
 	case t.Kind == program.Copy:
-		return []spirv.Stage{spirv.Copy(t.In[0].Type.Bytes(), site, d)}, nil
+		return []spirv.Stage{spirv.Copy(t.In[0].Type.Bytes(), site, d)}
 	case m.tiny:
 		return spirv.LowerTiny(t.Kernel, site, d, m.wide)
 	}
@@ -152,10 +157,7 @@ func execute(t testing.TB, p *plan.Plan, args map[string]*ir.Array, m mode) (res
 		if !hasShaders(task) {
 			return
 		}
-		stages, err := r.lower(task, commit, abilities)
-		if errors.Is(err, spirv.ErrNoFloat64) {
-			t.Skip(err)
-		}
+		stages := r.lower(task, commit, abilities)
 		r.stages[task] = stages
 		r.allot(task, stages[0].Workspace, nil)
 		for _, s := range stages {
@@ -298,6 +300,9 @@ func (r *runner) dispatch(t *plan.Task, s spirv.Stage, iterations []int) {
 		r.checks = append(r.checks, t.Kernel.Nodes[i])
 	}
 	shader := s.Shaders[min(r.candidate, len(s.Shaders)-1)]
+	if r.reciprocals {
+		shader.Words = byReciprocals(shader.Words)
+	}
 	if r.watch {
 		shader.Words = watched(shader.Words, r.shadow)
 	}

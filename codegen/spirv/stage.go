@@ -18,7 +18,7 @@ type Device struct {
 	// it can shuffle. If it is 0, shaders do without subgroups.
 	Subgroup int
 
-	Float64 bool // shaderFloat64
+	Float64 bool // shaderFloat64; without it, shaders compute F64 with integers
 
 	// Software says that the driver runs shaders on the CPU. It is asked to unroll no
 	// loops, since it would take seconds to compile each matmul. The code is the same.
@@ -70,9 +70,9 @@ type Shader struct {
 
 // An Arg is an address that a [Stage] is given.
 type Arg struct {
-	Index         int // among the kernel's parameters, then its results, and last the workspace
-	Offset        int // in bytes
-	Reads, Writes bool
+	Index  int // among the kernel's parameters, then its results, and last the workspace
+	Offset int // in bytes
+	Writes bool
 }
 
 // Push is the push constants of every shader. They take the 128 bytes that all devices have.

@@ -39,6 +39,9 @@ func (l *lowering) dispatch(g grid, body func(w *writer)) {
 // addShader adds to s a shader whose threads each run body.
 func (l *lowering) addShader(s *Stage, name string, g grid, body func(w *writer)) {
 	w := &writer{Module: asm.New(g.threads, g.cooperative), lowering: l, grid: g, stage: s, addresses: map[int]asm.Value{}}
+	if !l.device.Float64 {
+		w.EmulateF64()
+	}
 	shader := Shader{Name: name, Groups: l.spread(g.groups)}
 	if g.subgroups {
 		shader.Subgroup = l.device.Subgroup
@@ -116,7 +119,6 @@ func (w *writer) addressOf(a Arg) asm.Value {
 		w.stage.Args = append(w.stage.Args, a)
 	}
 	known := &w.stage.Args[i]
-	known.Reads = known.Reads || a.Reads
 	known.Writes = known.Writes || a.Writes
 
 	if _, ok := w.addresses[i]; !ok {

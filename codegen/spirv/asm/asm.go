@@ -49,6 +49,7 @@ type Module struct {
 	main, glsl   uint32
 	memoryModel  uint32
 	capabilities []capability
+	emulatesF64  bool
 
 	modes, decorations, declarations, functions section
 
@@ -191,6 +192,9 @@ func (m *Module) Do(op Op, args ...Value) Value {
 // To applies an op whose result has the type t. A driver may neither fuse nor
 // reorder arithmetic on floats, which would undo compensated sums.
 func (m *Module) To(op Op, t Type, args ...Value) Value {
+	if !op.moves() && (m.isEmulated(t) || m.isEmulated(args[0].Type)) {
+		return m.emulate(op, t, args)
+	}
 	var id uint32
 	if op >= glsl {
 		id = m.result(opExtInst, m.typeID(t), append([]uint32{m.glsl, uint32(op - glsl)}, idsOf(args)...)...)
@@ -205,8 +209,8 @@ func (m *Module) To(op Op, t Type, args ...Value) Value {
 
 // Cast returns the value of the type t that has the bits of x.
 func (m *Module) Cast(t Type, x Value) Value {
-	if x.Type == t {
-		return x
+	if m.typeID(x.Type) == m.typeID(t) {
+		return Value{x.id, t}
 	}
 	return m.To(opBitcast, t, x)
 }
@@ -234,9 +238,9 @@ func (m *Module) Scalars(v Value) []Value {
 
 // Shuffle returns the x of the thread whose place in the subgroup is this one's xor mask.
 func (m *Module) Shuffle(x Value, mask int) Value {
-	if x.Type == I64 { // which would need another feature of the device
+	if x.Type == I64 || m.isEmulated(x.Type) { // which would need another feature of the device
 		halves := m.Scalars(m.Cast(I32.Times(2), x))
-		return m.Cast(I64, m.Vector(m.Shuffle(halves[0], mask), m.Shuffle(halves[1], mask)))
+		return m.Cast(x.Type, m.Vector(m.Shuffle(halves[0], mask), m.Shuffle(halves[1], mask)))
 	}
 	m.need(canShuffle)
 	return Value{m.result(opShuffleXor, m.typeID(x.Type), m.word(scopeSubgroup), x.id, m.word(mask)), x.Type}

@@ -70,9 +70,15 @@ const (
 	SClamp         = glsl + 45
 	Fma            = glsl + 50
 	UnpackHalf2x16 = glsl + 62
+	findUMsb       = glsl + 75
 )
 
 func (op Op) isTest() bool { return IsNan <= op && op <= FOrdLessThanEqual && op != Select }
+
+// moves reports whether op hands on the bits of its operands, whatever they mean.
+func (op Op) moves() bool {
+	return op == Select || op == opBitcast || op == opCompositeConstruct || op == opFunctionCall
+}
 
 func (op Op) rounds() bool { return op == FAdd || op == FSub || op == FMul || op == FDiv || op == Fma }
 

@@ -74,6 +74,9 @@ func (m *Module) typeID(t Type) uint32 {
 }
 
 func (m *Module) declareType(t Type) uint32 {
+	if m.isEmulated(t) {
+		return m.typeID(I64)
+	}
 	if c, ok := typeCapabilities[t]; ok {
 		m.need(c)
 	}
