@@ -150,6 +150,7 @@ func (fr *frame) compute(ctx context.Context) (committed bool, err error) {
 func (fr *frame) mayCommitAtOnce() bool {
 	in := fr.instance
 	return in.loaded.Brief() && len(in.Writes) > 0 && fr.call.Peers == nil &&
+		fr.call.Profile == nil && // which makes the device return after each phase
 		!slices.ContainsFunc(in.Outputs, func(p program.Port) bool { return p.Bound != nil }) &&
 		fr.roomForOutputs() == nil
 }

@@ -32,7 +32,7 @@ func (d *Device) Upload(data []byte) (device.Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b, b.CopyIn(0, data)
+	return b, d.copier.write(b.place, data)
 }
 
 // Address returns where shaders find b.
@@ -47,7 +47,11 @@ func (b *Buffer) CopyIn(offset int, data []byte) error {
 	if offset < 0 || offset+len(data) > b.size {
 		panic("gradc: internal error: a copy past the end of a buffer")
 	}
-	return b.pool.device.copier.write(b.plus(offset), data)
+	d := b.pool.device
+	if err := d.copier.write(b.plus(offset), data); err != nil {
+		return d.lose(err) // part of a variable may have been written
+	}
+	return nil
 }
 
 // CopyOut implements [device.Buffer].
@@ -97,7 +101,7 @@ func (c *copier) run(work scope, record func(*commandBuffer)) error {
 
 func (c *copier) move(m move) error {
 	if err := c.commands.recordMoves(m); err != nil {
-		return c.commands.device.lose(err) // part of a variable may have been written
+		return err
 	}
 	return c.submitter.run(c.commands)
 }

@@ -22,7 +22,6 @@ type code struct {
 	checks    []command
 	hosts     map[*program.Host]*hostCall
 	layout    layout
-	bytes     int
 
 	mu       sync.Mutex
 	bindings []*binding // those that no call is using, the latest last
@@ -39,7 +38,7 @@ type kernel struct {
 
 // Load implements [device.Device].
 func (d *Device) Load(f *program.Func, constants []device.Buffer) (device.Code, error) {
-	c := &code{Func: f, layout: layoutOf(f), bytes: f.CodeBytes}
+	c := &code{Func: f, layout: layoutOf(f)}
 	for _, b := range constants {
 		c.constants = append(c.constants, b.(*Buffer))
 	}
@@ -93,7 +92,7 @@ func (d *Device) loadKernels(dispatches []program.Dispatch) ([]kernel, error) {
 	return kernels, nil
 }
 
-func (c *code) Bytes() int { return c.bytes }
+func (c *code) Bytes() int { return c.CodeBytes }
 
 func (c *code) Brief() bool {
 	short := func(nodes []node) bool { return len(nodes) == 0 || len(nodes) == 1 && nodes[0].batch != nil }
@@ -215,5 +214,5 @@ func (q *queue) pushConstants(r *recording, b *batch) (_ []spirv.Push, err error
 	for i := range pushes {
 		pushes[i].More += r.table.address()
 	}
-	return pushes, r.table.CopyIn(0, bytesOf(table))
+	return pushes, q.device.copier.write(r.table.place, bytesOf(table))
 }

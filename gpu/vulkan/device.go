@@ -27,6 +27,7 @@ import (
 
 	"github.com/gradc/gradc/codegen/spirv"
 	"github.com/gradc/gradc/gpu/vulkan/vk"
+	"github.com/gradc/gradc/internal/sys/clock"
 )
 
 // A Device is an open GPU, and a device.Device. It stays open for as long as the process runs.
@@ -142,6 +143,8 @@ func (d *Device) check(r vk.Result) error {
 		return nil
 	case r == vk.ErrorDeviceLost:
 		return d.lose(r)
+	case isOutOfMemory(r):
+		return fmt.Errorf("%s has too little memory (%w): %s", d.Name, r, freeMemory)
 	}
 	return fmt.Errorf("%s: %w", d.Name, r)
 }
@@ -180,7 +183,11 @@ func (s *submitter) submit(buffers ...*commandBuffer) error {
 
 	d.submitting.Lock()
 	defer d.submitting.Unlock()
-	if r := s.vk.Submit(s.handles, d.submitted+1); r != vk.Success {
+	switch r := s.vk.Submit(s.handles, d.submitted+1); r {
+	case vk.Success:
+	case vk.ErrorOutOfDeviceMemory, vk.ErrorOutOfHostMemory: // Vulkan promises that nothing has then changed
+		return d.check(r)
+	default:
 		return d.lose(r)
 	}
 	d.submitted++
@@ -203,7 +210,7 @@ const pollingTime = time.Millisecond
 func (s *submitter) wait(submission uint64) error {
 	d := s.device
 	// A software driver needs the processor.
-	for start := time.Now(); s.ended < submission && d.Kind != Software && time.Since(start) < pollingTime; {
+	for start := clock.Now(); s.ended < submission && d.Kind != Software && clock.Since(start) < pollingTime; {
 		value, r := s.vk.Value()
 		if r != vk.Success {
 			return d.lose(r)

@@ -16,8 +16,12 @@ func Private(t *testing.T, tunes bool) *Device {
 	return d
 }
 
-// SubmitWith replaces the driver's vkQueueSubmit.
-func (d *Device) SubmitWith(function uintptr) { d.timeline.QueueSubmit = function }
+// SubmitWith replaces the driver's vkQueueSubmit, and returns the one that it had.
+func (d *Device) SubmitWith(function uintptr) uintptr {
+	old := d.timeline.QueueSubmit
+	d.timeline.QueueSubmit = function
+	return old
+}
 
 // Reorder makes d do what a GPU may: run the dispatches between two barriers in the opposite order.
 // It drops each barrier between dispatches for which drop returns true.

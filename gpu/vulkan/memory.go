@@ -110,13 +110,13 @@ func (p *pool) allocate(size int) (*Buffer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l, err := p.lease(aligned(max(size, 1)))
-	if errors.Is(err, vk.ErrorOutOfDeviceMemory) || errors.Is(err, vk.ErrorOutOfHostMemory) {
+	if isOutOfMemory(err) {
 		what := "memory"
 		if p.staging {
 			what = "staging memory"
 		}
 		return nil, fmt.Errorf("%s has too little %s for another %v, beside the %v that this process has (%w): "+
-			"use a smaller batch or model, or end other programs that use it", d.Name, what, memory.Bytes(size), memory.Bytes(p.bytes), err)
+			freeMemory, d.Name, what, memory.Bytes(size), memory.Bytes(p.bytes), err)
 	}
 	if err != nil {
 		return nil, err
@@ -126,6 +126,12 @@ func (p *pool) allocate(size int) (*Buffer, error) {
 	p.leases[l] = true
 	runtime.AddCleanup(b, p.release, l)
 	return b, nil
+}
+
+const freeMemory = "use a smaller batch or model, or end other programs that use it"
+
+func isOutOfMemory(err error) bool {
+	return errors.Is(err, vk.ErrorOutOfDeviceMemory) || errors.Is(err, vk.ErrorOutOfHostMemory)
 }
 
 // lease finds room in the blocks that there are, or else in a new one.
@@ -147,8 +153,9 @@ func (p *pool) lease(size int) (*lease, error) {
 	}
 	p.goal = p.bytes + wanted + headroomBlocks*p.blockSize + p.bytes/headroomParts
 	err := p.grow(wanted)
-	if err != nil && wanted > size {
-		err = p.grow(size)
+	for err != nil && wanted > size { // on a device that is nearly full, small buffers must still share blocks
+		wanted = max(aligned(wanted/2), size)
+		err = p.grow(wanted)
 	}
 	return p.firstFit(size), err
 }

@@ -115,7 +115,17 @@ func TestTooLittleMemory(t *testing.T) {
 	}
 	kept := must(d.Allocate(6 << 20))(t)
 	_, err = d.Allocate(6 << 20)
-	wantError(t, err, d.Name, "too little memory for another 6 MiB, beside the 6 MiB", "smaller batch")
+	wantError(t, err, d.Name, "too little memory for another 6 MiB, beside the 8 MiB", "smaller batch")
 	runtime.KeepAlive(kept)
 	must(d.Zeros(6 << 20))(t) // the first is garbage by now
+
+	// A driver may allow fewer allocations than this.
+	small := make([]*Buffer, 5000)
+	for i := range small {
+		small[i] = must(d.local.allocate(1900))(t)
+	}
+	if n := len(d.local.blocks); n > 4 {
+		t.Errorf("%d small buffers take %d allocations", len(small), n)
+	}
+	runtime.KeepAlive(small)
 }

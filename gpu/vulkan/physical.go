@@ -231,14 +231,11 @@ func (f *features) used() *features {
 	u.core.Features = vk.PhysicalDeviceFeatures{
 		ShaderFloat64: f.core.Features.ShaderFloat64,
 		ShaderInt64:   f.core.Features.ShaderInt64,
-		ShaderInt16:   f.core.Features.ShaderInt16,
 	}
 	u.v11.StorageBuffer16BitAccess = f.v11.StorageBuffer16BitAccess
 	u.v12 = vk.PhysicalDeviceVulkan12Features{
 		StorageBuffer8BitAccess:      f.v12.StorageBuffer8BitAccess,
 		ShaderFloat16:                f.v12.ShaderFloat16,
-		ShaderInt8:                   f.v12.ShaderInt8,
-		ShaderSubgroupExtendedTypes:  f.v12.ShaderSubgroupExtendedTypes,
 		TimelineSemaphore:            f.v12.TimelineSemaphore,
 		BufferDeviceAddress:          f.v12.BufferDeviceAddress,
 		VulkanMemoryModel:            f.memoryModel(),

@@ -178,13 +178,34 @@ func (c *untilSubmitted) Err() error {
 	return nil
 }
 
+// failing returns a vkQueueSubmit that submits nothing.
+func failing(r vk.Result) uintptr {
+	return purego.NewCallback(func(_, _, _, _ uintptr) uintptr { return uintptr(r) })
+}
+
+// A driver may find only at a submission that another program has taken the memory.
+func TestASubmissionThatLacksMemoryLosesNothing(t *testing.T) {
+	want := outcome(compileOn(t, gputest.Device(t), unchanged))
+	d := vulkan.Private(t, false)
+	p := compileOn(t, d, unchanged)
+	succeed(t, p.SaveTo(new(bytes.Buffer)))
+	driver := d.SubmitWith(failing(vk.ErrorOutOfDeviceMemory))
+	_, uploadErr := d.Upload([]byte{1})
+	for i, err := range []error{p.Func("Step").Call(batch, nil), p.SaveTo(new(bytes.Buffer)), uploadErr} {
+		if !strings.Contains(fmt.Sprint(err), d.Name+" has too little memory") {
+			t.Errorf("use %d gives the error %v", i, err)
+		}
+	}
+	d.SubmitWith(driver)
+	if got := outcome(p); !bytes.Equal(got, want) {
+		t.Errorf("the outcome is %.60q, want %.60q", got, want)
+	}
+}
+
 func TestALostDeviceFailsForGood(t *testing.T) {
 	d := vulkan.Private(t, false)
 	p := compileOn(t, d, unchanged)
-	d.SubmitWith(purego.NewCallback(func(_, _, _, _ uintptr) uintptr {
-		lost := vk.ErrorDeviceLost
-		return uintptr(lost)
-	}))
+	d.SubmitWith(failing(vk.ErrorDeviceLost))
 	for i, err := range []error{
 		p.Func("Step").Call(batch, nil),
 		p.Func("Step").Call(batch, nil),

@@ -231,7 +231,7 @@ func (q *queue) step(ctx context.Context, n *node) error {
 	panic("gradc: internal error: a step of an unknown kind")
 }
 
-// loop runs a Repeat or a While. It synchronizes after each turn, which lets it use
+// loop runs a Repeat or a While. It synchronizes after each pass through the body, which lets it use
 // the body's command buffers again, and tells it the iteration in which a check has failed.
 func (q *queue) loop(ctx context.Context, n *node) (err error) {
 	depth := len(q.iterations)
@@ -243,14 +243,14 @@ func (q *queue) loop(ctx context.Context, n *node) (err error) {
 	if isWhile {
 		goesOn, err = q.holds(n.step)
 	}
-	for turn := 1; goesOn && err == nil; turn++ {
+	for pass := 1; goesOn && err == nil; pass++ {
 		if err := cmp.Or(q.run(ctx, n.body), ctx.Err()); err != nil {
 			return err
 		}
 		if isWhile {
 			goesOn, err = q.holds(n.step)
 		} else {
-			goesOn, err = turn < n.turns, q.synchronize()
+			goesOn, err = pass < n.passes, q.synchronize()
 		}
 		q.iterations[depth] += n.by
 	}

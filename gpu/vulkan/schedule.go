@@ -29,7 +29,7 @@ type node struct {
 	batch        *batch
 	step         *program.Step
 	body, orElse []node
-	turns, by    int // a Repeat's body runs so many times, and each is so many iterations
+	passes, by   int // a Repeat's body runs so many times, and each is so many iterations
 }
 
 // A batch is dispatches that need nothing of the host, and are one command buffer.
@@ -172,12 +172,12 @@ func (q *sequence) repeat(s *program.Step) {
 			by = s.Count + 1 // recordings that stay are worth several batches
 		}
 	}
-	turns := s.Count / by
-	if turns > 0 {
+	passes := s.Count / by
+	if passes > 0 {
 		q.close()
-		q.nodes = append(q.nodes, node{step: s, body: q.drive(s, by), turns: turns, by: by})
+		q.nodes = append(q.nodes, node{step: s, body: q.drive(s, by), passes: passes, by: by})
 	}
-	q.unroll(s, turns*by, s.Count, false)
+	q.unroll(s, passes*by, s.Count, false)
 }
 
 // drive returns the nodes of some iterations of a loop that the host drives.

@@ -74,8 +74,8 @@ func (y *toy) asWritten(steps []program.Step, iterations []int) {
 				y.asWritten(s.Body, iterations)
 			}
 		case program.Repeat:
-			for turn := range s.Count {
-				y.asWritten(s.Body, append(iterations, turn))
+			for i := range s.Count {
+				y.asWritten(s.Body, append(iterations, i))
 			}
 		}
 	}
@@ -101,8 +101,8 @@ func (y *toy) asScheduled(t *testing.T, nodes []node, q *queue) {
 				y.asScheduled(t, n.body, q)
 			}
 		default:
-			for turn := range n.turns {
-				y.asScheduled(t, n.body, &queue{iterations: append(q.iterations, turn*n.by)})
+			for pass := range n.passes {
+				y.asScheduled(t, n.body, &queue{iterations: append(q.iterations, pass*n.by)})
 			}
 		}
 	}

@@ -87,7 +87,7 @@ func (d *Device) scratchFor(dispatch *program.Dispatch) (*Buffer, spirv.Push, er
 	if err := scratch.clear(); err != nil {
 		return nil, push, err
 	}
-	return scratch, push, scratch.CopyIn(0, bytesOf(table))
+	return scratch, push, d.copier.write(scratch.place, bytesOf(table))
 }
 
 // Run runs one shader to its end, and returns how long the device took. The caller keeps the buffers alive.

@@ -162,8 +162,7 @@ type (
 		_             [39]uint32
 		ShaderFloat64 Bool32
 		ShaderInt64   Bool32
-		ShaderInt16   Bool32
-		_             [13]uint32
+		_             [14]uint32
 	}
 
 	PhysicalDeviceFeatures2 struct {
@@ -186,10 +185,7 @@ type (
 		StorageBuffer8BitAccess      Bool32
 		_                            [4]uint32
 		ShaderFloat16                Bool32
-		ShaderInt8                   Bool32
-		_                            [25]uint32
-		ShaderSubgroupExtendedTypes  Bool32
-		_                            [2]uint32
+		_                            [29]uint32
 		TimelineSemaphore            Bool32
 		BufferDeviceAddress          Bool32
 		_                            [2]uint32
