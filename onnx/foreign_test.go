@@ -40,6 +40,10 @@ func TestForeignOpsRefuseByName(t *testing.T) {
 	} {
 		wantError(t, compileError(parse(t, graph("y", x, n))), want)
 	}
+	cross := node("y = com.microsoft/MultiHeadAttention x k k", "num_heads", 1, "unidirectional", 1)
+	wantError(t, compileError(parse(t, graph("y", x, input("k", ir.F32, 1, 3, 4), cross))), "a new key for each query")
+	svm := node("y = ai.onnx.ml/SVMClassifier x", "classlabels_ints", []int{0, 1, 2}, "vectors_per_class", []int{1, 1, 1}, "rho", []float64{0})
+	wantError(t, compileError(parse(t, graph("y", x, svm))), "its classes make 3 pairs")
 	later := onnxpb.Encode(&onnxpb.Model{Graph: graph("y", x, node("y = com.microsoft/Gelu x")), Opsets: onnxpb.Opsets{"com.microsoft": 2}})
 	wantError(t, must(onnx.Parse(later))(t).Supported(), "version 2 of com.microsoft")
 }

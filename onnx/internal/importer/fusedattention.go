@@ -36,6 +36,9 @@ func (c *call) attend(q, k, v tensor, past, mask, bias int) tensor {
 	}
 	a := functional.NewAttention(scores)
 	if c.flag("unidirectional") && q.Dim(2) > 1 {
+		if fresh := k.Dim(2) - past; fresh != q.Dim(2) { // onnxruntime then shows its last query every key
+			refuse("unidirectional is supported only with a new key for each query, not with %d for %d", fresh, q.Dim(2))
+		}
 		a.Causal(past)
 	}
 	return joinHeads(a.Attend(v, functional.Identity), 3)
