@@ -45,3 +45,22 @@ const (
 	ONNXList     = 1 << 24   // entries of a list that an op works out, such as the places along a resized axis
 	ONNXComputed = 1 << 28   // bytes that are computed while the graph is built
 )
+
+// The limits on a pretrained model, whose files come with a download.
+const (
+	ModelText       = 1 << 27 // bytes in a file of JSON or other text; a large tokenizer.json has a quarter of it
+	ModelLayers     = 1 << 12
+	Modules         = 64      // of sentence-transformers; also the modes of its pooling
+	Token           = 1 << 12 // bytes
+	TokenizerSteps  = 1 << 10 // in one stage
+	TokenizerGrowth = 32      // how many times as long a stage may make a text; NFKC alone reaches 11
+)
+
+// The limits on a chat template. Its work is counted in bytes, and may grow with the conversation.
+const (
+	ChatTemplate       = 1 << 17 // bytes; a long one has a fifth of it
+	ChatDepth          = 256     // statements, expressions and calls inside one another
+	ChatWork           = 1 << 26
+	ChatWorkPerMessage = 1 << 20
+	ChatWorkPerByte    = 100
+)

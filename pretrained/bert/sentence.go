@@ -14,6 +14,7 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/pretrained"
 	"github.com/gradc/gradc/pretrained/internal/modelfile"
@@ -51,6 +52,9 @@ func readPipeline(files fs.FS) (*pipeline, error) {
 		return &pipeline{encoder: files, poolings: []Pooling{Mean}}, nil // as sentence-transformers does
 	} else if err != nil {
 		return nil, err
+	}
+	if len(modules) > limits.Modules {
+		return nil, fmt.Errorf("modules.json lists %d modules, and the limit is %d", len(modules), limits.Modules)
 	}
 	p := &pipeline{truncates: true}
 	if err := p.readPrompt(files); err != nil {
@@ -114,7 +118,11 @@ func (p *pipeline) readEncoder(files fs.FS, dir string) (err error) {
 		"config_args":        "{}",
 	}
 	for _, family := range []string{"bert", "roberta", "xlm-roberta", "camembert"} { // only old models have the others
-		if err := modelfile.ReadJSON(p.encoder, "sentence_"+family+"_config.json", &c, fixed); !errors.Is(err, fs.ErrNotExist) {
+		name := "sentence_" + family + "_config.json"
+		if err := modelfile.ReadJSON(p.encoder, name, &c, fixed); !errors.Is(err, fs.ErrNotExist) {
+			if c.MaxSeqLength < 0 {
+				return fmt.Errorf("%s: max_seq_length is %d, and must be positive", name, c.MaxSeqLength)
+			}
 			p.maxLength = c.MaxSeqLength
 			p.lowerCase = c.DoLowerCase
 			return err
@@ -144,6 +152,9 @@ func (p *pipeline) readPooling(files fs.FS, dir string) error {
 		return err
 	}
 	all := []Pooling{CLS, Max, Mean, MeanSqrtLen, WeightedMean, LastToken}
+	if len(c.Modes) > limits.Modules {
+		return fmt.Errorf("%s: pooling_mode lists %d modes, and the limit is %d", name, len(c.Modes), limits.Modules)
+	}
 	for _, mode := range c.Modes {
 		if !slices.Contains(all, mode) {
 			return fmt.Errorf("%s: the pooling_mode %q is not implemented; these are: %v", name, mode, all)

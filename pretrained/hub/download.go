@@ -16,10 +16,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gradc/gradc/internal/limits"
+	"github.com/gradc/gradc/internal/sys/memory"
 	"github.com/gradc/gradc/internal/sys/robustio"
 )
 
 var errDamaged = errors.New("the download is damaged")
+
+// maxUnsized keeps an answer without end from filling the disk. Only text comes without a size. Tests lower it.
+var maxUnsized int64 = limits.ModelText
 
 // download puts a file at the path blob, whole and verified, or not at all. What arrives is
 // kept beside it until then, for this or a later process to continue.
@@ -115,6 +120,9 @@ func (t *transfer) receive(ctx context.Context) error {
 	if err := t.accept(resp); err != nil {
 		return err
 	}
+	if t.remote.size < 0 && resp.ContentLength >= 0 {
+		t.remote.size = t.length + resp.ContentLength
+	}
 	buffer := make([]byte, 256<<10)
 	for {
 		n, err := resp.Body.Read(buffer)
@@ -154,6 +162,9 @@ func (t *transfer) accept(resp *http.Response) error {
 func (t *transfer) write(data []byte) error {
 	if t.remote.size >= 0 && t.length+int64(len(data)) > t.remote.size {
 		return fmt.Errorf("%w: it goes on after its %d bytes", errDamaged, t.remote.size)
+	}
+	if t.remote.size < 0 && t.length+int64(len(data)) > maxUnsized {
+		return fmt.Errorf("%w: the hub gives no size for it, and it goes on after %s, the limit for such a file", errDamaged, memory.Bytes(maxUnsized))
 	}
 	n, err := t.file.WriteAt(data, t.length)
 	t.length += int64(n)

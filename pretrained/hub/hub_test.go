@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 const small = "sub/a b#.txt"
@@ -256,6 +258,47 @@ func TestStall(t *testing.T) {
 	})
 	_, err := files.Open(large)
 	wantError(t, err, "HF_HUB_DOWNLOAD_TIMEOUT")
+}
+
+func TestEndlessAnswer(t *testing.T) {
+	s := newServer(t)
+	files := open(t, model)
+	defer func(limit int64) { maxUnsized = limit }(maxUnsized)
+	maxUnsized = 3 << 20
+	for size, want := range map[string]string{"": "goes on after 3 MiB, the limit", "5": "goes on after its 5 bytes"} {
+		s.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+			w.Header().Set("ETag", "endless")
+			w.Header().Set("X-Linked-Size", size)
+			for r.Method == http.MethodGet && r.Context().Err() == nil {
+				w.Write(weights)
+			}
+			return true
+		})
+		_, err := files.Open(large)
+		wantError(t, err, want)
+		if blobs, _ := os.ReadDir(s.cached("blobs")); len(blobs) != 1 {
+			t.Errorf("the cache has more than config.json: %v", blobs)
+		}
+	}
+}
+
+func TestHugeTextIsNotDownloaded(t *testing.T) {
+	s := newServer(t)
+	files := open(t, model)
+	s.take()
+	s.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+		w.Header().Set("X-Repo-Commit", second)
+		w.Header().Set("ETag", "huge")
+		w.Header().Set("X-Linked-Size", "1000000000000")
+		return true
+	})
+	_, err := modelfile.Read(files, "tokenizer.json")
+	wantError(t, err, "128 MiB")
+	_, err = Open(t.Context(), "owner/other")
+	wantError(t, err, "128 MiB")
+	if requests := s.take(); slices.ContainsFunc(requests, func(r request) bool { return r.method == http.MethodGet }) {
+		t.Errorf("the requests were %v", requests)
+	}
 }
 
 func TestCancel(t *testing.T) {

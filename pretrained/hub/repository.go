@@ -10,7 +10,12 @@ import (
 	"path"
 	"sync"
 	"time"
+
+	"github.com/gradc/gradc/internal/limits"
+	"github.com/gradc/gradc/internal/sys/memory"
 )
+
+const configFile = "config.json"
 
 // A repository is a model on the hub, seen through the cache.
 type repository struct {
@@ -33,7 +38,7 @@ func (r *repository) connect(offline bool) error {
 	if offline {
 		return r.goOffline(errors.New("HF_HUB_OFFLINE is set"))
 	}
-	_, err := r.fetch("config.json")
+	_, err := r.fetch(configFile)
 	switch {
 	case err == nil || errors.Is(err, fs.ErrNotExist):
 		return nil
@@ -149,6 +154,9 @@ func (r *repository) fetch(name string) (string, error) {
 		return "", err
 	}
 	if local == "" {
+		if name == configFile && remote.size > limits.ModelText { // which connect fetches unasked
+			return "", fmt.Errorf("%s has %d bytes, and the limit is %s", name, remote.size, memory.Bytes(limits.ModelText))
+		}
 		if err := r.store(remote); err != nil {
 			return "", err
 		}

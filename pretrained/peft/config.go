@@ -32,6 +32,8 @@ type settings struct {
 	Ranks         map[string]int         `json:"rank_pattern,omitempty"`
 	Alphas        map[string]float64     `json:"alpha_pattern,omitempty"`
 	ModulesToSave []string               `json:"modules_to_save,omitempty"`
+
+	patterns patterns
 }
 
 // understood lists the keys of settings, and those that do not change what a saved adapter computes.
@@ -73,49 +75,43 @@ func readSettings(files fs.FS) (settings, error) {
 	return s, nil
 }
 
-func (s settings) check() error {
+// check also compiles the patterns.
+func (s *settings) check() (err error) {
 	if s.Rank < 1 || s.Alpha == 0 || !(0 <= s.Dropout && s.Dropout < 1) {
 		return fmt.Errorf("LoRA needs a positive rank, an alpha other than 0, and a dropout from 0 to below 1, not %d, %v and %v", s.Rank, s.Alpha, s.Dropout)
 	}
-	patterns := []string{s.Targets.pattern, s.Excluded.pattern}
-	patterns = slices.AppendSeq(patterns, maps.Keys(s.Ranks))
-	patterns = slices.AppendSeq(patterns, maps.Keys(s.Alphas))
-	for _, pattern := range append(patterns, s.LayersScopes...) {
-		if _, err := regexp.Compile(pattern); err != nil {
-			return fmt.Errorf("%w; list the layers by their names instead", err)
+	for _, key := range slices.Sorted(maps.Keys(s.Ranks)) {
+		if s.Ranks[key] < 1 {
+			return fmt.Errorf("LoRA needs a positive rank, and rank_pattern gives %q the rank %d", key, s.Ranks[key])
 		}
 	}
-	return nil
+	s.patterns, err = s.compile()
+	return err
 }
 
 // lora returns the adapter of the linear layer with this name, or none.
 func (s settings) lora(layer string) nn.LoRA {
-	if !s.targets(layer) || s.Excluded.has(layer) || s.keepsWhole(layer) {
+	if !s.targets(layer) || s.Excluded.has(layer, s.patterns.excluded) || s.keepsWhole(layer) {
 		return nn.LoRA{}
 	}
-	rank := lookUp(s.Ranks, layer, s.Rank)
+	rank := lookUp(s.patterns.ranks, s.Ranks, layer, s.Rank)
 	divisor := float64(rank)
 	if s.Stabilized {
 		divisor = math.Sqrt(divisor)
 	}
-	return nn.LoRA{Rank: rank, Scale: lookUp(s.Alphas, layer, s.Alpha) / divisor, Dropout: s.Dropout}
+	return nn.LoRA{Rank: rank, Scale: lookUp(s.patterns.alphas, s.Alphas, layer, s.Alpha) / divisor, Dropout: s.Dropout}
 }
 
 func (s settings) targets(layer string) bool {
 	switch {
 	case s.Targets.isAllLinear():
 		return !endsWith(layer, "lm_head")
-	case !s.Targets.has(layer):
+	case !s.Targets.has(layer, s.patterns.targets):
 		return false
 	case len(s.Layers) == 0 || s.Targets.pattern != "" || slices.Contains(s.Targets.names, layer):
 		return true
 	}
-	// The layer's number follows one of the given scopes, or else any two.
-	before := `.*?\.[^.]*`
-	if len(s.LayersScopes) > 0 {
-		before = `(?:.*?\.)??(?:` + strings.Join(s.LayersScopes, "|") + `)`
-	}
-	found := regexp.MustCompile(`^` + before + `\.(\d+)\.`).FindStringSubmatch(layer)
+	found := s.patterns.layerNumber.FindStringSubmatch(layer)
 	if found == nil {
 		return false
 	}
@@ -135,25 +131,11 @@ func (s settings) keepsWhole(name string) bool {
 	return slices.ContainsFunc(slices.Concat(s.ModulesToSave, heads[s.Task]), func(module string) bool { return within(name, module) })
 }
 
-// lookUp returns the value of the first pattern that matches the end of a layer's name.
-// PEFT writes the patterns in sorted order.
-func lookUp[T any](patterns map[string]T, layer string, otherwise T) T {
-	for _, pattern := range slices.Sorted(maps.Keys(patterns)) {
-		if matches(`(.*\.)?(`+pattern+`)`, layer) {
-			return patterns[pattern]
-		}
-	}
-	return otherwise
-}
-
-// matches reports whether a regular expression matches all of name.
-func matches(pattern, name string) bool {
-	ok, _ := regexp.MatchString(`^(?:`+pattern+`)$`, name) // check has reported a bad one
-	return ok
-}
-
 // endsWith reports whether the last parts of a dotted name are module.
-func endsWith(name, module string) bool { return strings.HasSuffix("."+name, "."+module) }
+func endsWith(name, module string) bool {
+	before, ok := strings.CutSuffix(name, module)
+	return ok && (before == "" || strings.HasSuffix(before, "."))
+}
 
 // within reports whether any parts of a dotted name are module.
 func within(name, module string) bool { return strings.Contains("."+name+".", "."+module+".") }
@@ -168,9 +150,10 @@ const allLinear = "all-linear"
 
 func (m modules) isAllLinear() bool { return strings.EqualFold(m.pattern, allLinear) }
 
-func (m modules) has(layer string) bool {
-	if m.pattern != "" {
-		return matches(m.pattern, layer)
+// has reports whether a layer is among the modules, given their pattern as it was compiled.
+func (m modules) has(layer string, pattern *regexp.Regexp) bool {
+	if pattern != nil {
+		return pattern.MatchString(layer)
 	}
 	return slices.ContainsFunc(m.names, func(name string) bool { return endsWith(layer, name) })
 }

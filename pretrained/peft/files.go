@@ -1,11 +1,9 @@
 package peft
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/internal/format/safetensors"
 )
 
 const (
@@ -45,18 +44,13 @@ func readNames(files fs.FS) (map[string]bool, error) {
 	}
 	defer f.Close()
 
-	var size int64
-	var header map[string]json.RawMessage
-	if err = binary.Read(f, binary.LittleEndian, &size); err == nil {
-		err = json.NewDecoder(io.LimitReader(f, size)).Decode(&header)
-	}
+	file, err := safetensors.NewReader(f)
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged, or is not a safetensors file: %w", weightsFile, err)
+		return nil, fmt.Errorf("%s: %w", weightsFile, err)
 	}
-	delete(header, "__metadata__")
 	names := map[string]bool{}
-	for name := range header {
-		names[variableName(name)] = true
+	for _, tensor := range file.Entries {
+		names[variableName(tensor.Name)] = true
 	}
 	return names, nil
 }
@@ -67,11 +61,15 @@ func (a *Adapter) checkStored(variables []string) error {
 	if base := a.BaseModel(); base != "" {
 		advice = fmt.Sprintf("it says that it was made for %q", base)
 	}
+	declared := map[string]bool{}
+	for _, name := range variables {
+		declared[name] = true
+	}
 	for _, name := range slices.Sorted(maps.Keys(a.stored)) {
 		// An adapter may bring base weights too, and a tied one under two names. Loading judges those.
 		if strings.Contains(name, ".lora_embedding_") {
 			return fmt.Errorf("the adapter has %s, but LoRA for embeddings is not implemented", name)
-		} else if strings.Contains(name, ".lora_") && !slices.Contains(variables, name) {
+		} else if strings.Contains(name, ".lora_") && !declared[name] {
 			return fmt.Errorf("the adapter has %s, which belongs to no targeted Linear layer of this model: %s", name, advice)
 		}
 	}
@@ -97,11 +95,13 @@ func (a *Adapter) Weights() gradc.Option {
 func (a *Adapter) Save(m *gradc.Module, folder string) error {
 	shapes := map[string][]int{}
 	var layers []string
+	adapted := map[string]bool{}
 	for _, v := range m.Variables() {
 		if v.DType.IsFloat() { // a quantized weight's shape does not tell how it was declared
 			shapes[v.Name] = v.Shape
 		}
-		if layer, ok := adaptedLayer(v.Name); ok && !slices.Contains(layers, layer) {
+		if layer, ok := adaptedLayer(v.Name); ok && !adapted[layer] {
+			adapted[layer] = true
 			layers = append(layers, layer)
 		}
 	}
@@ -127,7 +127,7 @@ func (a *Adapter) Save(m *gradc.Module, folder string) error {
 		switch {
 		case !a.trains(name) && !a.stored[name]:
 			return ""
-		case slices.Contains(layers, name[:dot]):
+		case adapted[name[:dot]]:
 			return modelWrapper + name[:dot] + layerWrapper + name[dot:]
 		}
 		return modelWrapper + name

@@ -223,7 +223,7 @@ func TestBadFilesAreErrors(t *testing.T) {
 
 	files["adapter_model.safetensors"].Data = whole[:100]
 	_, err = peft.Load(files)
-	wantError(t, err, "damaged")
+	wantError(t, err, "adapter_model.safetensors: the file is cut short")
 
 	delete(files, "adapter_model.safetensors")
 	files["adapter_model.bin"] = new(fstest.MapFile)

@@ -6,6 +6,7 @@
 package resnet
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -54,17 +55,20 @@ func (c Config) check() error {
 	case c.LayerType != "basic" && c.LayerType != "bottleneck":
 		return fmt.Errorf("config.json: the layer_type %q is not implemented: it must be basic or bottleneck", c.LayerType)
 	case len(c.Depths) == 0 || len(c.Depths) != len(c.HiddenSizes):
-		return fmt.Errorf("config.json: depths, %v, and hidden_sizes, %v, must have a number for each stage", c.Depths, c.HiddenSizes)
+		return fmt.Errorf("config.json: depths and hidden_sizes must have a number for each stage, and have %d and %d", len(c.Depths), len(c.HiddenSizes))
 	}
-	if err := modelfile.CheckLayers("one of depths", slices.Max(c.Depths)); err != nil {
-		return err
+	total := 0
+	for _, depth := range c.Depths {
+		total += depth
 	}
-	return modelfile.Positive(map[string]int{
+	err := modelfile.Positive(map[string]int{
 		"num_channels":        c.NumChannels,
 		"embedding_size":      c.EmbeddingSize,
 		"one of hidden_sizes": slices.Min(c.HiddenSizes),
 		"one of depths":       slices.Min(c.Depths),
 	})
+	// The sum alone may have overflowed.
+	return cmp.Or(err, modelfile.CheckLayers("one of depths", slices.Max(c.Depths)), modelfile.CheckLayers("the sum of depths", total))
 }
 
 // Weights returns an option of [gradc.Compile] that reads a model's weights. It passes over a

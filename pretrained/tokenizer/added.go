@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -38,11 +39,14 @@ func (t *Tokenizer) addTokens(fromFile []settings.Token, config *settings.Settin
 		token := added[id]
 		t.special[id] = token.Special
 		if !token.Normalized {
+			if err := checkToken(token.Content); err != nil {
+				return err
+			}
 			verbatim[token.Content] = id
 			continue
 		}
 		content, err := t.normalize(token.Content)
-		if err != nil {
+		if err := cmp.Or(err, checkToken(content)); err != nil {
 			return err
 		}
 		normalized[content] = id

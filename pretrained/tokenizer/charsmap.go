@@ -29,6 +29,9 @@ func (u unit) hasLeaf() bool  { return u&(1<<8) != 0 }
 func (u unit) offset() uint32 { return uint32(u >> 10 << (u >> 9 & 1 * 8)) }
 func (u unit) value() int     { return int(u &^ leafBit) }
 
+// maxReplacement bounds what one character becomes, in bytes. Unicode's longest decomposition has 33.
+const maxReplacement = 128
+
 func parseCharsmap(data []byte) (*charsmap, error) {
 	damaged := errors.New("the precompiled_charsmap is damaged")
 	if len(data) < 4 {
@@ -40,6 +43,11 @@ func parseCharsmap(data []byte) (*charsmap, error) {
 		return nil, damaged
 	}
 	c := &charsmap{units: make([]unit, size/4), replacements: string(data[size:])}
+	for replacement := range strings.SplitSeq(c.replacements, "\x00") {
+		if len(replacement) > maxReplacement {
+			return nil, damaged
+		}
+	}
 	for i := range c.units {
 		c.units[i] = unit(binary.LittleEndian.Uint32(data[4*i:]))
 	}

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 	"github.com/gradc/gradc/pretrained/tokenizer/internal/settings"
 )
 
@@ -143,7 +144,7 @@ func readOlderFiles(model fs.FS, config *settings.Settings) (s *spec, err error)
 }
 
 func readWordPieceFile(model fs.FS, config *settings.Settings) (*spec, error) {
-	data, err := settings.ReadFile(model, "vocab.txt")
+	data, err := modelfile.Read(model, "vocab.txt")
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +161,7 @@ func readWordPieceFile(model fs.FS, config *settings.Settings) (*spec, error) {
 }
 
 func readByteLevelFiles(model fs.FS) (*spec, error) {
-	data, err := settings.ReadFile(model, "merges.txt")
+	data, err := modelfile.Read(model, "merges.txt")
 	if err != nil {
 		return nil, err
 	}

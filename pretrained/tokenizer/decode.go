@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/gradc/gradc/internal/limits"
 )
 
 // Decode returns the text of ids, without special tokens. An id that is not in
@@ -116,47 +118,55 @@ type decoderSpec struct {
 	UseRegex    bool   `json:"use_regex"`
 }
 
-// build returns the decoder. Once a stage has fused the tokens into one,
-// which sets *fused, those after it are written fragments of that one.
-func (s decoderSpec) build(fused *bool) (decoder, error) {
-	if *fused && !slices.Contains([]string{"Sequence", "Fuse", "Replace", "Strip"}, s.Type) {
+func (s decoderSpec) build() (decoder, error) {
+	specs, err := flatten(s, func(s decoderSpec) ([]decoderSpec, bool) { return s.Decoders, s.Type == "Sequence" })
+	if err != nil {
+		return nil, err
+	}
+	stages := make([]decoder, len(specs))
+	fused := false
+	growth := 1.0
+	for i, spec := range specs {
+		stages[i], err = spec.stage(fused)
+		if err != nil {
+			return nil, err
+		}
+		fused = fused || spec.Type == "ByteLevel" || spec.Type == "Fuse"
+		if spec.Type == "Replace" {
+			growth *= max(1, float64(len(spec.Content))/float64(len(spec.Pattern.String)))
+		}
+	}
+	if growth > limits.TokenizerGrowth {
+		return nil, errGrowth
+	}
+	return chainDecoders(stages...), nil
+}
+
+// stage returns one step of the decoder. Once a step has fused the tokens into one,
+// those after it are written fragments of that one.
+func (s decoderSpec) stage(fused bool) (decoder, error) {
+	if fused && !slices.Contains([]string{"Fuse", "Replace", "Strip"}, s.Type) {
 		return nil, unimplemented("the type %q after the tokens are fused", s.Type)
 	}
 	switch s.Type {
 	case "":
 		return eachToken(spaced), checkNull(s)
-	case "Sequence":
-		return s.sequence(fused)
 	case "ByteFallback":
 		return decodeByteFallback, nil
 	case "ByteLevel":
-		*fused = true
 		return decodeByteLevel, nil
 	case "Fuse":
-		*fused = true
 		return chainDecoders(), nil
 	case "Metaspace":
 		return s.metaspace()
 	case "Replace":
-		return s.replace(*fused)
+		return s.replace(fused)
 	case "Strip":
-		return s.strip(*fused)
+		return s.strip(fused)
 	case "WordPiece":
 		return eachToken(s.wordPiece), nil
 	}
 	return nil, unimplemented("the type %q", s.Type)
-}
-
-func (s decoderSpec) sequence(fused *bool) (decoder, error) {
-	var stages []decoder
-	for _, spec := range s.Decoders {
-		stage, err := spec.build(fused)
-		if err != nil {
-			return nil, err
-		}
-		stages = append(stages, stage)
-	}
-	return chainDecoders(stages...), nil
 }
 
 func chainDecoders(stages ...decoder) decoder {
@@ -233,7 +243,7 @@ func (s decoderSpec) replace(fused bool) (decoder, error) {
 	case old == "":
 		return nil, unimplemented("Replace with a pattern that is not a String")
 	case fused:
-		return replaceAcross(old, s.Content), nil
+		return replaceAcross(old, s.Content), checkToken(old)
 	}
 	return eachToken(func(token string, _ bool) string { return strings.ReplaceAll(token, old, s.Content) }), nil
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 	"github.com/gradc/gradc/pretrained/tokenizer/internal/settings"
 )
 
@@ -86,7 +87,7 @@ func checkSettings(config *settings.Settings) error {
 }
 
 func readSpec(model fs.FS) (*spec, error) {
-	data, err := settings.ReadFile(model, "tokenizer.json")
+	data, err := modelfile.Read(model, "tokenizer.json")
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +174,7 @@ func (s *spec) buildStages(t *Tokenizer) (err error) {
 	if err != nil {
 		return fmt.Errorf("post_processor: %w", err)
 	}
-	t.decoder, err = s.Decoder.build(new(bool))
+	t.decoder, err = s.Decoder.build()
 	if err != nil {
 		return fmt.Errorf("decoder: %w", err)
 	}

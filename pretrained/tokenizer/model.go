@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 )
 
@@ -143,7 +144,7 @@ func newVocabulary(s vocabSpec) (*vocabulary, error) {
 	size := len(s.ids) + len(s.scored)
 	v := &vocabulary{ids: s.ids, tokens: make(map[int32]string, size), size: int32(size), next: int32(size)}
 	for token, id := range s.ids {
-		if id < 0 {
+		if id < 0 || id == math.MaxInt32 { // Len must fit too
 			return nil, fmt.Errorf("the token %q has the id %d", token, id)
 		}
 		v.tokens[id] = max(v.tokens[id], token) // if two share an id, always the same one
@@ -156,6 +157,11 @@ func newVocabulary(s vocabSpec) (*vocabulary, error) {
 			v.tokens[int32(id)] = entry.token
 		}
 		v.largest = v.size - 1
+	}
+	for token := range v.ids {
+		if err := checkToken(token); err != nil {
+			return nil, err
+		}
 	}
 	return v, nil
 }

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -36,12 +37,37 @@ type normalizerSpec struct {
 var normalForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
 
 func (s normalizerSpec) build() (normalizer, error) {
+	specs, err := flatten(s, func(s normalizerSpec) ([]normalizerSpec, bool) { return s.Normalizers, s.Type == "Sequence" })
+	if err != nil {
+		return nil, err
+	}
+	steps := make([]normalizer, len(specs))
+	for i, spec := range specs {
+		steps[i], err = spec.step()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return func(text string) (_ string, err error) {
+		size := len(text)
+		for _, step := range steps {
+			text, err = step(text)
+			if err == nil && outgrows(size, len(text)) {
+				err = errGrowth
+			}
+			if err != nil {
+				return "", fmt.Errorf("normalizer: %w", err)
+			}
+		}
+		return text, nil
+	}, nil
+}
+
+func (s normalizerSpec) step() (normalizer, error) {
 	var apply func(string) string
 	switch s.Type {
 	case "":
 		return func(text string) (string, error) { return text, nil }, checkNull(s)
-	case "Sequence":
-		return s.sequence()
 	case "Replace":
 		return s.replace()
 	case "BertNormalizer":
@@ -78,26 +104,6 @@ func (n normalizer) piece(p piece) (piece, error) {
 	return piece{text, len(lead)}, err
 }
 
-func (s normalizerSpec) sequence() (normalizer, error) {
-	var steps []normalizer
-	for _, spec := range s.Normalizers {
-		step, err := spec.build()
-		if err != nil {
-			return nil, err
-		}
-		steps = append(steps, step)
-	}
-	return func(text string) (_ string, err error) {
-		for _, step := range steps {
-			text, err = step(text)
-			if err != nil {
-				return "", err
-			}
-		}
-		return text, nil
-	}, nil
-}
-
 func (s normalizerSpec) replace() (normalizer, error) {
 	find, err := s.Pattern.build()
 	if err != nil {
@@ -105,12 +111,16 @@ func (s normalizerSpec) replace() (normalizer, error) {
 	}
 	return func(text string) (string, error) {
 		var out strings.Builder
-		err := segments(find, text, func(start, end int, matched bool) {
+		err := segments(find, text, func(start, end int, matched bool) error {
 			if matched {
 				out.WriteString(s.Content)
 			} else {
 				out.WriteString(text[start:end])
 			}
+			if outgrows(len(text), out.Len()) {
+				return errGrowth
+			}
+			return nil
 		})
 		return out.String(), err
 	}, nil

@@ -11,8 +11,8 @@ import (
 	"github.com/dlclark/regexp2/v2"
 )
 
-// A pattern calls found with the byte offsets of each of its matches in a text.
-type pattern func(text string, found func(start, end int)) error
+// A pattern calls found with the byte offsets of each of its matches in a text, until that fails.
+type pattern func(text string, found func(start, end int) error) error
 
 // A patternSpec is a string or a regular expression.
 type patternSpec struct {
@@ -31,13 +31,15 @@ func (s patternSpec) build() (pattern, error) {
 }
 
 func stringPattern(s string) pattern {
-	return func(text string, found func(start, end int)) error {
+	return func(text string, found func(start, end int) error) error {
 		for at := 0; ; {
 			i := strings.Index(text[at:], s)
 			if i < 0 {
 				return nil
 			}
-			found(at+i, at+i+len(s))
+			if err := found(at+i, at+i+len(s)); err != nil {
+				return err
+			}
 			at += i + len(s)
 		}
 	}
@@ -45,18 +47,25 @@ func stringPattern(s string) pattern {
 
 // runePattern matches one character at a time.
 func runePattern(matches func(rune) bool) pattern {
-	return func(text string, found func(start, end int)) error {
+	return func(text string, found func(start, end int) error) error {
 		for at, r := range text {
-			if matches(r) {
-				found(at, at+utf8.RuneLen(r))
+			if !matches(r) {
+				continue
+			}
+			if err := found(at, at+utf8.RuneLen(r)); err != nil {
+				return err
 			}
 		}
 		return nil
 	}
 }
 
-// matchTimeout ends the search for one match, should an expression backtrack without end.
-const matchTimeout = 30 * time.Second
+// These end the search for one match, should an expression backtrack without end.
+// A published expression needs little time and no more stack for the longest word.
+const (
+	matchTimeout = 30 * time.Second
+	matchStack   = 1 << 22 // integers
+)
 
 // regexPattern compiles an expression that was written for Oniguruma. Package regexp
 // will not do, since the expression of every byte-level model looks ahead.
@@ -64,20 +73,21 @@ func regexPattern(expr string) (pattern, error) {
 	if syntax := foreignSyntax(expr); syntax != "" {
 		return nil, unimplemented("%#q in the regular expression %#q", syntax, expr)
 	}
-	// The stack has no limit, since it may need to grow with a word.
-	re, err := regexp2.Compile(expr, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(-1))
+	re, err := regexp2.Compile(expr, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(matchStack))
 	if err != nil {
 		return nil, unimplemented("a regular expression (%v)", err)
 	}
 	re.MatchTimeout = matchTimeout
-	return func(text string, found func(start, end int)) error {
+	return func(text string, found func(start, end int) error) error {
 		matches, err := re.FindAllStringIndex(text, -1)
 		if err != nil {
 			// The library's message would quote the whole text.
 			return fmt.Errorf("the regular expression %#q backtracks too much on this text", expr)
 		}
 		for _, match := range matches {
-			found(match[0], match[1])
+			if err := found(match[0], match[1]); err != nil {
+				return err
+			}
 		}
 		return nil
 	}, nil
@@ -106,21 +116,27 @@ func foreignSyntax(expr string) string {
 	return ""
 }
 
-// segments visits the matches in a text, and the stretches between them, in order.
-func segments(find pattern, text string, visit func(start, end int, matched bool)) error {
+// segments visits the matches in a text, and the stretches between them, in order, until that fails.
+func segments(find pattern, text string, visit func(start, end int, matched bool) error) error {
 	if text == "" {
 		return nil
 	}
 	done := 0
-	err := find(text, func(start, end int) {
-		if done < start {
-			visit(done, start, false)
+	visitUpTo := func(end int) error {
+		if done == end {
+			return nil
 		}
-		visit(start, end, true)
-		done = end
-	})
-	if done < len(text) {
-		visit(done, len(text), false)
+		return visit(done, end, false)
 	}
-	return err
+	err := find(text, func(start, end int) error {
+		if err := visitUpTo(start); err != nil {
+			return err
+		}
+		done = end
+		return visit(start, end, true)
+	})
+	if err != nil {
+		return err
+	}
+	return visitUpTo(len(text))
 }

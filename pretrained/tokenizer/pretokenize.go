@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/gradc/gradc/internal/limits"
 )
 
 // A piece is a part of a text.
@@ -18,8 +20,9 @@ func (p piece) slice(start, end int) piece {
 	return piece{p.text[start:end], max(0, min(p.lead, end)-start)}
 }
 
-// A preTokenizer splits a piece into words, none of them empty, and appends them.
-type preTokenizer func(words []piece, p piece) ([]piece, error)
+// A preTokenizer splits a piece into words, none of them empty. It passes each on as it is
+// found, until emit fails, so the words of a long text are never all in memory.
+type preTokenizer func(p piece, emit func(word piece) error) error
 
 // A preTokenizerSpec has the settings of every type of pre-tokenizer.
 type preTokenizerSpec struct {
@@ -45,12 +48,32 @@ type preTokenizerSpec struct {
 }
 
 func (s preTokenizerSpec) build() (preTokenizer, error) {
+	specs, err := flatten(s, func(s preTokenizerSpec) ([]preTokenizerSpec, bool) { return s.PreTokenizers, s.Type == "Sequence" })
+	if err != nil {
+		return nil, err
+	}
+	steps := make([]preTokenizer, len(specs))
+	growth := 1
+	for i, spec := range specs {
+		steps[i], err = spec.step()
+		if err != nil {
+			return nil, err
+		}
+		if spec.Type == "ByteLevel" || spec.Type == "Metaspace" {
+			growth *= 5 // at most, when a word of one byte gains a mark of four
+		}
+		if growth > limits.TokenizerGrowth {
+			return nil, errGrowth
+		}
+	}
+	return chain(steps...), nil
+}
+
+func (s preTokenizerSpec) step() (preTokenizer, error) {
 	atSpaces := splitter(runePattern(unicode.IsSpace), removed, false)
 	switch s.Type {
 	case "":
 		return chain(), checkNull(s)
-	case "Sequence":
-		return s.sequence()
 	case "BertPreTokenizer":
 		return chain(atSpaces, splitter(runePattern(isPunctuation), isolated, false)), nil
 	case "ByteLevel":
@@ -91,41 +114,23 @@ func (s *preTokenizerSpec) find(kind string) *preTokenizerSpec {
 	return nil
 }
 
-func (s preTokenizerSpec) sequence() (preTokenizer, error) {
-	var steps []preTokenizer
-	for _, spec := range s.PreTokenizers {
-		step, err := spec.build()
-		if err != nil {
-			return nil, err
-		}
-		steps = append(steps, step)
-	}
-	return chain(steps...), nil
-}
-
 // chain splits each word of one step by the next.
 func chain(steps ...preTokenizer) preTokenizer {
-	return func(words []piece, p piece) (_ []piece, err error) {
-		pieces := []piece{p}
-		for _, step := range steps {
-			split := make([]piece, 0, len(pieces))
-			for _, p := range pieces {
-				split, err = step(split, p)
-				if err != nil {
-					return nil, err
-				}
-			}
-			pieces = split
-		}
-		return append(words, pieces...), nil
+	switch len(steps) {
+	case 0:
+		return func(p piece, emit func(piece) error) error { return emit(p) }
+	case 1:
+		return steps[0]
+	}
+	rest := chain(steps[1:]...)
+	return func(p piece, emit func(piece) error) error {
+		return steps[0](p, func(word piece) error { return rest(word, emit) })
 	}
 }
 
 // rewrite is the step that changes each piece's text, and splits nothing.
 func rewrite(change func(piece) string) preTokenizer {
-	return func(words []piece, p piece) ([]piece, error) {
-		return append(words, piece{change(p), p.lead}), nil
-	}
+	return func(p piece, emit func(piece) error) error { return emit(piece{change(p), p.lead}) }
 }
 
 // A behavior says what becomes of a pattern's matches. The comments split "a--b" at "-".
@@ -162,27 +167,32 @@ func (s preTokenizerSpec) split(find pattern) (preTokenizer, error) {
 
 // splitter splits at a pattern's matches or, if invert is set, at what lies between them.
 func splitter(find pattern, b behavior, invert bool) preTokenizer {
-	return func(words []piece, p piece) ([]piece, error) {
+	return func(p piece, emit func(piece) error) error {
 		wordStart := 0
-		endWord := func(end int) {
-			if wordStart < end {
-				words = append(words, p.slice(wordStart, end))
-			}
+		endWord := func(end int) error {
+			start := wordStart
 			wordStart = end
+			if start == end {
+				return nil
+			}
+			return emit(p.slice(start, end))
 		}
 		lastMatched := false
-		err := segments(find, p.text, func(start, end int, matched bool) {
+		err := segments(find, p.text, func(start, end int, matched bool) (err error) {
 			matched = matched != invert
 			if !b.joins(lastMatched, matched) {
-				endWord(start)
+				err = endWord(start)
 			}
 			if matched && b == removed {
 				wordStart = end
 			}
 			lastMatched = matched
+			return err
 		})
-		endWord(len(p.text))
-		return words, err
+		if err != nil {
+			return err
+		}
+		return endWord(len(p.text))
 	}
 }
 

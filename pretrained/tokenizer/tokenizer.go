@@ -15,7 +15,9 @@ package tokenizer
 //	template.go      [CLS] de ##ja un ##see ##n [MASK] [SEP]
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"unicode/utf8"
 )
 
@@ -96,9 +98,13 @@ func (t *Tokenizer) encode(layout template, texts []string, opts []Option) (ids,
 	if o.bare {
 		layout = layout.bare()
 	}
+	enough := math.MaxInt
+	if o.maxLength != 0 && len(texts) == 1 && !t.truncateLeft { // a pair's cut depends on both whole lengths
+		enough = o.maxLength
+	}
 	var sequences [2][]int32
 	for i, text := range texts {
-		sequences[i], err = t.tokenize(text, o.literal)
+		sequences[i], err = t.tokenize(text, o.literal, enough)
 		if err != nil {
 			return nil, nil, fmt.Errorf("tokenizer: %w", err)
 		}
@@ -113,12 +119,22 @@ func (t *Tokenizer) encode(layout template, texts []string, opts []Option) (ids,
 	return ids, typeIDs, nil
 }
 
-// tokenize returns the ids of the text alone.
-func (t *Tokenizer) tokenize(text string, literal bool) ([]int32, error) {
+// errEnough stops a pre-tokenizer.
+var errEnough = errors.New("enough ids")
+
+// tokenize returns the ids of the text alone. It may stop once it has enough of them.
+func (t *Tokenizer) tokenize(text string, literal bool, enough int) ([]int32, error) {
 	if err := checkUTF8(text); err != nil {
 		return nil, err
 	}
 	var ids []int32
+	appendWord := func(word piece) (err error) {
+		if len(ids) >= enough {
+			return errEnough
+		}
+		ids, err = t.model.appendIDs(ids, word.text)
+		return err
+	}
 	_, lead := utf8.DecodeRuneInString(text)
 	for outer, id := range t.verbatim.split(piece{text, lead}, literal) {
 		if id != noID {
@@ -134,25 +150,11 @@ func (t *Tokenizer) tokenize(text string, literal bool) ([]int32, error) {
 				ids = append(ids, id)
 				continue
 			}
-			ids, err = t.appendWords(ids, inner)
-			if err != nil {
+			if err := t.preTokenize(inner, appendWord); err == errEnough {
+				return ids, nil
+			} else if err != nil {
 				return nil, err
 			}
-		}
-	}
-	return ids, nil
-}
-
-// appendWords appends the ids of normalized text that holds no added token.
-func (t *Tokenizer) appendWords(ids []int32, p piece) ([]int32, error) {
-	words, err := t.preTokenize(nil, p)
-	if err != nil {
-		return nil, err
-	}
-	for _, word := range words {
-		ids, err = t.model.appendIDs(ids, word.text)
-		if err != nil {
-			return nil, err
 		}
 	}
 	return ids, nil

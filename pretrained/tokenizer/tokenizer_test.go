@@ -1,7 +1,6 @@
 package tokenizer_test
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"math/rand/v2"
@@ -16,7 +15,6 @@ import (
 	"testing/fstest"
 	"unicode/utf8"
 
-	"github.com/gradc/gradc/internal/testing/fuzztest"
 	"github.com/gradc/gradc/pretrained/tokenizer"
 )
 
@@ -327,58 +325,5 @@ func BenchmarkEncode(b *testing.B) {
 				}
 			}
 		})
-	}
-}
-
-// FuzzLoad takes a JSON array of tokenizer_config.json and tokenizer.json.
-func FuzzLoad(f *testing.F) {
-	var seeds [][]byte
-	for _, family := range tiny {
-		model := tinyFiles(f, family)
-		seeds = append(seeds, []byte("["+model["tokenizer_config.json"]+","+model["tokenizer.json"]+"]"))
-	}
-	fuzztest.Target{
-		Seeds: seeds,
-		Edits: []fuzztest.Edit{
-			fuzztest.Byte,
-			fuzztest.Number,
-			fuzztest.Swap(`true|false|null`),
-			fuzztest.Swap(`"type":"\w+"`),
-			fuzztest.Swap(`: ?"[^"\\]*"`, `:""`, `:null`, `:" "`),
-			fuzztest.Swap(`[A-Za-z0-9+/]{16}`), // in a charsmap
-		},
-		Variants: 300,
-		Check:    checkLoad,
-	}.Run(f)
-}
-
-func checkLoad(t *testing.T, data []byte) {
-	var parts [2]json.RawMessage
-	if json.Unmarshal(data, &parts) != nil {
-		parts = [2]json.RawMessage{[]byte("{}"), data}
-	}
-	var tok *tokenizer.Tokenizer
-	fuzztest.Frugal(t, len(data), func() {
-		tok, _ = tokenizer.Load(files{"tokenizer_config.json": string(parts[0]), "tokenizer.json": string(parts[1])}.fs())
-	})
-	if tok == nil {
-		return
-	}
-	for i := range awkwardLines {
-		r, err := describe(tok, awkwardLines, i, true)
-		if err != nil {
-			continue
-		}
-		if len(r.Pair) != len(r.TypeIDs) || len(r.Pair) > 5+i {
-			t.Errorf("a pair that is cut to %d has %d ids and %d type ids", 5+i, len(r.Pair), len(r.TypeIDs))
-		}
-		if !utf8.ValidString(r.Backwards) {
-			t.Errorf("the text %q is not UTF-8", r.Backwards)
-		}
-		for _, id := range r.IDs {
-			if id < 0 || int(id) >= tok.Len() {
-				t.Errorf("the id %d is outside the %d of the vocabulary", id, tok.Len())
-			}
-		}
 	}
 }

@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"image"
 	"io/fs"
+	"math"
 	"strings"
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/internal/imaging"
+	"github.com/gradc/gradc/internal/limits"
 	"github.com/gradc/gradc/pretrained"
 	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
@@ -173,7 +175,6 @@ func (s settings) preprocessor(class string) (*Preprocessor, error) {
 	if err := p.setSizes(s, class); err != nil {
 		return nil, err
 	}
-	const longestSide = 1 << 13
 	switch least := cmp.Or(p.resize, Size{p.shortest, p.shortest}); {
 	case !bool(s.DoResize):
 		return nil, errors.New("do_resize is false, which is not implemented: use a model in which it is true")
@@ -181,10 +182,15 @@ func (s settings) preprocessor(class string) (*Preprocessor, error) {
 		return nil, fmt.Errorf("resample is %d, which is not implemented: use a model in which it is 1, 2 or 3", s.Resample)
 	case p.crop.Height < 1 || p.crop.Width < 1 || p.crop.Height > least.Height || p.crop.Width > least.Width:
 		return nil, fmt.Errorf("size, crop_size and crop_pct ask for a crop of %v from %v, which is not implemented", p.crop, least)
-	case max(least.Height, least.Width) > longestSide:
-		return nil, fmt.Errorf("size is %v, and the limit is %d", least, longestSide)
+	case max(least.Height, least.Width) > limits.Side:
+		return nil, fmt.Errorf("size is %v, and the limit is %d", least, limits.Side)
 	case min(p.std[0], p.std[1], p.std[2]) <= 0:
 		return nil, errors.New("image_std must be positive")
+	}
+	for c := range p.mean {
+		if math.IsInf(float64(p.value(0, c)), 0) || math.IsInf(float64(p.value(255, c)), 0) {
+			return nil, errors.New("rescale_factor, image_mean and image_std give values that overflow float32")
+		}
 	}
 	return p, nil
 }
@@ -250,10 +256,15 @@ func (p *Preprocessor) appendValues(values []float32, picture image.Image) []flo
 	pixels := p.plan(picture.Bounds().Dy(), picture.Bounds().Dx()).Apply(imaging.ToRGB(picture)).Pix
 	for c := range 3 {
 		for at := c; at < len(pixels); at += 4 {
-			values = append(values, (float32(float64(pixels[at])*p.rescale)-p.mean[c])/p.std[c])
+			values = append(values, p.value(pixels[at], c))
 		}
 	}
 	return values
+}
+
+// value returns the model's input for a level of the colour c.
+func (p *Preprocessor) value(level uint8, c int) float32 {
+	return (float32(float64(level)*p.rescale) - p.mean[c]) / p.std[c]
 }
 
 // Apply is [Preprocessor.Batch] as a layer, through which a gradient reaches the pixels. It takes

@@ -1,4 +1,4 @@
-// Package modelfile reads the JSON files of a published model, and refuses the settings that are not implemented.
+// Package modelfile reads the JSON and other text files of a published model, and refuses the settings that are not implemented.
 package modelfile
 
 import (
@@ -11,6 +11,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/gradc/gradc/internal/limits"
 )
 
 // The files that transformers and PEFT write.
@@ -93,19 +95,18 @@ func ReadConfig(files fs.FS, config any, fixed Fixed, modelTypes ...string) erro
 // ReadJSON reads one of a model's files into v, as [json.Unmarshal] does, after checking the
 // fixed settings. If there is no such file, the error is an [fs.ErrNotExist].
 func ReadJSON(files fs.FS, name string, v any, fixed Fixed) error {
-	text, err := fs.ReadFile(files, name)
+	text, err := Read(files, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the model has no %s: %w", name, err)
 	} else if err != nil {
 		return err
 	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if err = fixed.check(text); err == nil {
 		err = json.Unmarshal(text, v)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
-		return fmt.Errorf("%s:%d: not JSON in UTF-8: %w", name, line, err)
+		return fmt.Errorf("%s:%d: not JSON: %w", name, line, err)
 	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 		return fmt.Errorf("%s: %s cannot be a JSON %s", name, strings.TrimPrefix(wrong.Field, "Config."), wrong.Value) // a family may embed its Config
 	} else if err != nil {
@@ -118,7 +119,7 @@ func (f Fixed) check(text []byte) error {
 	if len(f) == 0 {
 		return nil
 	}
-	var settings map[string]any
+	var settings map[string]json.RawMessage
 	if err := json.Unmarshal(text, &settings); err != nil {
 		return err
 	}
@@ -127,7 +128,13 @@ func (f Fixed) check(text []byte) error {
 		if err := json.Unmarshal([]byte(f[key]), &implemented); err != nil {
 			return fmt.Errorf("the fixed value of %s is not JSON: %s", key, f[key])
 		}
-		if value := settings[key]; value != nil && !reflect.DeepEqual(value, implemented) {
+		var value any
+		if text, ok := settings[key]; ok {
+			if err := json.Unmarshal(text, &value); err != nil {
+				return fmt.Errorf("%s: %w", key, err)
+			}
+		}
+		if value != nil && !reflect.DeepEqual(value, implemented) {
 			shown, _ := json.Marshal(value) // it has just been JSON
 			return fmt.Errorf("%s is %.200s, which is not implemented: use a model in which it is %s", key, shown, f[key])
 		}
@@ -148,9 +155,8 @@ func Positive(sizes map[string]int) error {
 // CheckLayers returns an error if config.json's key asks for more than 4,096 layers. Declaring
 // them would take time and memory before the compiler could refuse them.
 func CheckLayers(key string, layers int) error {
-	const most = 4096
-	if layers > most {
-		return fmt.Errorf("config.json: %s is %d, but may not pass %d", key, layers, most)
+	if layers > limits.ModelLayers {
+		return fmt.Errorf("config.json: %s is %d, but may not pass %d", key, layers, limits.ModelLayers)
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 )
 
 // Settings are the fields of tokenizer_config.json that change a result.
@@ -172,15 +174,9 @@ func (s *Settings) addSpecial(fields map[string]json.RawMessage) error {
 	return nil
 }
 
-// ReadFile returns a file of text without its byte order mark.
-func ReadFile(model fs.FS, name string) ([]byte, error) {
-	data, err := fs.ReadFile(model, name)
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
-}
-
 // ReadOptional decodes a JSON file into each of the targets, if the model has the file.
 func ReadOptional(model fs.FS, name string, targets ...any) error {
-	data, err := ReadFile(model, name)
+	data, err := modelfile.Read(model, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
