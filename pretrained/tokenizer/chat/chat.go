@@ -11,6 +11,9 @@ import (
 	"io/fs"
 	"maps"
 
+	"github.com/gradc/gradc/internal/limits"
+	"github.com/gradc/gradc/internal/sys/memory"
+	"github.com/gradc/gradc/pretrained/internal/modelfile"
 	"github.com/gradc/gradc/pretrained/tokenizer/internal/settings"
 )
 
@@ -36,7 +39,7 @@ func Load(model fs.FS) (*Template, error) {
 		return nil, fmt.Errorf("chat: %w", err)
 	}
 	name := "chat_template.jinja"
-	data, err := settings.ReadFile(model, name)
+	data, err := modelfile.Read(model, name)
 	source := string(data)
 	if errors.Is(err, fs.ErrNotExist) {
 		if config.ChatTemplate == nil || string(config.ChatTemplate) == "null" {
@@ -47,6 +50,9 @@ func Load(model fs.FS) (*Template, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("chat: %s: %w", name, err)
+	}
+	if len(source) > limits.ChatTemplate {
+		return nil, fmt.Errorf("chat: %s: the template has %d bytes, and the limit is %s", name, len(source), memory.Bytes(limits.ChatTemplate))
 	}
 	t := &Template{tokens: map[string]any{}}
 	t.program, err = compile(source)
@@ -95,13 +101,15 @@ func (t *Template) render(messages []Message, prompt bool) (string, error) {
 		return "", errors.New("chat: the conversation has no message")
 	}
 	var list []any
+	budget := float64(limits.ChatWork)
 	for _, m := range messages {
+		budget += limits.ChatWorkPerMessage + limits.ChatWorkPerByte*float64(len(m.Role)+len(m.Content))
 		list = append(list, map[string]any{"role": m.Role, "content": m.Content})
 	}
 	variables := maps.Clone(t.tokens)
 	variables["messages"] = list
 	variables["add_generation_prompt"] = prompt
-	text, err := t.program.run(variables)
+	text, err := t.program.run(variables, budget)
 	if err != nil {
 		return "", fmt.Errorf("chat: %w", err)
 	}

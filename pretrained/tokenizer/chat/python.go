@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -17,21 +19,35 @@ import (
 )
 
 var functions = map[string]any{
+	"dict":         func(args *exec.VarArgs) map[string]*exec.Value { return keywords("dict", args) },
+	"namespace":    func(args *exec.VarArgs) *namespace { return &namespace{keywords("namespace", args)} },
 	"range":        integers,
 	"strftime_now": func(format string) (string, error) { return strftime(time.Now(), format) },
+	"raise_exception": func(message string) string {
+		panic(stop{fmt.Errorf("the template refuses the conversation: %s", message)})
+	},
+}
+
+func keywords(function string, args *exec.VarArgs) map[string]*exec.Value {
+	if len(args.Args) > 0 {
+		panic(stop{fmt.Errorf("%s is implemented only for arguments with names", function)})
+	}
+	return args.KwArgs
 }
 
 var filters = map[string]exec.FilterFunction{
-	"tojson": stringFilter(toJSON),
-	"trim":   stringFilter(strip(strings.TrimFunc)),
+	"reverse": reverse,
+	"tojson":  stringFilter(toJSON),
+	"trim":    stringFilter(strip(strings.TrimFunc)),
 }
 
-var tests = map[string]exec.TestFunction{
+var tests = exec.NewTestSet(map[string]exec.TestFunction{}).Update(builtins.Tests).Update(exec.NewTestSet(map[string]exec.TestFunction{
 	"sequence": func(_ *exec.Context, in *exec.Value, _ *exec.VarArgs) (bool, error) { return in.IsIterable(), nil },
-}
+}))
 
-func stringMethods() *exec.MethodSet[string] {
-	methods := map[string]exec.Method[string]{
+var stringMethods = func() map[string]exec.Method[string] {
+	methods := pick(builtins.Methods.Str, "capitalize count endswith format join lower partition removeprefix removesuffix rpartition rsplit splitlines startswith title upper")
+	maps.Copy(methods, map[string]exec.Method[string]{
 		"find":    find(strings.Index),
 		"rfind":   find(strings.LastIndex),
 		"strip":   strip(strings.TrimFunc),
@@ -39,11 +55,68 @@ func stringMethods() *exec.MethodSet[string] {
 		"rstrip":  strip(strings.TrimRightFunc),
 		"replace": replace,
 		"split":   split,
+	})
+	return methods
+}()
+
+// pick returns those of gonja's methods that have the given names.
+func pick[Receiver any](set *exec.MethodSet[Receiver], names string) map[string]exec.Method[Receiver] {
+	methods := map[string]exec.Method[Receiver]{}
+	for name := range strings.FieldsSeq(names) {
+		methods[name], _ = set.Get(name)
 	}
-	for name := range strings.FieldsSeq("capitalize count endswith format join lower partition removeprefix removesuffix rpartition rsplit splitlines startswith title upper") {
-		methods[name], _ = builtins.Methods.Str.Get(name)
+	return methods
+}
+
+// item is v[key]. gonja counts a string in bytes, and finds no v[-n] among just n items.
+func item(v, key *exec.Value) *exec.Value {
+	switch {
+	case v.IsError():
+		return v
+	case key.IsError():
+		return key
+	case key.IsInteger() && v.CanSlice():
+		i := key.Integer()
+		if i < 0 {
+			i += v.Len()
+		}
+		if i < 0 || i >= v.Len() {
+			return exec.AsValue(nil)
+		}
+		return v.Index(i)
 	}
-	return exec.NewMethodSet(methods)
+	if found, ok := v.GetItem(key.Interface()); ok || !key.IsString() {
+		return found
+	}
+	found, _ := v.GetAttribute(key.String())
+	return found
+}
+
+// modulo is a % b, which in Python has the sign of b.
+func modulo(a, b *exec.Value) *exec.Value {
+	if !a.IsInteger() || !b.IsInteger() || b.Integer() == 0 {
+		return exec.AsValue(errors.New("% is implemented only for integers, of which the second is not 0"))
+	}
+	return exec.AsValue((a.Integer()%b.Integer() + b.Integer()) % b.Integer())
+}
+
+// reverse is the filter, which in gonja sorts too.
+func reverse(_ *exec.Evaluator, in *exec.Value, _ *exec.VarArgs) *exec.Value {
+	switch {
+	case in.IsError():
+		return in
+	case in.IsString():
+		runes := []rune(in.String())
+		slices.Reverse(runes)
+		return exec.AsValue(string(runes))
+	}
+	items := exec.ValuesList{}
+	in.Iterate(func(_, _ int, item, _ *exec.Value) bool {
+		items = append(items, item)
+		return true
+	}, func() {})
+	slices.Reverse(items)
+	return exec.AsValue(items)
 }
 
 func stringFilter(method exec.Method[string]) exec.FilterFunction {
@@ -67,7 +140,11 @@ func isSpace(r rune) bool {
 func strip(trim func(string, func(rune) bool) string) exec.Method[string] {
 	return func(s string, _ *exec.Value, args *exec.VarArgs) (any, error) {
 		if chars := args.First(); !chars.IsNil() {
-			return trim(s, func(r rune) bool { return strings.ContainsRune(chars.String(), r) }), nil
+			set := map[rune]bool{}
+			for _, r := range chars.String() {
+				set[r] = true
+			}
+			return trim(s, func(r rune) bool { return set[r] }), nil
 		}
 		return trim(s, isSpace), nil
 	}
