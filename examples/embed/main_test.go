@@ -4,15 +4,19 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/gradc/gradc/pretrained/bert"
 )
@@ -37,9 +41,10 @@ func parseLines(text string) (vectors [][]float32) {
 	return vectors
 }
 
+func near(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }
+
 func wantVectors(t *testing.T, e *bert.Embedder, got [][]float32, texts ...string) {
 	t.Helper()
-	near := func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }
 	want := must(e.Embed(t.Context(), texts))
 	if !slices.EqualFunc(slices.Concat(got...), slices.Concat(want...), near) || len(got) != len(want) {
 		t.Errorf("for %.40q, got %.3v, want %.3v", texts, got, want)
@@ -88,14 +93,25 @@ func TestFilterTakesTurns(t *testing.T) {
 	}
 }
 
+// start serves on loopback until the test ends, and returns the address.
+func start(t *testing.T, e *bert.Embedder) string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	stopped := make(chan error)
+	go func() { stopped <- serve(t.Context(), e, listener) }()
+	t.Cleanup(func() { must(0, <-stopped) })
+	return listener.Addr().String()
+}
+
+// header starts a request whose body has so many bytes.
+func header(size int, more string) string {
+	return fmt.Sprintf("POST / HTTP/1.1\r\nHost: embed\r\nContent-Length: %d\r\n%s\r\n", size, more)
+}
+
 func TestServe(t *testing.T) {
 	e := tiny()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	ctx, stop := context.WithCancel(t.Context())
-	stopped := make(chan error)
-	go func() { stopped <- serve(ctx, e, listener) }()
+	address := start(t, e)
 	post := func(mediaType, body string) (string, int) {
-		resp := must(http.Post("http://"+listener.Addr().String(), mediaType, strings.NewReader(body)))
+		resp := must(http.Post("http://"+address, mediaType, strings.NewReader(body)))
 		defer resp.Body.Close()
 		return string(must(io.ReadAll(resp.Body))), resp.StatusCode
 	}
@@ -119,20 +135,59 @@ func TestServe(t *testing.T) {
 			t.Errorf("%.20q: got %d %q, want %q", test.body, status, answer, test.want)
 		}
 	}
-	stop()
-	must(0, <-stopped)
+}
+
+func TestAStalledClientIsDropped(t *testing.T) {
+	usual := patience
+	t.Cleanup(func() { patience = usual })
+	patience = 20 * time.Millisecond
+	conn := must(net.Dial("tcp", start(t, tiny())))
+	defer conn.Close()
+	io.WriteString(conn, header(100, "")+"a")
+	conn.SetDeadline(time.Now().Add(usual / 2))
+	if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the server still waits")
+	}
+}
+
+func TestAFullQueueRefusesAndRecovers(t *testing.T) {
+	b := newBatcher(tiny()) // which does not work yet, so an answer that waited would never come
+	post := func(ctx context.Context, texts int) *httptest.ResponseRecorder {
+		w := httptest.NewRecorder()
+		b.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, "/", strings.NewReader(strings.Repeat("a\n", texts))))
+		return w
+	}
+	waiting, hangUp := context.WithCancel(t.Context())
+	var clients sync.WaitGroup
+	for range maxQueuedTexts / batchTexts {
+		clients.Go(func() { post(waiting, batchTexts) })
+	}
+	for len(b.jobs) < maxQueuedTexts/batchTexts {
+		time.Sleep(time.Millisecond)
+	}
+	if w := post(t.Context(), 1); w.Code != http.StatusServiceUnavailable || w.Header().Get("Retry-After") == "" {
+		t.Errorf("a full queue answers %d %q", w.Code, w.Body)
+	}
+
+	hangUp()
+	if batch := b.gather(<-b.jobs); len(batch) > 0 {
+		t.Fatalf("%d requests would be computed for clients that have gone", len(batch))
+	}
+	clients.Wait()
+	go b.work(t.Context())
+	wantVectors(t, b.embedder, parseLines(post(t.Context(), 1).Body.String()), "a")
 }
 
 func TestJobsShareABatch(t *testing.T) {
 	e := tiny()
 	for _, middle := range []string{"d", "\xe9"} {
-		b := &batcher{e, make(chan *job, 3)}
+		b := newBatcher(e)
 		var jobs []*job
 		for _, texts := range [][]string{{"a", "b c"}, {middle}, {"e"}} {
-			jobs = append(jobs, &job{texts: texts, done: make(chan struct{})})
+			jobs = append(jobs, &job{ctx: t.Context(), texts: texts, done: make(chan struct{})})
 			b.jobs <- jobs[len(jobs)-1]
 		}
-		b.answer(t.Context(), b.gather(<-b.jobs))
+		b.answer(b.gather(<-b.jobs))
 		for _, j := range jobs {
 			if j.texts[0] != "\xe9" {
 				wantVectors(t, e, j.vectors, j.texts...)
