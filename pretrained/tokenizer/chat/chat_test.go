@@ -41,6 +41,7 @@ var cases = []struct{ template, want string }{
 	{"{% for m in (messages[1:] if true else []) if m.role != 'a if b' %}{% set r = m.role if m else 0 %}{{ r }}{% endfor %}{% raw %}{{ (a if b) }}{% endraw %}", "user{{ (a if b) }}"},
 	{"{% set n = -2 %}{{ 'é好'[1] }}{{ 'é好'[n] }} {{ [2, 3, 1]|reverse|join }} {{ 'é好'|reverse }} {{ 2 * 'ab' }}{{ 'c' * -1 }}{{ 2 * 1.5 }} {{ -1 % 3 }}", "好é 132 好é abab3.0 2"},
 	{"{% set ns = namespace(a=dict(b=1)) %}{% set ns.c %}d{% endset %}{{ ns['a'].b }}{{ ns.c }}{{ ns.e is defined }}", "1dFalse"},
+	{`{{ '\\' }}{{ '\\\'\\n' }}`, `\\'\n`},
 	{"{% if strftime_now is defined %}{{ strftime_now('%d %b %Y, 100%%')|length }}{% endif %}", "17"},
 }
 

@@ -31,6 +31,7 @@ func respell(source string) string {
 		if opening == "" {
 			return match
 		}
+		code = strings.ReplaceAll(code, `\\`, `\x5c`) // or a string that ends in a backslash would go on
 		isStatement := strings.HasPrefix(opening, "{%")
 		if isStatement {
 			code = generation.ReplaceAllString(code, "${1}with")
