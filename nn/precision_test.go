@@ -146,6 +146,19 @@ func TestNarrowWeightsLoadAndSave(t *testing.T) {
 	}
 }
 
+func TestAQuantizedCheckpointSaysItsPrecision(t *testing.T) {
+	for _, p := range []builder.Precision{builder.Int8, builder.Int8Dynamic, builder.Int4} {
+		prog := must(gradc.Compile(mixed, gradc.Precision(p)))
+		hint := "quantized to " + p.String() + ", so give the model that Precision"
+		if _, err := gradc.Compile(mixed, from(saved(prog))); err == nil || !strings.Contains(err.Error(), hint) {
+			t.Errorf("got %v, want an error with %q", err, hint)
+		}
+		if err := prog.LoadFrom(bytes.NewReader(saved(prog, gradc.Except("fc")))); err == nil || strings.Contains(err.Error(), hint) {
+			t.Errorf("at the right precision, a missing layer gives %v", err)
+		}
+	}
+}
+
 func TestBadCheckpointsChangeNoQuantizedWeight(t *testing.T) {
 	prog := must(gradc.Compile(mixed, gradc.Precision(builder.Int4)))
 	before := saved(prog)

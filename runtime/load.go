@@ -3,6 +3,7 @@ package runtime
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/gradc/gradc/internal/format/safetensors"
+	"github.com/gradc/gradc/internal/quant"
 	"github.com/gradc/gradc/internal/sys/memory"
 	"github.com/gradc/gradc/internal/sys/robustio"
 	"github.com/gradc/gradc/runtime/host"
@@ -101,7 +103,7 @@ func (m *Module) readOrigins(origins []origin, staged staging) ([]*loader, error
 
 func (m *Module) newLoader(opts []Option, staged staging) (*loader, error) {
 	sel, err := m.selection(opts)
-	return &loader{module: m, selection: sel, seen: map[string]bool{}, staged: staged, floatHashes: map[int]*maphash.Hash{}}, err
+	return &loader{module: m, selection: sel, seen: map[string]bool{}, staged: staged, mismatches: map[string][]string{}, floatHashes: map[int]*maphash.Hash{}}, err
 }
 
 // A loader gathers a checkpoint, and all that is wrong with it, before anything is assigned.
@@ -115,7 +117,8 @@ type loader struct {
 	draws      draws
 	index      shardIndex // empty for a single file
 	strays     []*stray
-	mismatches []string
+	mismatches map[string][]string // by their kind
+	precision  quant.Precision     // to which the checkpoint is quantized, if it is
 
 	floatHashes map[int]*maphash.Hash // of what the variables that are quantized on the way were read from
 }
@@ -235,6 +238,7 @@ func (l *loader) readHeader(r io.Reader) (*safetensors.Reader, []safetensors.Req
 	if err != nil {
 		return nil, nil, err
 	}
+	l.precision = cmp.Or(l.precision, precisionOf(file))
 	aliases := l.aliases(file)
 	targets := make([][]int, len(file.Entries))
 	var filled []int
@@ -416,7 +420,23 @@ func (l *loader) admit(e *safetensors.Entry, v *variable) bool {
 const optimizerHint = ", an optimizer's state, which WeightsOnly leaves out"
 
 func (l *loader) mismatch(kind, name, detail string) {
-	l.mismatches = append(l.mismatches, fmt.Sprintf("\n\t%s %s: %s", kind, name, detail))
+	l.mismatches[kind] = append(l.mismatches[kind], name+": "+detail)
+}
+
+// mismatchError lists the first mismatches of each kind. One cause often makes hundreds.
+func (l *loader) mismatchError() error {
+	const most = 10
+	lines := []string{"the checkpoint does not match the model" + l.precisionHint() + ":"}
+	for _, kind := range slices.Sorted(maps.Keys(l.mismatches)) {
+		all := slices.Sorted(slices.Values(l.mismatches[kind]))
+		for _, mismatch := range all[:min(len(all), most)] {
+			lines = append(lines, kind+" "+mismatch)
+		}
+		if len(all) > most {
+			lines = append(lines, fmt.Sprintf("and %d more %s", len(all)-most, kind))
+		}
+	}
+	return errors.New(strings.Join(lines, "\n\t"))
 }
 
 // verdict says whether what has been read is exactly what the module needs. Any of
@@ -445,8 +465,7 @@ func (l *loader) verdict(all []*loader) error {
 		l.requireWhole()
 	}
 	if len(l.mismatches) > 0 {
-		slices.Sort(l.mismatches)
-		return errors.New("the checkpoint does not match the model:" + strings.Join(l.mismatches, ""))
+		return l.mismatchError()
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
@@ -85,6 +86,15 @@ func TestSelections(t *testing.T) {
 	if first(t, other, "net.a") != 0 {
 		t.Error("a failed Load changed a variable")
 	}
+}
+
+func TestManyMismatchesAreCounted(t *testing.T) {
+	var many []program.Variable
+	for i := range 25 {
+		many = append(many, vector(fmt.Sprintf("w%02d", i), F32, 1))
+	}
+	err := holding(t, many...).LoadFrom(bytes.NewReader(checkpoint(t, holding(t, vector("z", F32, 1)))))
+	wantError(t, err, "missing w09: f32[1]\n\tand 15 more missing\n\tunexpected z")
 }
 
 func TestPyTorchStateDict(t *testing.T) {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
+	"strings"
 
+	"github.com/gradc/gradc/internal/dtype"
 	"github.com/gradc/gradc/internal/format/safetensors"
 	"github.com/gradc/gradc/internal/quant"
 	"github.com/gradc/gradc/runtime/device"
@@ -152,4 +154,26 @@ func (l *loader) requireWhole() {
 			}
 		}
 	}
+}
+
+func precisionOf(file *safetensors.Reader) quant.Precision {
+	types := map[string]DType{}
+	for _, e := range file.Entries {
+		if t, ok := dtype.Parse(strings.ToLower(e.Type)); ok {
+			types[e.Name] = t
+		}
+	}
+	return quant.PrecisionOf(types)
+}
+
+// precisionHint says what to do if the checkpoint is quantized, and the module is not quantized alike.
+func (l *loader) precisionHint() string {
+	types := map[string]DType{}
+	for _, v := range l.module.vars {
+		types[v.Name] = v.DType
+	}
+	if l.precision == quant.Float32 || l.precision == quant.PrecisionOf(types) {
+		return ""
+	}
+	return fmt.Sprintf("; its weights are quantized to %v, so give the model that Precision", l.precision)
 }

@@ -133,4 +133,25 @@ func Parts(m Matrix) []Part {
 	}
 }
 
+// PrecisionOf returns the precision that has quantized some variables, whose types are given by
+// name, or Float32 if none is quantized. A model in Int8Dynamic or Int4 may have tables in Int8 too.
+func PrecisionOf(types map[string]dtype.DType) Precision {
+	for _, form := range []struct {
+		precision Precision
+		bits      int
+	}{{Int4, 4}, {Int8Dynamic, 7}, {Int8, 8}} {
+		parts := Parts(Matrix{Bits: form.bits})
+		for name := range types {
+			lacks := func(p Part) bool {
+				t, ok := types[name+p.Suffix]
+				return !ok || t != p.DType
+			}
+			if !slices.ContainsFunc(parts, lacks) {
+				return form.precision
+			}
+		}
+	}
+	return Float32
+}
+
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
