@@ -49,6 +49,7 @@ func (s *sampler) choose(logits []float32, text []int32) (int32, error) {
 		}
 	}
 	kept := topP(topK(s.candidates, s.TopK), s.TopP)
+	kept = slices.DeleteFunc(kept, func(c candidate) bool { return c.weight < s.MinP }) // the likeliest weighs 1
 	left := s.random.Float64() * totalWeight(kept)
 	for _, c := range kept {
 		left -= c.weight

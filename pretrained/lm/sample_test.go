@@ -34,6 +34,10 @@ func TestTokensAreDrawnAsOftenAsTheyShouldBe(t *testing.T) {
 		{Settings{Temperature: 1, TopP: 0.7}, []float64{0, 40, 0, 0, 20, 0, 15}},
 		{Settings{Temperature: 1, TopK: 3, TopP: 0.7}, []float64{0, 40, 0, 0, 20, 0, 0}}, // of what top-k leaves
 		{Settings{Temperature: 0.5, TopP: 0.7}, []float64{0, 1600, 0, 0, 400, 0, 0}},
+		{Settings{Temperature: 1, MinP: 0.3}, []float64{0, 40, 0, 0, 20, 0, 15}},
+		{Settings{Temperature: 0.5, MinP: 0.2}, []float64{0, 1600, 0, 0, 400, 0, 0}},
+		{Settings{Temperature: 1, TopP: 0.7, MinP: 0.3}, []float64{0, 40, 0, 0, 20, 0, 15}}, // top-p sees what min-p drops
+		{Settings{Temperature: 1, MinP: 1}, []float64{0, 1, 0, 0, 0, 0, 0}},
 		{Settings{Temperature: 1, RepetitionPenalty: 2}, []float64{10, 16, 0, 5, 20, 10, 15}},
 	} {
 		s, err := newSampler(c.Settings)
@@ -90,6 +94,7 @@ func TestReadSettings(t *testing.T) {
 	}
 	for text, want := range map[string]Settings{
 		`{"eos_token_id": 2, "temperature": 0.6, "num_beams": 1}`: {TopK: 50, EndTokens: []int32{2}},
+		`{"do_sample": true, "min_p": 0.1}`:                       {Temperature: 1, TopK: 50, MinP: 0.1},
 		`{"do_sample": true, "eos_token_id": null}`:               {Temperature: 1, TopK: 50},
 		`{"do_sample": true, "temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 1.1, "max_new_tokens": 9, "eos_token_id": [7, 8]}`: {
 			Temperature: 0.7, TopK: 20, TopP: 0.8, RepetitionPenalty: 1.1, MaxTokens: 9, EndTokens: []int32{7, 8},
@@ -104,6 +109,7 @@ func TestReadSettings(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"num_beams": 4}`:                       "num_beams is 4",
 		`{"suppress_tokens": [1]}`:               "suppress_tokens",
+		`{"min_p": 5}`:                           "min-p is a part",
 		`{"top_p": 90}`:                          "top-p is a probability",
 		`{"do_sample": true, "temperature": -1}`: "the temperature",
 		`{"eos_token_id": "</s>"}`:               "generation_config.json",

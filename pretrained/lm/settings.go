@@ -12,7 +12,7 @@ import (
 // Settings say how a generator chooses tokens, and when it stops. With the zero Settings, it
 // takes the likeliest token each time, and goes on until the text is too long.
 //
-// The first four apply in the order given here, as they do in transformers.
+// The first five apply in the order given here, as they do in transformers.
 type Settings struct {
 	// RepetitionPenalty, if above 1, makes the tokens that the text already has less likely.
 	// A positive logit is divided by it, and a negative one multiplied. 0 stands for 1.
@@ -23,6 +23,8 @@ type Settings struct {
 	TopK int
 	// TopP, unless it is 0, keeps the fewest likeliest tokens that together have this probability.
 	TopP float64
+	// MinP drops the tokens whose probability is less than this part of the likeliest's.
+	MinP float64
 	// Seed decides the random choices. Give each text its own, for different texts.
 	Seed int64
 
@@ -35,7 +37,7 @@ type Settings struct {
 // fixedSettings are the ways of decoding that are not implemented, each with the value that turns it off.
 var fixedSettings = modelfile.Fixed{
 	"num_beams": "1", "num_beam_groups": "1", "penalty_alpha": "0", "dola_layers": "null", "guidance_scale": "1",
-	"min_p": "0", "top_h": "null", "typical_p": "1", "epsilon_cutoff": "0", "eta_cutoff": "0",
+	"top_h": "null", "typical_p": "1", "epsilon_cutoff": "0", "eta_cutoff": "0",
 	"min_length": "0", "min_new_tokens": "0", "stop_strings": "[]", "exponential_decay_length_penalty": "null",
 	"no_repeat_ngram_size": "0", "encoder_no_repeat_ngram_size": "0", "encoder_repetition_penalty": "1",
 	"bad_words_ids": "[]", "force_words_ids": "[]", "suppress_tokens": "[]", "begin_suppress_tokens": "[]", "sequence_bias": "null",
@@ -53,6 +55,7 @@ func ReadSettings(files fs.FS) (Settings, error) {
 		Temperature       float64               `json:"temperature"`
 		TopK              int                   `json:"top_k"`
 		TopP              float64               `json:"top_p"`
+		MinP              float64               `json:"min_p"`
 		MaxTokens         int                   `json:"max_new_tokens"`
 		EndTokens         modelfile.List[int32] `json:"eos_token_id"`
 	}{Temperature: 1, TopK: 50}
@@ -70,6 +73,7 @@ func ReadSettings(files fs.FS) (Settings, error) {
 		RepetitionPenalty: file.RepetitionPenalty,
 		TopK:              file.TopK,
 		TopP:              file.TopP,
+		MinP:              file.MinP,
 		MaxTokens:         file.MaxTokens,
 		EndTokens:         file.EndTokens,
 	}
@@ -91,6 +95,7 @@ func (s Settings) check() error {
 		{"the temperature", s.Temperature},
 		{"top-k", float64(s.TopK)},
 		{"top-p", s.TopP},
+		{"min-p", s.MinP},
 		{"the number of tokens", float64(s.MaxTokens)},
 	} {
 		if !(setting.value >= 0) || math.IsInf(setting.value, 0) {
@@ -99,6 +104,9 @@ func (s Settings) check() error {
 	}
 	if s.TopP > 1 {
 		return fmt.Errorf("top-p is a probability, and cannot be %v", s.TopP)
+	}
+	if s.MinP > 1 {
+		return fmt.Errorf("min-p is a part of a probability, and cannot be %v", s.MinP)
 	}
 	return nil
 }
