@@ -9,7 +9,8 @@
 //   - Weights is an option of [gradc.Compile] that fills the model's variables.
 //   - Functions whose names begin with Load do all three, for a program that only runs the model.
 //
-// Variables have the names that transformers gives them in a model with a head.
+// Variables have the names that transformers gives them in a model with a head. [Save] writes
+// a model of any family as such files again.
 //
 // A family is written on gradc's public API, as one of your own would be.
 package pretrained

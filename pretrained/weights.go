@@ -60,6 +60,9 @@ func findWeights(files fs.FS) (name string, parts []string, err error) {
 	if err := modelfile.ReadJSON(files, modelfile.Index, &index, nil); !errors.Is(err, fs.ErrNotExist) {
 		return modelfile.Index, slices.Compact(slices.Sorted(maps.Values(index.Shards))), err
 	}
+	if _, err := fs.Stat(files, modelfile.Quantized); err == nil {
+		return modelfile.Quantized, []string{modelfile.Quantized}, nil
+	}
 	return "", nil, explainNoWeights(files)
 }
 

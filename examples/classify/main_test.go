@@ -39,7 +39,7 @@ func TestFineTuneAndLabel(t *testing.T) {
 	}
 
 	out.Reset()
-	err := run(t.Context(), options{model: o.output}, strings.NewReader("\ufeffd e\r\nb a\r\n\xff"), &out)
+	err := run(t.Context(), options{model: o.output}, strings.NewReader("\ufeffd e\r\n"+strings.Repeat("b a ", 40)+"\r\n\xff"), &out)
 	if out.String() != "late\nearly\n" || err == nil || !strings.Contains(err.Error(), "line 3") {
 		t.Errorf("the saved model says %q, %v", &out, err)
 	}

@@ -3,7 +3,7 @@
 //
 // [LoadEmbedder] and [LoadClassifier] run a published model on texts. To fine-tune one, or to
 // use another head, declare it in a model of your own with [New] or a head's constructor, and
-// compile that with [Weights].
+// compile that with [Weights]. [pretrained.Save] then writes a model that they load.
 package bert
 
 import (
@@ -193,6 +193,9 @@ func (m *Model) Apply(in Input) builder.Tensor {
 		in.Types = ids.FullLike(0)
 	}
 	if in.Positions == nil {
+		if most := m.config.MaxLength(); ids.Rank() == 2 && ids.Dim(1) > most {
+			return ids.Graph().Errorf("the texts have %d tokens, and the model takes at most %d: encode them with tokenizer.Truncate", ids.Dim(1), most)
+		}
 		in.Positions = m.count(ids)
 	}
 	x := m.words.Apply(ids).Add(m.types.Apply(in.Types)).Add(m.positions.Apply(in.Positions))

@@ -199,6 +199,21 @@ func TestTwoEncoders(t *testing.T) {
 	published.Close(t, "logits", got, want.Logits[:3*len(want.IDs[0])], tolerance)
 }
 
+func TestTooLongAnInput(t *testing.T) {
+	for _, name := range []string{"bert-sequence", "roberta-sequence"} {
+		files, _ := tiny(name)
+		c := must(bert.ReadConfig(files))
+		prog := must(gradc.Compile(func(g *builder.Graph) {
+			task := bert.NewSequenceClassifier(g, c)
+			g.Func("Logits", func(f *builder.Func) {
+				f.Output("logits", task.Apply(bert.Input{IDs: f.Input("ids", ir.I32, 1, 26).Vary(1, "time")}))
+			})
+		}))
+		must(0, prog.Func("Logits").Call(make([]int32, 26), nil))
+		wantError(t, prog.Func("Logits").Call(make([]int32, 27), nil), "the texts have 27 tokens, and the model takes at most 26")
+	}
+}
+
 func TestBadConfig(t *testing.T) {
 	for change, want := range map[string]string{
 		`"model_type": "mpnet"`:                     `"mpnet" is not implemented`,

@@ -27,7 +27,7 @@ func LoadClassifier(files fs.FS, opts ...gradc.Option) (*Classifier, error) {
 	}
 	// A classifier of tokens has weights of the same names and shapes.
 	if len(c.Architectures) > 0 && !strings.HasSuffix(c.Architectures[0], "ForSequenceClassification") {
-		return nil, fmt.Errorf("config.json: the model is a %s, which does not classify texts: fine-tune it first", c.Architectures[0])
+		return nil, fmt.Errorf("config.json: the model is a %s, which does not classify texts: fine-tune it first, and save it with pretrained.Save", c.Architectures[0])
 	}
 	tok, err := tokenizer.Load(files)
 	if err != nil {
@@ -52,18 +52,19 @@ func LoadClassifier(files fs.FS, opts ...gradc.Option) (*Classifier, error) {
 // Labels names the logits.
 func (c *Classifier) Labels() []string { return slices.Clone(c.packed.config.Labels) }
 
-// Classify returns the logits of each text. One with more than [Config.MaxLength] tokens is a [*TextError].
-func (c *Classifier) Classify(ctx context.Context, texts []string) ([][]float32, error) {
+// Classify returns the logits of each text. One with more than [Config.MaxLength] tokens is a
+// [*TextError], unless [tokenizer.Truncate] cuts it. Give the options that the model's texts had in training.
+func (c *Classifier) Classify(ctx context.Context, texts []string, opts ...tokenizer.Option) ([][]float32, error) {
 	return c.packed.summarize(ctx, len(texts), func(i int) (encoded, error) {
-		ids, err := c.tokenizer.Encode(texts[i])
+		ids, err := c.tokenizer.Encode(texts[i], opts...)
 		return encoded{ids: ids}, err
 	})
 }
 
 // ClassifyPairs is [Classifier.Classify] for pairs, such as a query and a passage.
-func (c *Classifier) ClassifyPairs(ctx context.Context, pairs [][2]string) ([][]float32, error) {
+func (c *Classifier) ClassifyPairs(ctx context.Context, pairs [][2]string, opts ...tokenizer.Option) ([][]float32, error) {
 	return c.packed.summarize(ctx, len(pairs), func(i int) (encoded, error) {
-		ids, types, err := c.tokenizer.EncodePair(pairs[i][0], pairs[i][1])
+		ids, types, err := c.tokenizer.EncodePair(pairs[i][0], pairs[i][1], opts...)
 		if !c.tokenizer.UsesTypes() || c.packed.config.TypeVocabSize == 1 {
 			types = nil
 		}

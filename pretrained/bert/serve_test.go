@@ -11,6 +11,7 @@ import (
 
 	"github.com/gradc/gradc/pretrained/bert"
 	"github.com/gradc/gradc/pretrained/internal/published"
+	"github.com/gradc/gradc/pretrained/tokenizer"
 )
 
 // texts are those of testdata/make.py.
@@ -117,6 +118,18 @@ func TestClassifier(t *testing.T) {
 	files, _ := tiny("bert-token")
 	_, err := bert.LoadClassifier(files)
 	wantError(t, err, "BertForTokenClassification, which does not classify texts")
+}
+
+func TestClassifierCutsTextsIfAsked(t *testing.T) {
+	files, _ := tiny("bert-sequence")
+	c := must(bert.LoadClassifier(files))
+	long := strings.Repeat("a b ", 50)
+	_, err := c.Classify(t.Context(), []string{long})
+	wantError(t, err, "it has 102 tokens")
+	got := must(c.Classify(t.Context(), []string{long}, tokenizer.Truncate(5)))
+	published.Close(t, "a text", got[0], must(c.Classify(t.Context(), []string{"a b a"}))[0], 0)
+	got = must(c.ClassifyPairs(t.Context(), [][2]string{{"c", long}}, tokenizer.Truncate(6)))
+	published.Close(t, "a pair", got[0], must(c.ClassifyPairs(t.Context(), [][2]string{{"c", "a b"}}))[0], 0)
 }
 
 func TestTheTokenizerSaysWhetherAPairHasTypes(t *testing.T) {

@@ -23,6 +23,9 @@ const (
 	Adapter = "adapter_config.json"
 )
 
+// Quantized takes the place of Weights for a model that gradc has quantized.
+const Quantized = "model.quantized.safetensors"
+
 // Fixed lists the settings that change a result and are implemented at one value only. It maps
 // each key to that value, as JSON. A setting that is absent or null is always accepted, so
 // the value "null" means that it must not be set.
@@ -76,6 +79,7 @@ func ReadConfig(files fs.FS, config any, fixed Fixed, modelTypes ...string) erro
 		Code         map[string]json.RawMessage `json:"auto_map"`
 		PrunedHeads  map[string]json.RawMessage `json:"pruned_heads"`
 		Weights      string                     `json:"transformers_weights"`
+		NumLabels    *int                       `json:"num_labels"`
 	}
 	switch err := ReadJSON(files, Config, &common, nil); {
 	case err != nil:
@@ -89,7 +93,29 @@ func ReadConfig(files fs.FS, config any, fixed Fixed, modelTypes ...string) erro
 	case common.Weights != "" && common.Weights != Weights && common.Weights != Index:
 		return fmt.Errorf("config.json: transformers_weights is not implemented: remove it, and rename %q to %s", common.Weights, Weights)
 	}
+	if common.NumLabels != nil { // id2label, if there is one, then replaces these
+		if err := numberLabels(config, *common.NumLabels); err != nil {
+			return err
+		}
+	}
 	return ReadJSON(files, Config, config, fixed)
+}
+
+// numberLabels gives config the id2label that transformers makes up for n labels.
+func numberLabels(config any, n int) error {
+	const most = 1 << 20
+	if n < 0 || n > most {
+		return fmt.Errorf("config.json: num_labels is %d, and must be from 0 to %d", n, most)
+	}
+	names := map[int]string{}
+	for i := range n {
+		names[i] = fmt.Sprint("LABEL_", i)
+	}
+	text, err := json.Marshal(map[string]any{"id2label": names})
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, config)
 }
 
 // ReadJSON reads one of a model's files into v, as [json.Unmarshal] does, after checking the

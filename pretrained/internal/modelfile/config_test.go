@@ -43,6 +43,19 @@ func TestReadConfig(t *testing.T) {
 	}
 }
 
+func TestNumLabels(t *testing.T) {
+	for settings, want := range map[string]string{
+		`"num_labels": 3`:                         "LABEL_0 LABEL_1 LABEL_2",
+		`"num_labels": 1, "id2label": null`:       "LABEL_0",
+		`"id2label": {"0": "a"}, "num_labels": 3`: "a",
+	} {
+		c, err := read(`{"model_type": "toy", ` + settings + "}")
+		if got := strings.Join(c.Labels, " "); got != want || err != nil {
+			t.Errorf("with %s, the labels are %q: %v", settings, got, err)
+		}
+	}
+}
+
 func TestBadConfig(t *testing.T) {
 	for text, want := range map[string]string{
 		``:                                   "config.json:1: not JSON",
@@ -56,6 +69,7 @@ func TestBadConfig(t *testing.T) {
 		`{"model_type": "toy", "act": "xielu"}`:                          `"xielu" is not implemented`,
 		`{"model_type": "toy", "id2label": {"1": "a"}}`:                  "numbered from 0",
 		`{"model_type": "toy", "quantization_config": {"bits": 4}}`:      "quantization_config",
+		`{"model_type": "toy", "num_labels": 1000000000}`:                "num_labels",
 		`{"model_type": "toy", "auto_map": {"AutoModel": "m.M"}}`:        "Python code of its own",
 		`{"model_type": "toy", "pruned_heads": {"0": [1]}}`:              "pruned_heads",
 		`{"model_type": "toy", "transformers_weights": "b.safetensors"}`: "transformers_weights",
