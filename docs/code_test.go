@@ -20,7 +20,7 @@ import (
 // A page's Go blocks are fragments. Each may use these packages, what the blocks
 // before it declare, and what testdata/PAGE.txt and testdata/all.txt declare.
 var importable = sync.OnceValues(func() ([]*packages.Package, error) {
-	paths := strings.Fields("bytes context embed errors fmt image io io/fs log math os slices strings sync testing time net/http os/signal gonum.org/v1/gonum/mat ..")
+	paths := strings.Fields("bufio bytes context embed errors fmt image io io/fs log math os slices strings sync testing time net/http os/signal gonum.org/v1/gonum/mat ..")
 	for dir := range strings.FieldsSeq("builder codegen diag dist fft gonum gpu gradtest ir linalg loss mpi nn onnx optim passes runtime stablehlo train/... examples/generate/digits pretrained/...") {
 		paths = append(paths, "../"+dir)
 	}
