@@ -60,9 +60,14 @@ func emit(op ir.Op, attrs ir.Attrs, args ...builder.Tensor) builder.Tensor {
 // checked returns the triangular factors, and fails the call unless ok is true of each of
 // their pivots. The error shows the first for which it is not.
 func checked(factors, ok builder.Tensor, message string) builder.Tensor {
-	pivots := emit(ir.Check, ir.Attrs{Code: diag.SingularMatrix, Message: message}, diagonal(factors), ok)
+	return checkedBy(factors, diagonal(factors), ok, message)
+}
+
+// checkedBy is [checked] for a condition on other numbers than the pivots.
+func checkedBy(factors, numbers, ok builder.Tensor, message string) builder.Tensor {
+	numbers = emit(ir.Check, ir.Attrs{Code: diag.SingularMatrix, Message: message}, numbers, ok)
 	// Of what is computed outside it, a function takes only what it depends on. The barrier brings the check along.
-	return builder.Emit(ir.Barrier, ir.Attrs{}, 2, factors, pivots)[0]
+	return builder.Emit(ir.Barrier, ir.Attrs{}, 2, factors, numbers)[0]
 }
 
 // withGradient is [builder.CustomGradient], for a gradient whose messages name the op.

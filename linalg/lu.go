@@ -29,17 +29,49 @@ func (f lu) vanishing() builder.Tensor {
 // invertible returns f, and fails the call if its matrix is singular.
 func (f lu) invertible(name string) lu {
 	f.factors = checked(f.factors, f.vanishing().Not(), name+": the matrix must not be singular, but a pivot is zero or lost in rounding")
+	if f.a.Dim(-1) <= 2 {
+		return f // no pivot inherits another's error
+	}
+	condition := f.condition()
+	singular := condition.Mul(epsilon(f.a)).Ge(1).And(condition.IsFinite()) // an overflow says nothing
+	f.factors = checkedBy(f.factors, condition, singular.Not(),
+		name+": the matrix must not be singular, but it is within rounding of one that is, by its condition number")
 	return f
+}
+
+// condition returns, for each matrix, a lower bound on the condition number that any scaling of its rows and columns has.
+// It finds what the pivots hide: rounding errors grow in the elimination, and can leave a singular matrix with a fair last pivot.
+//
+// If A·x = y, and each |y| is at most δ times its row of |A|·|x|, then a relative change of δ in A's elements
+// can make A·x zero (Oettli and Prager). The bound is 1/δ. As in Hager's estimator, one solve with the transpose
+// finds the signs of a y that A⁻¹ magnifies most.
+func (f lu) condition() builder.Tensor {
+	f.a = f.a.Detach()
+	magnitudes := f.a.Abs()
+	// The start must be orthogonal to no null vector, so it has no pattern.
+	start := make([]float64, f.a.Dim(-1))
+	for i := range start {
+		start[i] = math.Cos(float64(i) * float64(i))
+	}
+	probe := magnitudes.Sum(-2).Mul(f.a.Graph().Const(start).To(f.a.DType()))
+	signs := f.solveT(probe.Unsqueeze(-1))
+
+	sizes := magnitudes.Sum(-1).Unsqueeze(-1)
+	x := f.solve(builder.Where(signs.Lt(0), sizes.Neg(), sizes))
+	return magnitudes.MatMul(x.Abs()).Div(sizes).Amin(-2, -1)
 }
 
 func (f lu) solve(b builder.Tensor) builder.Tensor {
 	return emit(ir.Solve, ir.Attrs{}, f.a, b, f.factors, f.order)
 }
 
-// inverseT returns the transpose of the inverse.
-func (f lu) inverseT() builder.Tensor {
-	return emit(ir.Solve, ir.Attrs{Name: attr.Transposed}, f.a, identityLike(f.a), f.factors, f.order)
+// solveT solves with the transpose of the matrix.
+func (f lu) solveT(b builder.Tensor) builder.Tensor {
+	return emit(ir.Solve, ir.Attrs{Name: attr.Transposed}, f.a, b, f.factors, f.order)
 }
+
+// inverseT returns the transpose of the inverse.
+func (f lu) inverseT() builder.Tensor { return f.solveT(identityLike(f.a)) }
 
 // parity returns the determinant of the rows' permutation, from the number of pairs that it reverses.
 func (f lu) parity() builder.Tensor {
