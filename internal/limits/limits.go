@@ -50,6 +50,7 @@ const (
 const (
 	ModelText       = 1 << 27 // bytes in a file of JSON or other text; a large tokenizer.json has a quarter of it
 	ModelLayers     = 1 << 12
+	ModelLabels     = 1 << 20 // that num_labels may ask for
 	Modules         = 64      // of sentence-transformers; also the modes of its pooling
 	Token           = 1 << 12 // bytes
 	TokenizerSteps  = 1 << 10 // in one stage

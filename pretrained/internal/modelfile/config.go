@@ -103,9 +103,8 @@ func ReadConfig(files fs.FS, config any, fixed Fixed, modelTypes ...string) erro
 
 // numberLabels gives config the id2label that transformers makes up for n labels.
 func numberLabels(config any, n int) error {
-	const most = 1 << 20
-	if n < 0 || n > most {
-		return fmt.Errorf("config.json: num_labels is %d, and must be from 0 to %d", n, most)
+	if n < 0 || n > limits.ModelLabels {
+		return fmt.Errorf("config.json: num_labels is %d, and must be from 0 to %d", n, limits.ModelLabels)
 	}
 	names := map[int]string{}
 	for i := range n {
