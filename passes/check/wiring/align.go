@@ -55,7 +55,7 @@ func (f *function) misaligned(n *ir.Node, i, j int) bool {
 
 // displaced returns an axis of an input that is a factor of both a and b, at different strides.
 func displaced(a, b axes.Axis) *axes.Origin {
-	if len(a) < 2 || len(b) < 2 {
+	if len(a) < 2 || len(b) < 2 || pairsAll(a, b) || pairsAll(b, a) {
 		return nil
 	}
 	sameSizes := slices.EqualFunc(a, b, func(f, g axes.Factor) bool { return f.Size == g.Size })
@@ -80,6 +80,18 @@ func displaced(a, b axes.Axis) *axes.Origin {
 		}
 	}
 	return nil
+}
+
+// pairsAll reports whether tiled is m copies of n rows, and spread is m rows with n copies of each.
+// Each row of one then meets each row of the other once, however the rows were folded.
+func pairsAll(tiled, spread axes.Axis) bool {
+	// The pairs may be made within each sample.
+	for len(tiled) > 2 && len(spread) > 2 && tiled[0] == spread[0] {
+		tiled = tiled[1:]
+		spread = spread[1:]
+	}
+	outer, inner := tiled[0], spread[len(spread)-1]
+	return outer.Kind == axes.Blank && inner.Kind == axes.Blank && outer.Size*inner.Size == tiled.Size()
 }
 
 func (f *function) reportFolds(n *ir.Node, o *axes.Origin, x, y *ir.Value, a, b axes.Axis) {

@@ -277,14 +277,18 @@ func (m mixing) across(n *ir.Node, sequence *axes.Origin, verb string) {
 	}
 	d := warning(diag.MixedSamples, n, "mixed samples: this %s %s across the batch, and not along %s", called(n), verb, m.describe(sequence))
 	fix := "swap the two axes of its input with Transpose, and swap them back in its result"
+	fixes := []string{fix}
 	switch {
 	case layer && m.batch.Axis < sequence.Axis || layer && m.batch.Input != sequence.Input && sequence.Axis > 0:
-		m.warn(d, n, "give the layer nn.BatchFirst(), without which it takes [time, batch, width]; if it has that, do not transpose its input")
+		fixes = []string{"give the layer nn.BatchFirst(), without which it takes [time, batch, width]; if it has that, do not transpose its input"}
 	case layer:
-		m.warn(d, n, "take nn.BatchFirst() from the layer, since its input is [time, batch, width]", fix)
-	default:
-		m.warn(d, n, fix)
+		fixes = []string{"take nn.BatchFirst() from the layer, since its input is [time, batch, width]", fix}
 	}
+	// With one label for each step, a sound model has the same graph.
+	if !m.declared {
+		fixes = append(fixes, fmt.Sprintf(`if axis %d of %s holds steps, and not samples, call it "time" with Named`, m.batch.Axis, m.ports[m.batch.Input].Name))
+	}
+	m.warn(d, n, fixes...)
 }
 
 // sharesLabels reports whether the predictions along o, an axis with no name, all have one label.

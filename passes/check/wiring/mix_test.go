@@ -164,6 +164,16 @@ func TestMixedSamples(t *testing.T) {
 				return classify(f, head.Apply(scores.Softmax(2).MatMul(h).Mean(1).Reshape(-1, 6)))
 			})
 		}},
+		{"more draws than samples, repeated in different orders", "use RepeatInterleave", func(g graph, fixed bool) {
+			encoded(g, func(f fn, h tensor) tensor {
+				if fixed {
+					h = h.RepeatInterleave(2*batch, 0)
+				} else {
+					h = h.Repeat(2*batch, 1)
+				}
+				return h.Sub(floats(f, "y", 6).RepeatInterleave(2*batch, 0)).Square().Mean() // here
+			})
+		}},
 		{"predictions and labels folded in different orders", "put the axes of both in one order", func(g graph, fixed bool) {
 			embed, gru, head := nn.NewEmbedding(g.Scope("embed"), 9, 4), nn.NewGRU(g.Scope("gru"), 4, 6), linear(g, "head", 6, 3)
 			train(g, func(f fn) tensor {
@@ -480,6 +490,25 @@ func TestSamplesMixedOnPurpose(t *testing.T) {
 				n := h.Dim(0)
 				pairs := builder.Cat(1, h.Repeat(n, 1), h.RepeatInterleave(n, 0))
 				return classify(f, score.Apply(pairs).Reshape(n, n))
+			})
+		},
+		"all pairs of samples and folded views": func(g graph) {
+			encoded(g, func(f fn, h tensor) tensor {
+				views := builder.Stack(1, h, h.Tanh()).Flatten(0, 1)
+				return views.Repeat(h.Dim(0), 1).Sub(h.RepeatInterleave(views.Dim(0), 0)).Square().Mean()
+			})
+		},
+		"all pairs of tokens": func(g graph) {
+			encoded(g, func(f fn, h tensor) tensor {
+				tokens := floats(f, "tokens", 3, 6).Add(h.Unsqueeze(1)).Flatten(0, 1)
+				n := tokens.Dim(0)
+				return tokens.RepeatInterleave(n, 0).Sub(tokens.Repeat(n, 1)).Square().Mean()
+			})
+		},
+		"all pairs of each sample's pixels": func(g graph) {
+			encoded(g, func(f fn, h tensor) tensor {
+				pixels := floats(f, "image", 2, 3, 6).Flatten(1, 2).Add(h.Unsqueeze(1))
+				return pixels.Repeat(1, 6, 1).Flatten(0, 1).Sub(pixels.RepeatInterleave(6, 1).Flatten(0, 1)).Square().Mean()
 			})
 		},
 		"several draws for each sample": func(g graph) {
