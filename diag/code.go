@@ -29,7 +29,7 @@ const (
 
 // Mistakes in updating parameters.
 const (
-	NotUpdated     Code = "not-updated"     // a parameter has a gradient, but nothing updates it
+	NotUpdated     Code = "not-updated"     // a parameter should learn or follow another, but nothing updates it
 	FrozenUpdated  Code = "frozen-updated"  // an optimizer holds a frozen parameter
 	NarrowWeight   Code = "narrow-weight"   // a weight of less precision is trained or assigned
 	DoubleUpdate   Code = "double-update"   // one gradient updates a parameter twice
@@ -55,11 +55,13 @@ const (
 const (
 	SingularPoint   Code = "singular-point"   // a value can reach a point where a derivative is infinite
 	OuterBroadcast  Code = "outer-broadcast"  // [N,1] and [N] broadcast to [N,N]
-	DoubleSquash    Code = "double-squash"    // probabilities enter a loss that takes logits
+	DoubleSquash    Code = "double-squash"    // probabilities, or shrunk cosines, enter a loss that takes logits
 	ProbNotLog      Code = "prob-not-log"     // a loss that takes log-probabilities is given something else
 	LabelDomain     Code = "label-domain"     // a label is not one that its loss takes; also at run time
 	SoftmaxAxis     Code = "softmax-axis"     // a softmax runs over the batch, or over one element
 	ModeMismatch    Code = "mode-mismatch"    // a function that does not train runs layers in training mode
+	LayerMismatch   Code = "layer-mismatch"   // a function joins two layers otherwise than they were trained
+	InvertedMask    Code = "inverted-mask"    // an attention sees only the padding
 	PartwiseProduct Code = "partwise-product" // two spectra are multiplied as real tensors
 	EmptyBand       Code = "empty-band"       // a mel filter covers no bin
 )

@@ -25,15 +25,18 @@ import (
 )
 `
 
-// TestBuilderPage joins the page's Go blocks into one program, which must print the page's
+func TestBuilderPage(t *testing.T)   { runPage(t, "builder.md") }
+func TestDebuggingPage(t *testing.T) { runPage(t, "debugging.md") }
+
+// runPage joins a page's Go blocks into one program, which must print the page's
 // text blocks and nothing else. A warning goes to the log, and so fails the test too.
-func TestBuilderPage(t *testing.T) {
+func runPage(t *testing.T, name string) {
 	t.Parallel()
-	page := read(t, "builder.md")
+	page := read(t, name)
 	source := builderHeader
 	var calls string
 	for i, at := range goBlock.FindAllStringSubmatchIndex(page, -1) {
-		file := asFile("builder.md", lineAt(page, at[2]), page[at[2]:at[3]])
+		file := asFile(name, lineAt(page, at[2]), page[at[2]:at[3]])
 		source += strings.NewReplacer("package page\n", "", "func _()", fmt.Sprintf("func block%d()", i)).Replace(file)
 		calls += fmt.Sprintf("block%d()\n", i)
 	}

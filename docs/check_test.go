@@ -18,6 +18,7 @@ import (
 var ownTests = map[string][]string{
 	"CONTRIBUTING.md":      {"diff"},
 	"docs/builder.md":      {"text"},
+	"docs/debugging.md":    {"text"},
 	"docs/design.md":       {"text built", "text prune", "text hoist", "text schedule", "text plan", "text loops", "asm"},
 	"docs/diagnostics.md":  {"diff", "text"},
 	"docs/tutorial.md":     {"go", "diff", "console"},

@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	"github.com/gradc/gradc/builder"
+	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/loss"
+	"github.com/gradc/gradc/nn"
 	"github.com/gradc/gradc/passes/check"
 )
 
@@ -57,5 +59,44 @@ func BenchmarkManyVariables(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkManyLayers shows how the time of the checks grows with the depth. Every layer has an
+// inverted mask and a reversed update, and Predict joins it to the next otherwise than Step does.
+func BenchmarkManyLayers(b *testing.B) {
+	for _, depth := range []int{100, 400} {
+		b.Run(fmt.Sprint(depth), func(b *testing.B) {
+			built, _ := builder.Build(func(g graph) {
+				encoder := func(name string) func(ids tensor, activate join) tensor {
+					embed := nn.NewEmbedding(g.Scope(name).Scope("embed"), 10, 4)
+					var layers []*nn.Linear
+					for i := range 2 * depth {
+						layers = append(layers, linear(g.Scope(name), fmt.Sprint(i), 4, 4))
+					}
+					return func(ids tensor, activate join) tensor {
+						h, mask := embed.Apply(ids), nn.KeyPadding(ids.Ne(0))
+						for i := range depth {
+							h = h.Add(nn.Attention(h, h, h, mask))
+							h = layers[2*i+1].Apply(activate(layers[2*i].Apply(h)))
+						}
+						return h
+					}
+				}
+				online, target, opt := encoder("online"), encoder("target"), adam(g, "online")
+				g.TrainFunc("Step", func(f fn) {
+					ids := f.Input("ids", ir.I64, 2, 5)
+					opt.Step(loss.MSE(online(ids, tensor.Tanh), target(ids, tensor.Tanh).Detach()).Backward())
+					targets := g.Scope("target").Variables()
+					for i, w := range g.Scope("online").Variables() {
+						w.Assign(w.Lerp(targets[i], 0.01))
+					}
+				})
+				g.Func("Predict", func(f fn) { f.Output("h", online(f.Input("ids", ir.I64, 2, 5), tensor.ReLU)) })
+			})
+			for b.Loop() {
+				check.Run(built.Module)
+			}
+		})
 	}
 }

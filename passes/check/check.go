@@ -41,6 +41,7 @@ func Run(m *ir.Module) diag.List {
 			p.loneSoftmaxes()
 		}
 		f.batchSoftmaxes()
+		f.invertedMasks()
 		f.partwiseProducts()
 		f.emptyBands()
 		wiring.Check(f.Func, f.graph, c.blamed, c.report)

@@ -19,6 +19,7 @@ type facts struct {
 	sets     memo[*ir.Value, valueSet]
 	clamps   memo[*ir.Value, *ir.Node]
 	axes     memo[axisOf, axisOf]
+	routes   memo[*ir.Value, route]
 }
 
 type memo[K comparable, V any] map[K]V

@@ -324,6 +324,16 @@ var firstFixes = []struct {
 			return loss.KLDiv(z.LogSoftmax(1), apply(fixed, tensor.Exp, b.x.LogSoftmax(1)))
 		})
 	}},
+	{diag.DoubleSquash, "use Div in place of Mul", func(g graph, fixed bool) {
+		contrast(g, func(cos tensor) tensor { return either(fixed, cos.Mul, cos.Div)(0.07) })
+	}},
+	{diag.DoubleSquash, "use Mul in place of Div", func(g graph, fixed bool) {
+		contrast(g, func(cos tensor) tensor { return either(fixed, cos.Div, cos.Mul)(20) })
+	}},
+	{diag.NotUpdated, "swap the two sides", func(g graph, fixed bool) {
+		learnValues(g, loss.MSE)
+		g.Func("Sync", func(fn) { follow(g, either(fixed, "online", "target"), either(fixed, "target", "online")) })
+	}},
 	{diag.SoftmaxAxis, "for one score, use Sigmoid", func(g graph, fixed bool) {
 		fit(g, 1, func(b batch, z tensor) tensor {
 			if fixed {

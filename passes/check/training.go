@@ -31,7 +31,10 @@ func (c *checker) futileTraining() {
 		o.ignoredTargets()
 		o.reducedLosses()
 		o.fixedNoise()
+		o.shrunkCosines()
 	}
+	c.reversedUpdates(objectives)
+	c.layerMismatches(objectives)
 	c.regularizedOnly(objectives)
 	c.unusedBlocks(objectives)
 	c.maskedParams(objectives)
