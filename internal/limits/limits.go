@@ -49,8 +49,9 @@ const (
 // The limits on a pretrained model, whose files come with a download.
 const (
 	ModelText       = 1 << 27 // bytes in a file of JSON or other text; a large tokenizer.json has a quarter of it
-	ModelLayers     = 1 << 12
 	ModelLabels     = 1 << 20 // that num_labels may ask for
+	ModelLayers     = 512     // each takes half a megabyte to compile, before the weights can show that it is not there
+	PictureFile     = 1 << 30 // bytes, for its preprocessor
 	Modules         = 64      // of sentence-transformers; also the modes of its pooling
 	Token           = 1 << 12 // bytes
 	TokenizerSteps  = 1 << 10 // in one stage

@@ -36,6 +36,7 @@ func TestTheManualGivesEachLimit(t *testing.T) {
 		"Height or width":                Side,
 		"A file of JSON":                 memory.Bytes(ModelText),
 		"Layers":                         ModelLayers,
+		"A picture's file":               memory.Bytes(PictureFile),
 		"Modules":                        Modules,
 		"Bytes in a token":               Token,
 		"Steps in a tokenizer's":         TokenizerSteps,

@@ -211,6 +211,17 @@ func TestSettingsThatAreNotImplementedAreErrors(t *testing.T) {
 	}
 }
 
+func TestBadPatternsAreErrors(t *testing.T) {
+	for changes, want := range map[string]string{
+		`{"layers_pattern": "\\Qlayers"}`: "list the layers by their names", // valid alone, but it swallows what follows
+		`{"rank_pattern": {"a)(b": 2}}`:   "list the layers by their names",
+		`{"rank_pattern": {"q_proj": 0}}`: `gives "q_proj" the rank 0`,
+	} {
+		_, err := peft.Load(tinylm.Open(t, "lora-patterns").Edit(t, "adapter_config.json", changes).Files)
+		wantError(t, err, want)
+	}
+}
+
 func TestBadFilesAreErrors(t *testing.T) {
 	files := tinylm.Open(t, "lora-all-linear").Files
 	whole := files["adapter_model.safetensors"].Data

@@ -39,7 +39,7 @@ func TestBadConfig(t *testing.T) {
 		`{"model_type": "resnet", "layer_type": "preactivation"}`: `"preactivation" is not implemented`,
 		`{"model_type": "resnet", "depths": [1, 2]}`:              "a number for each stage",
 		`{"model_type": "resnet", "depths": [1, 2, 0, 1]}`:        "one of depths is 0",
-		`{"model_type": "resnet", "depths": [1, 2, 4096, 1]}`:     "the sum of depths is 4100",
+		`{"model_type": "resnet", "depths": [1, 2, 512, 1]}`:      "the sum of depths is 516",
 		`{"model_type": "resnet", "depths": [1, 2, 9999, 1]}`:     "may not pass",
 		`{"model_type": "vit"}`:                                   `"vit" is not implemented`,
 	} {

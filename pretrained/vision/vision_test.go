@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"image"
 	"image/color"
@@ -136,6 +137,13 @@ func TestAnyImage(t *testing.T) {
 	}
 	if _, err := p.Batch(thin, image.NewGray(image.Rect(0, 0, 0, 9))); err == nil || err.Error() != "picture 2 has no pixels" {
 		t.Errorf("an empty picture gives %v", err)
+	}
+}
+
+func TestWhatIsNoPictureIsNotReadToItsEnd(t *testing.T) {
+	r := bytes.NewReader(make([]byte, 1<<20))
+	if _, err := Decode(r); !errors.Is(err, image.ErrFormat) || r.Len() == 0 {
+		t.Errorf("got %v, with %d bytes left", err, r.Len())
 	}
 }
 

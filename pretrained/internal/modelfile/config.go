@@ -177,7 +177,7 @@ func Positive(sizes map[string]int) error {
 	return nil
 }
 
-// CheckLayers returns an error if config.json's key asks for more than 4,096 layers. Declaring
+// CheckLayers returns an error if config.json's key asks for too many layers. Declaring
 // them would take time and memory before the compiler could refuse them.
 func CheckLayers(key string, layers int) error {
 	if layers > limits.ModelLayers {
