@@ -84,7 +84,7 @@ func newSoak(t *testing.T, e *bert.Embedder) *soak {
 			text.WriteString(words[rng.IntN(len(words))] + " ")
 		}
 		s.texts = append(s.texts, text.String())
-		s.vectors = append(s.vectors, must(e.Embed(t.Context(), s.texts[i:]))[0])
+		s.vectors = append(s.vectors, must(e.Embed(t.Context(), []string{text.String()}))[0])
 	}
 	return s
 }
