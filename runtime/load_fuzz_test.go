@@ -41,9 +41,10 @@ func FuzzLoad(f *testing.F) {
 		Check: func(t *testing.T, file []byte) {
 			for _, opts := range [][]Option{nil, {WeightsOnly()}} {
 				succeed(t, m.LoadFrom(bytes.NewReader(zeros)))
+				before := checkpoint(t, m) // not always zeros: no Load lowers the count of forks
 				var err error
 				fuzztest.Frugal(t, len(file), func() { err = m.LoadFrom(bytes.NewReader(file), opts...) })
-				if after := checkpoint(t, m); err != nil && !bytes.Equal(after, zeros) {
+				if after := checkpoint(t, m); err != nil && !bytes.Equal(after, before) {
 					t.Errorf("a Load that failed with %q changed the module", err)
 				} else if err == nil && !holdsAllOf(t, after, file) {
 					t.Errorf("the module holds %q", after)
