@@ -68,6 +68,19 @@ func (s *server) list() []string {
 	return names
 }
 
+const configHash = "9e26dfeeb6e641a33dae4961196235bdb965b21b" // git hash-object
+
+// wantOnlyConfig checks that no download has left anything among the blobs, but that of config.json.
+func (s *server) wantOnlyConfig(t *testing.T) {
+	t.Helper()
+	blobs, _ := os.ReadDir(s.cached("blobs"))
+	for _, blob := range blobs {
+		if blob.Name() != configHash {
+			t.Errorf("the cache has the blob %s", blob.Name())
+		}
+	}
+}
+
 // hasLinks reports whether this process can make symbolic links, which on Windows needs a privilege.
 func hasLinks(t *testing.T) bool {
 	link := filepath.Join(t.TempDir(), "link")
@@ -83,12 +96,11 @@ func TestLayout(t *testing.T) {
 	wantFile(t, files, large, string(weights))
 	wantMissing(t, files, "sub/absent")
 
-	const config = "9e26dfeeb6e641a33dae4961196235bdb965b21b" // git hash-object
 	want := []string{
-		"hub/.locks/models--owner--model/" + config + ".lock",
+		"hub/.locks/models--owner--model/" + configHash + ".lock",
 		"hub/.locks/models--owner--model/" + weightsHash() + ".lock",
 		"hub/models--owner--model/.no_exist/" + first + "/sub/absent",
-		"hub/models--owner--model/blobs/" + config,
+		"hub/models--owner--model/blobs/" + configHash,
 		"hub/models--owner--model/blobs/" + weightsHash(),
 		"hub/models--owner--model/refs/main",
 		"hub/models--owner--model/snapshots/" + first + "/config.json",
@@ -103,7 +115,7 @@ func TestLayout(t *testing.T) {
 		t.Error(diff)
 	}
 	wantFile(t, os.DirFS(s.cached("")), "refs/main", first)
-	if target, err := os.Readlink(s.cached("snapshots/" + first + "/config.json")); linked && target != filepath.Join("../../blobs", config) {
+	if target, err := os.Readlink(s.cached("snapshots/" + first + "/config.json")); linked && target != filepath.Join("../../blobs", configHash) {
 		t.Errorf("the snapshot links to %q, %v", target, err)
 	}
 	if want := "downloading owner/model/model.safetensors: 1.0 of 1.0 MB\n"; !strings.HasSuffix(progress.String(), want) {
@@ -223,8 +235,6 @@ func TestVerification(t *testing.T) {
 	files := open(t, model)
 	flipped := bytes.Clone(weights)
 	flipped[5000] ^= 1
-	before, _ := os.ReadDir(s.cached("blobs"))
-	sameName := func(a, b fs.DirEntry) bool { return a.Name() == b.Name() }
 	for _, test := range []struct {
 		file string
 		sent []byte
@@ -242,9 +252,7 @@ func TestVerification(t *testing.T) {
 		})
 		_, err := files.Open(test.file)
 		wantError(t, err, test.want)
-		if blobs, _ := os.ReadDir(s.cached("blobs")); !slices.EqualFunc(blobs, before, sameName) {
-			t.Errorf("the cache has more than config.json: %v", blobs)
-		}
+		s.wantOnlyConfig(t)
 	}
 }
 
@@ -276,9 +284,7 @@ func TestEndlessAnswer(t *testing.T) {
 		})
 		_, err := files.Open(large)
 		wantError(t, err, want)
-		if blobs, _ := os.ReadDir(s.cached("blobs")); len(blobs) != 1 {
-			t.Errorf("the cache has more than config.json: %v", blobs)
-		}
+		s.wantOnlyConfig(t)
 	}
 }
 
