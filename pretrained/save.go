@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/internal/quant"
@@ -22,10 +23,12 @@ import (
 // preprocessor, are those of base, the model that m started from. labels names the outputs of a
 // classifier, and is nil for any other model.
 //
-// Save makes the folder if need be, and replaces a model that is already there.
+// Save makes the folder if need be, and replaces a model that is already there. If it fails, that
+// model stays, and if the new weights were written by then, the error says where they are.
 //
 // Quantized weights load only with the same [gradc.Precision]. Their file has a name that
 // transformers does not look for, since it would take their codes for the weights.
+// They never replace unquantized ones.
 func Save(folder string, m *gradc.Module, base fs.FS, labels []string) error {
 	if err := save(folder, m, base, labels); err != nil {
 		return fmt.Errorf("save the model in %s: %w", folder, err)
@@ -55,23 +58,39 @@ func save(folder string, m *gradc.Module, base fs.FS, labels []string) error {
 		return err
 	}
 
-	// The weights come before the other files, which may need a download that fails.
 	weights := modelfile.Weights
 	if quant.PrecisionOf(types) != quant.Float32 {
 		weights = modelfile.Quantized
 	}
+	if err := checkReplaceable(folder, weights); err != nil {
+		return err
+	}
+
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}
-	if err := m.Save(filepath.Join(folder, weights), gradc.WeightsOnly()); err != nil {
+	draft, err := os.MkdirTemp(folder, "draft-")
+	if err != nil {
 		return err
 	}
-	files := map[string][]byte{modelfile.Config: config}
-	if err := readCompanions(files, base, class); err != nil {
-		// An earlier model's labels must not pass for those of the new weights.
-		return errors.Join(fmt.Errorf("only %s was written: %w", weights, err), removeIfPresent(folder, modelfile.Config))
+	// The weights come before the other files, which may need a download that fails.
+	if err := m.Save(filepath.Join(draft, weights), gradc.WeightsOnly()); err != nil {
+		return errors.Join(err, os.RemoveAll(draft))
 	}
-	return replaceFiles(folder, files, weights)
+	companions := map[string][]byte{}
+	err = errors.Join(
+		writeFiles(draft, map[string][]byte{modelfile.Config: config}),
+		readCompanions(companions, base, class),
+		writeFiles(draft, companions),
+	)
+	if err == nil {
+		err = replaceModel(folder, draft, weights, companions)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; the new weights are in %s", err, draft)
+	}
+	os.RemoveAll(draft) // the model is saved, even if Windows keeps an old file that is open
+	return nil
 }
 
 // newConfig returns base's config.json, with what fine-tuning has changed.
@@ -97,12 +116,18 @@ func newConfig(base fs.FS, c class, labels Labels) ([]byte, error) {
 	case len(labels) > 0:
 		ids := map[string]int{}
 		for id, label := range labels {
+			if !utf8.ValidString(label) { // JSON would hold another name
+				return nil, fmt.Errorf("the label %q is not UTF-8", label)
+			}
 			ids[label] = id
 		}
 		config["id2label"] = labels
 		config["label2id"] = ids
-		for _, stale := range []string{"num_labels", "_num_labels", "problem_type"} {
-			delete(config, stale)
+		delete(config, "num_labels")
+		delete(config, "_num_labels")
+		var old Labels
+		if json.Unmarshal(settings["id2label"], &old) != nil || !slices.Equal(old, labels) {
+			delete(config, "problem_type") // which says whether the base's labels exclude each other
 		}
 	}
 	text, err := json.MarshalIndent(config, "", "  ")
@@ -136,13 +161,16 @@ func readCompanions(files map[string][]byte, base fs.FS, c class) error {
 	}
 
 	// Each stage of a sentence-transformers model after the encoder has a folder.
-	var stages []struct{ Path string }
+	var stages []struct{ Type, Path string }
 	if err := modelfile.ReadJSON(base, "modules.json", &stages, nil); err != nil {
 		return err
 	}
 	for _, stage := range stages {
 		if path.Clean(stage.Path) == "." {
 			continue
+		}
+		if strings.HasSuffix(stage.Type, ".Transformer") { // whose old weights would be copied, and then read
+			return fmt.Errorf("modules.json: the encoder is in %q: give that folder as the base", stage.Path)
 		}
 		if !filepath.IsLocal(stage.Path) {
 			return fmt.Errorf("modules.json: the path %q is outside the model's folder", stage.Path)
@@ -163,39 +191,6 @@ func readIfPresent(files map[string][]byte, base fs.FS, names ...string) error {
 			return err
 		}
 		files[name] = data
-	}
-	return nil
-}
-
-// replaceFiles writes files beside the weights, and removes those of an earlier model that would be read with them.
-func replaceFiles(folder string, files map[string][]byte, weights string) error {
-	for name, data := range files {
-		name = filepath.Join(folder, name)
-		if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
-			return err
-		}
-		if err := os.WriteFile(name, data, 0o666); err != nil {
-			return err
-		}
-	}
-	read := slices.Concat([]string{modelfile.Weights, modelfile.Index, modelfile.Quantized}, tokenizerFiles, generationFiles, pictureFiles, sentenceFiles)
-	if files["tokenizer.json"] == nil {
-		read = append(read, vocabularyFiles...)
-	}
-	for _, name := range read {
-		if name == weights || files[name] != nil {
-			continue
-		}
-		if err := removeIfPresent(folder, name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func removeIfPresent(folder, name string) error {
-	if err := os.Remove(filepath.Join(folder, name)); !errors.Is(err, fs.ErrNotExist) {
-		return err
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/gradc/gradc"
 	"github.com/gradc/gradc/builder"
@@ -139,24 +140,135 @@ func TestSaveALanguageModel(t *testing.T) {
 	c.CheckLogits(t, declare, must(llama.Weights(files)))
 }
 
-func TestSaveReplacesAModel(t *testing.T) {
+// copyOf returns a folder with base's files, and some more, given as a name and then a text.
+func copyOf(t *testing.T, base fs.FS, more ...string) string {
 	folder := t.TempDir()
-	must(0, os.CopyFS(folder, sentence))
-	for name, text := range map[string]string{"special_tokens_map.json": `{"cls_token": "a"}`, "notes.txt": "mine"} {
-		must(0, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o666))
+	must(0, os.CopyFS(folder, base))
+	for file := range slices.Chunk(more, 2) {
+		name := filepath.Join(folder, file[0])
+		must(0, os.MkdirAll(filepath.Dir(name), 0o777))
+		must(0, os.WriteFile(name, []byte(file[1]), 0o666))
 	}
-	want := classify(t, saved(t, classifier(sentence), sentence, labels), gradc.Precision(builder.Int8))
+	return folder
+}
 
-	must(0, pretrained.Save(folder, classifier(sentence, gradc.Precision(builder.Int8)), sentence, labels))
-	wantFiles(t, folder, "1_Pooling 2_Dense 3_Normalize config.json model.quantized.safetensors notes.txt tokenizer.json tokenizer_config.json")
-	published.Close(t, "logits", classify(t, folder, gradc.Precision(builder.Int8)), want, 0)
+// keepsFiles returns a check that each file now in the folder still has its contents.
+func keepsFiles(t *testing.T, folder string) (check func()) {
+	files, before := os.DirFS(folder), map[string]string{}
+	must(0, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			before[name] = string(must(fs.ReadFile(files, name)))
+		}
+		return err
+	}))
+	return func() {
+		t.Helper()
+		for name, want := range before {
+			if got, err := fs.ReadFile(files, name); err != nil || string(got) != want {
+				t.Errorf("%s has changed (%v)", name, err)
+			}
+		}
+	}
+}
+
+func TestSaveReplacesAModel(t *testing.T) {
+	m := classifier(sentence)
+	want := classify(t, saved(t, m, sentence, labels))
+	folder := copyOf(t, sentence, "special_tokens_map.json", `{"cls_token": "a"}`, "notes.txt", "mine",
+		"model.safetensors.index.json", `{"weight_map": {"a": "part-1.safetensors", "b": "model.safetensors", "c": "notes.txt"}}`,
+		"part-1.safetensors", "old", "model.quantized.safetensors", "old", "best.safetensors", "mine")
+	const files = "1_Pooling 2_Dense 3_Normalize best.safetensors config.json model.safetensors notes.txt tokenizer.json tokenizer_config.json"
+	for _, base := range []fs.FS{sentence, os.DirFS(folder)} { // a model may replace its own base
+		must(0, pretrained.Save(folder, m, base, labels))
+		wantFiles(t, folder, files)
+		published.Close(t, "logits", classify(t, folder), want, 0)
+	}
+}
+
+func TestSaveQuantized(t *testing.T) {
+	quantized := gradc.Precision(builder.Int8)
+	want := classify(t, saved(t, classifier(sentence), sentence, labels), quantized)
+	m := classifier(sentence, quantized)
+	folder := saved(t, m, sentence, labels)
+	must(0, pretrained.Save(folder, m, sentence, labels))
+	wantFiles(t, folder, "config.json model.quantized.safetensors tokenizer.json tokenizer_config.json")
+	published.Close(t, "logits", classify(t, folder, quantized), want, 0)
 	_, err := bert.LoadClassifier(os.DirFS(folder))
 	wantError(t, err, "quantized to int8")
 
-	// A model may replace its own base.
-	must(0, pretrained.Save(folder, classifier(sentence), os.DirFS(folder), labels))
-	wantFiles(t, folder, "1_Pooling 2_Dense 3_Normalize config.json model.safetensors notes.txt tokenizer.json tokenizer_config.json")
-	published.Close(t, "logits", classify(t, folder, gradc.Precision(builder.Int8)), want, 0)
+	for _, name := range []string{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"} {
+		folder := copyOf(t, os.DirFS(folder), name, "the only copy")
+		check := keepsFiles(t, folder)
+		wantError(t, pretrained.Save(folder, m, sentence, labels), "unquantized weights, in "+name)
+		check()
+	}
+}
+
+func TestAFailedSaveChangesNothing(t *testing.T) {
+	embedder := must(gradc.Compile(func(g *builder.Graph) { bert.New(g, must(bert.ReadConfig(sentence))) })).Module
+	for want, file := range map[string][]string{
+		"it has an adapter":                   {"adapter_config.json", "{}"},
+		"config.json is not a model's":        {"config.json", `{"port": 80}`},
+		"special_tokens_map.json is a folder": {"special_tokens_map.json/notes.txt", "mine"},
+	} {
+		folder := copyOf(t, sentence, file...)
+		check := keepsFiles(t, folder)
+		wantError(t, pretrained.Save(folder, embedder, sentence, nil), want)
+		check()
+	}
+	for want, modules := range map[string]string{
+		"modules.json":                "[",
+		`the encoder is in "encoder"`: `[{"path": "encoder", "type": "sentence_transformers.models.Transformer"}]`,
+	} {
+		folder := copyOf(t, sentence, "modules.json", modules)
+		check := keepsFiles(t, folder)
+		wantError(t, pretrained.Save(folder, embedder, os.DirFS(folder), nil), want)
+		check()
+	}
+
+	// Here the old files have moved, and some of the new ones, before one cannot.
+	folder := copyOf(t, sentence)
+	must(0, os.RemoveAll(filepath.Join(folder, "2_Dense")))
+	must(0, os.WriteFile(filepath.Join(folder, "2_Dense"), nil, 0o666))
+	check := keepsFiles(t, folder)
+	wantError(t, pretrained.Save(folder, embedder, sentence, nil), "2_Dense")
+	check()
+}
+
+// In the hub's cache, each file of a model is a link to one that other revisions share.
+func TestSaveDoesNotWriteThroughLinks(t *testing.T) {
+	blobs, folder := copyOf(t, sentence), t.TempDir()
+	for _, name := range []string{"config.json", "model.safetensors", "tokenizer.json"} {
+		if err := os.Symlink(filepath.Join(blobs, name), filepath.Join(folder, name)); err != nil {
+			t.Skip(err)
+		}
+	}
+	check := keepsFiles(t, blobs)
+	must(0, pretrained.Save(folder, classifier(sentence), sentence, labels))
+	check()
+	classify(t, folder)
+}
+
+func TestSaveKeepsWhatIsNoEarlierModels(t *testing.T) {
+	folder := copyOf(t, fstest.MapFS{}, "modules.json", "mine")
+	check := keepsFiles(t, folder)
+	must(0, pretrained.Save(folder, classifier(sentence), sentence, labels))
+	check()
+}
+
+// transformers' pipelines choose between softmax and sigmoid by problem_type.
+func TestSaveKeepsTheProblemOfTheSameLabels(t *testing.T) {
+	m := classifier(sentence)
+	folder := saved(t, m, sentence, labels)
+	const problem = `"problem_type": "multi_label_classification"`
+	config := func(folder string) string { return string(must(os.ReadFile(filepath.Join(folder, "config.json")))) }
+	base := os.DirFS(copyOf(t, os.DirFS(folder), "config.json", "{"+problem+","+config(folder)[1:]))
+	if !strings.Contains(config(saved(t, m, base, labels)), problem) {
+		t.Error("problem_type is lost")
+	}
+	if strings.Contains(config(saved(t, m, base, []string{"w", "x", "y", "z"})), problem) {
+		t.Error("problem_type is kept for other labels")
+	}
 }
 
 // withoutTokenizer fails as the hub does when the network is down.
@@ -170,16 +282,23 @@ func (w withoutTokenizer) Open(name string) (fs.File, error) {
 }
 
 func TestAFailedDownloadLosesNoWeights(t *testing.T) {
-	folder := saved(t, classifier(sentence), sentence, labels)
-	must(0, os.Remove(filepath.Join(folder, "model.safetensors")))
-	err := pretrained.Save(folder, classifier(sentence), withoutTokenizer{sentence}, labels)
-	wantError(t, err, "only model.safetensors was written: no network")
-	wantFiles(t, folder, "model.safetensors tokenizer.json tokenizer_config.json")
+	folder := copyOf(t, sentence)
+	check := keepsFiles(t, folder)
+	m := classifier(sentence)
+	err := pretrained.Save(folder, m, withoutTokenizer{sentence}, labels)
+	wantError(t, err, "no network")
+	check()
+
+	_, draft, _ := strings.Cut(err.Error(), "the new weights are in ")
+	must(0, os.WriteFile(filepath.Join(draft, "tokenizer.json"), must(fs.ReadFile(sentence, "tokenizer.json")), 0o666))
+	must(0, os.WriteFile(filepath.Join(draft, "tokenizer_config.json"), must(fs.ReadFile(sentence, "tokenizer_config.json")), 0o666))
+	published.Close(t, "logits", classify(t, draft), classify(t, saved(t, m, sentence, labels)), 0)
 }
 
 func TestMistakesInSaving(t *testing.T) {
 	folder := t.TempDir()
 	wantError(t, pretrained.Save(folder, classifier(sentence), sentence, nil), "has 4 outputs, but there are 0 labels")
+	wantError(t, pretrained.Save(folder, classifier(sentence), sentence, []string{"a", "b", "c", "Gr\xf6\xdfe"}), "is not UTF-8")
 
 	config := must(bert.ReadConfig(sentence))
 	for want, model := range map[string]func(*builder.Graph){

@@ -54,11 +54,8 @@ func findWeights(files fs.FS) (name string, parts []string, err error) {
 	if _, err := fs.Stat(files, modelfile.Weights); !errors.Is(err, fs.ErrNotExist) {
 		return modelfile.Weights, []string{modelfile.Weights}, err
 	}
-	var index struct {
-		Shards map[string]string `json:"weight_map"`
-	}
-	if err := modelfile.ReadJSON(files, modelfile.Index, &index, nil); !errors.Is(err, fs.ErrNotExist) {
-		return modelfile.Index, slices.Compact(slices.Sorted(maps.Values(index.Shards))), err
+	if shards, err := readShards(files); !errors.Is(err, fs.ErrNotExist) {
+		return modelfile.Index, shards, err
 	}
 	if _, err := fs.Stat(files, modelfile.Quantized); err == nil {
 		return modelfile.Quantized, []string{modelfile.Quantized}, nil
@@ -66,8 +63,20 @@ func findWeights(files fs.FS) (name string, parts []string, err error) {
 	return "", nil, explainNoWeights(files)
 }
 
+// readShards returns the files that a model's index lists.
+func readShards(files fs.FS) ([]string, error) {
+	var index struct {
+		Shards map[string]string `json:"weight_map"`
+	}
+	err := modelfile.ReadJSON(files, modelfile.Index, &index, nil)
+	return slices.Compact(slices.Sorted(maps.Values(index.Shards))), err
+}
+
+// pickleFiles are where transformers looks for weights if there are no safetensors.
+var pickleFiles = []string{"pytorch_model.bin", "pytorch_model.bin.index.json"}
+
 func explainNoWeights(files fs.FS) error {
-	for _, name := range []string{"pytorch_model.bin", "pytorch_model.bin.index.json"} {
+	for _, name := range pickleFiles {
 		if _, err := fs.Stat(files, name); err == nil {
 			return fmt.Errorf("the model has only pickled weights, %s, which cannot be read without running their code: "+
 				"load it with Python's transformers, call save_pretrained(FOLDER), and use that folder", name)
