@@ -33,7 +33,8 @@ func (f lu) invertible(name string) lu {
 		return f // no pivot inherits another's error
 	}
 	condition := f.condition()
-	singular := condition.Mul(epsilon(f.a)).Ge(1).And(condition.IsFinite()) // an overflow says nothing
+	// The product estimates the solution's relative error. At a half, not even its first bit is sure.
+	singular := condition.Mul(epsilon(f.a)).Ge(0.5).And(condition.IsFinite()) // an overflow says nothing
 	f.factors = checkedBy(f.factors, condition, singular.Not(),
 		name+": the matrix must not be singular, but it is within rounding of one that is, by its condition number")
 	return f
@@ -45,6 +46,9 @@ func (f lu) invertible(name string) lu {
 // If A·x = y, and each |y| is at most δ times its row of |A|·|x|, then a relative change of δ in A's elements
 // can make A·x zero (Oettli and Prager). The bound is 1/δ. As in Hager's estimator, one solve with the transpose
 // finds the signs of a y that A⁻¹ magnifies most.
+//
+// That change needs every element to err in the worst direction, and rounding errors have either sign. So the terms of
+// |A|·|x| are added in quadrature. Their plain sum is up to √n times more, and would refuse a kernel matrix with a usual jitter.
 func (f lu) condition() builder.Tensor {
 	f.a = f.a.Detach()
 	magnitudes := f.a.Abs()
@@ -58,7 +62,7 @@ func (f lu) condition() builder.Tensor {
 
 	sizes := magnitudes.Sum(-1).Unsqueeze(-1)
 	x := f.solve(builder.Where(signs.Lt(0), sizes.Neg(), sizes))
-	return magnitudes.MatMul(x.Abs()).Div(sizes).Amin(-2, -1)
+	return magnitudes.Div(sizes).Mul(x.T()).Square().Sum(-1).Amin(-1).Sqrt()
 }
 
 func (f lu) solve(b builder.Tensor) builder.Tensor {

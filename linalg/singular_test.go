@@ -12,6 +12,28 @@ import (
 	"github.com/gradc/gradc/linalg"
 )
 
+// A Gaussian process's kernel is singular but for its jitter. Here that is 84 times the last bit of
+// an element: less than a row's rounding errors come to if all have one sign, but far more than they do come to.
+func TestSolveTakesAJitteredKernel(t *testing.T) {
+	const n = 600
+	prog, err := gradc.Compile(func(g *builder.Graph) {
+		g.Func("Fit", func(f *builder.Func) {
+			x := g.Arange(ir.F32, n).Div(n)
+			kernel := x.Unsqueeze(1).Sub(x.Unsqueeze(0)).Div(0.2).Square().Mul(-0.5).Exp()
+			y := x.Mul(6).Sin().Unsqueeze(1)
+			weights := linalg.Solve(kernel.Add(g.Eye(n).Mul(1e-5)), y)
+			f.Output("error", kernel.MatMul(weights).Sub(y).Abs().Amax())
+		})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var worst float32
+	if err := prog.Func("Fit").Call(&worst); err != nil || !(worst < 0.01) {
+		t.Errorf("the fit is off by %v, and the error is %v", worst, err)
+	}
+}
+
 // The matrix is u·uᵀ, with its rows and columns scaled. With a column of u cleared, it is singular, but its pivots seldom show that.
 func TestSolveRefusesWhatIsSingularButForRounding(t *testing.T) {
 	const n, trials = 40, 50
