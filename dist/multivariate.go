@@ -21,7 +21,7 @@ func NewMultivariateNormal(loc, covariance builder.Value) MultivariateNormal {
 }
 
 // maxAsymmetry is by how much the two correlations of a pair of variables may differ. It is far above
-// the rounding of a BF16 matmul or of a long recursion, and far below what a Cholesky factor has.
+// the rounding of a BF16 matmul or of a stable recursion, and far below what a Cholesky factor has.
 const maxAsymmetry = 0.05
 
 // symmetric returns a covariance, and fails the call if its triangles disagree. Other faults are left to Cholesky.
@@ -29,7 +29,8 @@ func symmetric(name string, covariance tensor) tensor {
 	if covariance.Rank() < 2 || covariance.Dim(-1) != covariance.Dim(-2) || !covariance.DType().IsFloat() {
 		return covariance
 	}
-	const requirement = "the covariance must be symmetric, and a Cholesky factor goes to NewMultivariateNormalTril"
+	const requirement = "the covariance must be symmetric (in a recursion, average it with its transpose at each step; " +
+		"a Cholesky factor goes to NewMultivariateNormalTril)"
 	return covariance.Expect(name, builder.Satisfies(requirement, func(c tensor) tensor {
 		c = c.Detach()
 		std := c.Diagonal(0, -2, -1).Sqrt()
