@@ -289,7 +289,10 @@ func TestAFailedDownloadLosesNoWeights(t *testing.T) {
 	wantError(t, err, "no network")
 	check()
 
-	_, draft, _ := strings.Cut(err.Error(), "the new weights are in ")
+	_, draft, ok := strings.Cut(err.Error(), "the new weights are in ")
+	if !ok {
+		t.Fatal(err)
+	}
 	must(0, os.WriteFile(filepath.Join(draft, "tokenizer.json"), must(fs.ReadFile(sentence, "tokenizer.json")), 0o666))
 	must(0, os.WriteFile(filepath.Join(draft, "tokenizer_config.json"), must(fs.ReadFile(sentence, "tokenizer_config.json")), 0o666))
 	published.Close(t, "logits", classify(t, draft), classify(t, saved(t, m, sentence, labels)), 0)
