@@ -38,14 +38,21 @@ type source struct {
 	size   [2]int // the memory of the shape that a size stands for
 }
 
+// inGo returns t as a model's code names it.
+func inGo(t DType) string {
+	if t == Bool {
+		return "ir.Bool"
+	}
+	return "ir." + strings.ToUpper(t.String())
+}
+
 // readFor points s at arg, which is given for the input p.
 func (s *source) readFor(p *program.Port, arg any) error {
 	if !p.IsSize() {
 		err := s.read(arg, p.DType)
 		if t, _ := arg.(*Tensor); err != nil && t != nil && t.data.dtype.IsValid() && t.data.dtype != p.DType {
 			// A file chose its type, as NumPy chooses f64, and the model is the place to convert it.
-			return fmt.Errorf("%w; declare the input as ir.%s, and call To(ir.%s) on it",
-				err, strings.ToUpper(t.data.dtype.String()), strings.ToUpper(p.DType.String()))
+			return fmt.Errorf("%w; declare the input as %s, and call To(%s) on it", err, inGo(t.data.dtype), inGo(p.DType))
 		}
 		return err
 	}

@@ -97,6 +97,7 @@ func TestBadArguments(t *testing.T) {
 		{"Step", []any{nil, nil}, "input x: got nil"},
 		{"Step", []any{&x, nil}, "input x: got *[]float32"},
 		{"Step", []any{(*Tensor)(nil), nil}, "holds nothing"},
+		{"Step", []any{NewTensor([]bool{true}, 1), nil}, "declare the input as ir.Bool, and"},
 		{"Step", []any{NewTensor([]int32{1}, 1), nil}, "a *Tensor of i32, want f32; declare the input as ir.I32, and call To(ir.F32) on it"},
 		{"Step", []any{NewTensor(x, 3), nil}, "shape [3] with 2 elements"},
 		{"Step", []any{NewTensor(x, 1, 2), nil}, "the shape [1 2] does not fit f32[batch]"},
