@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradc/gradc/builder"
 	"github.com/gradc/gradc/diag"
+	"github.com/gradc/gradc/fft"
 	"github.com/gradc/gradc/internal/testing/diagtest"
 	"github.com/gradc/gradc/ir"
 	"github.com/gradc/gradc/loss"
@@ -324,15 +325,31 @@ var firstFixes = []struct {
 			return loss.KLDiv(z.LogSoftmax(1), apply(fixed, tensor.Exp, b.x.LogSoftmax(1)))
 		})
 	}},
-	{diag.DoubleSquash, "use Div in place of Mul", func(g graph, fixed bool) {
+	{diag.DoubleSquash, "divide the cosines by the temperature", func(g graph, fixed bool) {
 		contrast(g, func(cos tensor) tensor { return either(fixed, cos.Mul, cos.Div)(0.07) })
 	}},
-	{diag.DoubleSquash, "use Mul in place of Div", func(g graph, fixed bool) {
+	{diag.DoubleSquash, "multiply the cosines by a scale", func(g graph, fixed bool) {
 		contrast(g, func(cos tensor) tensor { return either(fixed, cos.Div, cos.Mul)(20) })
 	}},
 	{diag.NotUpdated, "swap the two sides", func(g graph, fixed bool) {
 		learnValues(g, loss.MSE)
 		g.Func("Sync", func(fn) { follow(g, either(fixed, "online", "target"), either(fixed, "target", "online")) })
+	}},
+	{diag.InvertedMask, "invert the mask", func(g graph, fixed bool) {
+		encode(g, func(ids, h tensor) tensor {
+			return nn.Attention(h, h, h, nn.KeyPadding(apply(fixed, tensor.Not, ids.Ne(0))))
+		})
+	}},
+	{diag.LayerMismatch, "apply the same ops in both", func(g graph, fixed bool) {
+		joined(g, tensor.GELU, either(fixed, tensor.Tanh, tensor.GELU))
+	}},
+	{diag.PartwiseProduct, "write fft.Mul(z, w)", func(g graph, fixed bool) {
+		convolve(g, func(z, w tensor) tensor {
+			if fixed {
+				return fft.Mul(z, w)
+			}
+			return z.Mul(w)
+		})
 	}},
 	{diag.SoftmaxAxis, "for one score, use Sigmoid", func(g graph, fixed bool) {
 		fit(g, 1, func(b batch, z tensor) tensor {

@@ -31,12 +31,23 @@ func (f *function) partwiseProducts() {
 				note(first.Pos, "the first comes from this %s", first.Call),
 				note(second.Pos, "the second comes from this %s", second.Call),
 			},
-			Fixes: []string{"write fft.Mul(z, w) in place of z.Mul(w)"},
+			Fixes: []string{"write fft.Mul(z, w) in place of z.Mul(w)", "if this is meant, call Allow(diag.PartwiseProduct) on the product"},
 		}, n.Results[0])
 	}
 }
 
 func hasPairs(v *ir.Value) bool { return v.Rank() > 0 && v.Shape[v.Rank()-1] == 2 }
+
+// keepsParts reports whether n takes the real parts of its operand x to
+// the real parts of its result, and the imaginary parts to the imaginary ones.
+func keepsParts(n *ir.Node, x *ir.Value) bool {
+	if len(n.Results) != 1 || !hasPairs(x) || !hasPairs(n.Results[0]) {
+		return false
+	}
+	parts := x.Rank() - 1
+	swaps := n.Op == ir.Slice && n.Attrs.Step[parts] < 0
+	return !swaps && n.ResultAxis(slices.Index(n.Args, x), parts) == n.Results[0].Rank()-1
+}
 
 // transformOf returns the last node of the transform whose result, or its conjugate, v is a view of, or nil.
 func transformOf(v *ir.Value) *ir.Node {
@@ -44,7 +55,7 @@ func transformOf(v *ir.Value) *ir.Node {
 		switch n := v.Def; {
 		case slices.Contains([]string{"FFT", "FFT2", "RFFT", "RFFT2", "STFT", "Conj"}, n.Call):
 			return n
-		case !n.Op.Is(ir.View) && n.Op != ir.Allow:
+		case !n.Op.Is(ir.View|ir.Marker) || !keepsParts(n, n.Args[0]):
 			return nil
 		}
 	}
@@ -54,14 +65,33 @@ func transformOf(v *ir.Value) *ir.Node {
 // inverseReach is how many ops may lie between a product and its inverse transform.
 const inverseReach = 4
 
-// isInverted reports whether the pairs in v reach an inverse transform.
+// isInverted reports whether the pairs in v reach an inverse transform as they are, but for sums and factors.
+//
+// A program that swaps, splits or sums the parts knows what they are. It is working
+// out a complex product by hand, in which the product of like parts is one term.
 func (f *function) isInverted(v *ir.Value, reach int) bool {
-	return slices.ContainsFunc(f.users[v], func(n *ir.Node) bool {
-		if slices.Contains([]string{"IFFT", "IFFT2", "IRFFT", "IRFFT2", "ISTFT"}, n.Call) {
-			return true
+	inverted := false
+	for _, n := range f.users[v] {
+		switch {
+		case slices.Contains([]string{"IFFT", "IFFT2", "IRFFT", "IRFFT2", "ISTFT"}, n.Call):
+			inverted = true
+		case slices.Contains([]string{"Abs", "Power", "Angle"}, n.Call): // these take v for a complex number too
+		case !keepsParts(n, v):
+			return false
+		case reach > 0 && isLinear(n):
+			inverted = inverted || f.isInverted(n.Results[0], reach-1)
 		}
-		return reach > 0 && len(n.Results) == 1 && hasPairs(n.Results[0]) && f.isInverted(n.Results[0], reach-1)
-	})
+	}
+	return inverted
+}
+
+// isLinear reports whether n only arranges, sums or scales.
+func isLinear(n *ir.Node) bool {
+	switch n.Op {
+	case ir.Add, ir.Sub, ir.Neg, ir.Mul, ir.Div, ir.Sum, ir.Mean, ir.Dot, ir.Convert:
+		return true
+	}
+	return copied(n) != nil
 }
 
 // emptyBands finds mel filters that are so narrow that they fall between two bins.

@@ -22,7 +22,8 @@ import (
 //
 // If such a key is hidden, the attention sees copies of one token and nothing else. That
 // is sound for a marker such as [CLS], at which earlier layers have gathered its context. So
-// it is reported only if the model says that the token is padding, or has no such layer.
+// it is reported only if the model says that the token is padding, or has no such layer, and
+// no other attention beside this one that reads the rest of the tokens.
 
 const (
 	// hiddenScore is the greatest score that counts as masked. It is the mildest fill in common use, BERT's.
@@ -40,9 +41,9 @@ type tokenTest struct {
 	token float64
 }
 
-// A padding is a token that the model calls padding, in one input or, if ids is nil, in all.
+// A padding is a token that the model calls padding. Another table's row of that number is not one.
 type padding struct {
-	ids   *ir.Value
+	table *ir.Variable
 	token float64
 }
 
@@ -60,23 +61,35 @@ type maskReader struct {
 	*function
 	keyValues memo[axisOf, maskValue]
 	contexts  memo[contextQuery, bool]
-	embedded  func() map[*ir.Value]bool // see [function.embeddedInputs]
-	paddings  func() map[padding]bool   // see [maskReader.declaredPaddings]
+	tables    func() map[*ir.Value]*ir.Variable // see [function.tokenTables]
+	paddings  func() map[padding]bool           // see [maskReader.declaredPaddings]
 }
 
 // invertedMasks reports the attentions that see only padding, with one finding for each test.
 func (f *function) invertedMasks() {
-	r := &maskReader{function: f, embedded: sync.OnceValue(f.embeddedInputs)}
+	r := &maskReader{function: f, tables: sync.OnceValue(f.tokenTables)}
 	r.paddings = sync.OnceValue(r.declaredPaddings)
 	mask := func(softmax *ir.Node) maskValue { return r.valueAt(softmax.Args[0], softmax.Attrs.Axis) }
-	blind := filter(f.nodes, func(n *ir.Node) bool {
-		return n.Op == ir.Softmax && mask(n).hidesKeys() && r.embedded()[mask(n).test.ids] && f.weighsValues(n)
+	softmaxes := filter(f.nodes, func(n *ir.Node) bool { return n.Op == ir.Softmax })
+	blind := filter(softmaxes, func(n *ir.Node) bool {
+		return mask(n).hidesKeys() && r.tables()[mask(n).test.ids] != nil && f.weighedValues(n) != nil
 	})
+	if len(blind) == 0 {
+		return
+	}
+	// These are the tokens that some attention of the first layer does see.
+	seen := map[axisOf]bool{}
+	for _, n := range softmaxes {
+		if tokens := f.axisOrigin(axisOf{n.Args[0], n.Attrs.Axis}); !mask(n).hidesKeys() && r.lacksContext(n, tokens) {
+			seen[tokens] = true
+		}
+	}
 	for _, group := range groupBy(blind, func(n *ir.Node) tokenTest { return mask(n).test }) {
 		test := mask(group[0]).test
-		isPadding := r.paddings()[padding{test.ids, test.token}] || r.paddings()[padding{nil, test.token}]
-		lacksContext := func(n *ir.Node) bool { return !r.hasContext(n.Args[0], axisOf{test.ids, test.axis}) }
-		if isPadding || slices.ContainsFunc(group, lacksContext) {
+		tokens := axisOf{test.ids, test.axis}
+		isPadding := r.paddings()[padding{r.tables()[test.ids], test.token}]
+		lacksContext := func(n *ir.Node) bool { return r.lacksContext(n, tokens) }
+		if isPadding || !seen[tokens] && slices.ContainsFunc(group, lacksContext) {
 			f.reportInverted(test, group)
 		}
 	}
@@ -260,22 +273,21 @@ func (f *function) integerInput(v *ir.Value) *ir.Value {
 	return nil
 }
 
-// embeddedInputs returns the inputs that are looked up in a table of tokens.
-func (f *function) embeddedInputs() map[*ir.Value]bool {
-	embedded := map[*ir.Value]bool{}
+// tokenTables returns the table of tokens in which each input is looked up, if there is one.
+func (f *function) tokenTables() map[*ir.Value]*ir.Variable {
+	tables := map[*ir.Value]*ir.Variable{}
 	for _, n := range f.nodes {
 		if n.Op != ir.Gather || f.version[f.source(n.Args[0])] == nil || n.Args[0].Shape[n.Attrs.Axis] < minVocabulary {
 			continue
 		}
 		if ids := f.integerInput(n.Args[1]); ids != nil {
-			embedded[ids] = true
+			tables[ids] = f.version[f.source(n.Args[0])]
 		}
 	}
-	return embedded
+	return tables
 }
 
-// declaredPaddings returns each embedding's PaddingIndex, which holds for its input,
-// and the tokens that a loss ignores, which hold for all.
+// declaredPaddings returns each embedding's PaddingIndex, and the tokens that a loss ignores.
 func (r *maskReader) declaredPaddings() map[padding]bool {
 	paddings := map[padding]bool{}
 	for _, n := range r.nodes {
@@ -283,20 +295,21 @@ func (r *maskReader) declaredPaddings() map[padding]bool {
 		case n.Op == ir.Eq && n.Call == "Embedding":
 			token, ok := rewrite.Uniform(n.Args[1])
 			if ids := r.integerInput(n.Args[0]); ok && ids != nil {
-				paddings[padding{ids, token}] = true
+				paddings[padding{r.tables()[ids], token}] = true
 			}
-		case n.Op == ir.Expect && n.Attrs.Name == attr.Classes && r.embedded()[r.integerInput(n.Args[0])]:
+		case n.Op == ir.Expect && n.Attrs.Name == attr.Classes:
+			table := r.tables()[r.integerInput(n.Args[0])]
 			for _, ignored := range n.Attrs.Start {
-				paddings[padding{nil, float64(ignored)}] = true
+				paddings[padding{table, float64(ignored)}] = true
 			}
 		}
 	}
 	return paddings
 }
 
-// weighsValues reports whether the result of a softmax weighs vectors, as in attention.
-// Otherwise it may be a choice among the places that hold one token, such as a board's empty cells.
-func (f *function) weighsValues(softmax *ir.Node) bool {
+// weighedValues returns the vectors that the result of a softmax weighs, as in attention. If there are none
+// it returns nil: the softmax may be a choice among the places that hold one token, such as a board's empty cells.
+func (f *function) weighedValues(softmax *ir.Node) *ir.Value {
 	const reach = 16 // values: enough for dropout, a cast and a reshape
 	queue := []*ir.Value{softmax.Results[0]}
 	for i := 0; i < min(len(queue), reach); i++ {
@@ -304,14 +317,20 @@ func (f *function) weighsValues(softmax *ir.Node) bool {
 		for _, n := range f.users[v] {
 			isProduct := n.Op == ir.Dot || n.Op == ir.Mul && v.Op() == ir.Broadcast
 			if isProduct && f.data()[n.Args[0]] && f.data()[n.Args[1]] {
-				return true
+				return n.Args[1-slices.Index(n.Args, v)]
 			}
 			if n.Op.Is(ir.Elementwise | ir.View) {
 				queue = append(queue, n.Results[0])
 			}
 		}
 	}
-	return false
+	return nil
+}
+
+// lacksContext reports whether softmax is an attention's, whose scores and values know only the tokens at their own places.
+func (r *maskReader) lacksContext(softmax *ir.Node, tokens axisOf) bool {
+	values := r.weighedValues(softmax)
+	return values != nil && !r.hasContext(softmax.Args[0], tokens) && !r.hasContext(values, tokens)
 }
 
 // A contextQuery asks about a value, and about the axis of an input along which the tokens run.

@@ -19,13 +19,14 @@ import (
 //   - The fixed network makes a bootstrapped target, r + g*Q'(s'), which must follow what is learned.
 //   - It makes some target, it is not frozen, and each training step mixes it into the trained
 //     one. That is a moving average, as in BYOL or a mean teacher, with its sides swapped.
+//     A choice between the two, as when some weights are restored or a flag restarts them, is no average.
 
 // A pull is an assignment to a trained parameter from a variable that never changes.
 type pull struct {
 	f        *function
 	update   *ir.Node
 	to, from *ir.Variable
-	mixes    bool // whether the parameter's own value takes part
+	mixes    bool // whether it is an average with the parameter's own value
 }
 
 // reversedUpdates reports the pulls from the networks that make the objectives' targets.
@@ -41,18 +42,22 @@ func (c *checker) reversedUpdates(objectives []*objective) {
 			return !c.explained[p.from] && (bootstraps[p.from] || teachers[p.from] && p.mixes && p.f == o.f)
 		})
 		if len(wrong) > 0 {
-			o.reportReversed(wrong)
+			o.reportReversed(wrong, slices.ContainsFunc(wrong, func(p pull) bool { return bootstraps[p.from] }))
 		}
 	}
 }
 
-func (o *objective) reportReversed(pulls []pull) {
+func (o *objective) reportReversed(pulls []pull, bootstrapped bool) {
 	pulls = each(groupBy(pulls, func(p pull) *ir.Variable { return p.from }), func(same []pull) pull { return same[0] })
 	from := each(pulls, func(p pull) *ir.Variable { return p.from })
 	for _, v := range from {
 		o.f.c.explained[v] = true
 	}
 	first := pulls[0]
+	accept := "call Freeze on it"
+	if bootstrapped { // such a target is often frozen, and still meant to follow
+		accept = "call Allow(diag.NotUpdated) on the loss"
+	}
 	o.f.c.report(diag.Diagnostic{
 		Code:     diag.NotUpdated,
 		Severity: diag.Warning,
@@ -61,7 +66,7 @@ func (o *objective) reportReversed(pulls []pull) {
 			names(from), prose.Them(len(from)), called(first.update), first.from.Name, first.to.Name),
 		Related: []diag.Related{note(o.node.Pos, "this Backward trains towards that target")},
 		Fixes: []string{fmt.Sprintf("swap the two sides, so that %s is assigned, and follows %s", first.from.Name, first.to.Name),
-			"if the target is meant to stay as it is, call Allow(diag.NotUpdated) on the loss"},
+			"if the target is meant to stay as it is, " + accept},
 	}, o.loss, first.update.Args[0])
 }
 
@@ -80,10 +85,10 @@ func (c *checker) pulls(objectives []*objective) []pull {
 			if !trained[to] {
 				continue
 			}
-			blend := f.blendOf(update)
+			blend, chooses := f.blendOf(update)
 			others := filter(blend, func(v *ir.Variable) bool { return v != to })
 			if len(others) == 1 && !c.updated[others[0]] {
-				pulls = append(pulls, pull{f, update, to, others[0], len(blend) > 1})
+				pulls = append(pulls, pull{f, update, to, others[0], len(blend) > 1 && !chooses})
 			}
 		}
 	}
@@ -91,16 +96,25 @@ func (c *checker) pulls(objectives []*objective) []pull {
 }
 
 // blendOf returns the variables that update combines element by element, or nil if it applies a gradient too.
-func (f *function) blendOf(update *ir.Node) []*ir.Variable {
+// It also reports whether a condition or a mask chooses among them.
+func (f *function) blendOf(update *ir.Node) (variables []*ir.Variable, chooses bool) {
 	stepped := false
 	blend := f.graph.Walk(func(e flow.Edge) bool {
 		stepped = stepped || e.Node.Op == ir.Grad
+		chooses = chooses || isChoice(e)
 		return !stepped && f.version[e.To] == nil && (e.Node.Op.Is(ir.Elementwise) || len(e.Node.Regions) > 0 && e.From.Rank() == e.To.Rank())
 	}, update.Args[0])
 	if stepped {
-		return nil
+		return nil, false
 	}
-	return f.variables(blend, func(v *ir.Variable) bool { return slices.Equal(v.Type.Shape, update.Results[0].Shape) })
+	return f.variables(blend, func(v *ir.Variable) bool { return slices.Equal(v.Type.Shape, update.Results[0].Shape) }), chooses
+}
+
+// isChoice reports whether a condition decides what passes along e.
+func isChoice(e flow.Edge) bool {
+	selects := e.Node.Op == ir.Select && e.Node.Call != "Lerp" // which starts from its nearer end, for accuracy
+	isMask := e.From.DType.IsFloat() && isIndicator(e.From)
+	return selects || isMask || len(e.Node.Regions) > 0
 }
 
 // labels returns the data that meets what is trained, and gets no gradient itself.
@@ -111,8 +125,11 @@ func (o *objective) labels() (labels []*ir.Value) {
 	return labels
 }
 
-// bootstrapVariables returns the variables behind the targets that are data plus a network's output, where the
-// network does not read the prediction's input. One that does read it is a teacher, whose output is blended with labels.
+// bootstrapVariables returns the variables behind the targets that are a reward plus a network's discounted output.
+//
+// Distillation makes sums like that too, but they differ in one of three ways. A teacher reads its
+// student's input. Or it is blended with labels, and then both have weights, or neither has.
+// Or it takes a step from a point, as in diffusion, and then the point is what it reads.
 func (o *objective) bootstrapVariables() map[*ir.Variable]bool {
 	var predictions, misfits []*ir.Value
 	for _, t := range o.terms {
@@ -123,12 +140,13 @@ func (o *objective) bootstrapVariables() map[*ir.Variable]bool {
 	}
 	f := o.f
 	predicted := f.graph.Depends(predictions...)
-	var futures []*ir.Value
+	var futures, rewards []*ir.Value
+	isReward := func(x *ir.Value) bool { return o.data[x] && !f.modelled()[x] && !isScaled(x) }
 	f.graph.Walk(func(e flow.Edge) bool {
-		if e.Node.Op == ir.Add && o.isLabel(e.To) && f.modelled()[e.From] {
-			isReward := func(x *ir.Value) bool { return o.data[x] && !f.modelled()[x] }
-			if slices.ContainsFunc(e.Node.Args, isReward) {
+		if e.Node.Op == ir.Add && o.isLabel(e.To) && f.modelled()[e.From] && isDiscounted(e.From) {
+			if i := slices.IndexFunc(e.Node.Args, isReward); i >= 0 {
 				futures = append(futures, e.From)
+				rewards = append(rewards, arranged(e.Node.Args[i]))
 			}
 		}
 		// From the error to the sum that makes its target, there is no layer.
@@ -139,8 +157,21 @@ func (o *objective) bootstrapVariables() map[*ir.Variable]bool {
 	readsOtherInput := slices.ContainsFunc(f.Body.Params, func(v *ir.Value) bool {
 		return f.isInput(v) && v.Rank() > 0 && predicted[v] && !future[v]
 	})
-	if !readsOtherInput {
+	readsReward := slices.ContainsFunc(rewards, func(v *ir.Value) bool { return future[v] })
+	if !readsOtherInput || readsReward {
 		return nil
 	}
 	return setOf(f.variables(future, func(*ir.Variable) bool { return true }))
+}
+
+// isScaled reports whether v is a constant multiple of something.
+func isScaled(v *ir.Value) bool {
+	v = arranged(v)
+	return (v.Op() == ir.Mul || v.Op() == ir.Div) && slices.ContainsFunc(v.Def.Args, isUniform)
+}
+
+// isDiscounted reports whether v has a factor, or is cut off where an episode ends.
+func isDiscounted(v *ir.Value) bool {
+	op := arranged(v).Op()
+	return op == ir.Mul || op == ir.Select
 }

@@ -20,6 +20,7 @@ import (
 // A route overlooks what may differ between training and use: dropout, pooling, reshapes, constant
 // factors, and whatever is added, such as noise or a residual connection. Any other op, such as
 // a sample or a rounding, makes it unknown, and a layer with an unknown route is not judged.
+// Nor are weights that are rewritten after training, since a norm may have been folded into them.
 
 // routeSteps gives the family of each activation and norm. Those of a family stand in for each other
 // on purpose, as a cheaper form does in deployment, or a smoother one for a saliency map.
@@ -83,10 +84,16 @@ func (c *checker) layerMismatches(objectives []*objective) {
 	type pair struct{ from, to *ir.Variable }
 	trained := map[link]bool{}
 	example := map[pair]junction{}
+	rewritten := map[*ir.Variable]bool{}
 	var used []junction
 	for _, f := range c.funcs {
 		if !trains[f] {
 			used = append(used, f.junctions()...)
+			for _, update := range f.updates() {
+				if update.Call == "Assign" { // not an optimizer's step
+					rewritten[f.version[update.Results[0]]] = true
+				}
+			}
 			continue
 		}
 		for _, j := range f.junctions() {
@@ -100,6 +107,9 @@ func (c *checker) layerMismatches(objectives []*objective) {
 	}
 	for _, uses := range groupBy(used, func(j junction) use { return use{j.f, pair{j.input.weight, j.weight}} }) {
 		j := uses[0]
+		if rewritten[j.input.weight] || rewritten[j.weight] {
+			continue
+		}
 		model, ok := example[pair{j.input.weight, j.weight}]
 		_, unknown := example[pair{nil, j.weight}]
 		// A function that also takes the trained route compares the two.
@@ -205,16 +215,24 @@ func isPooling(n *ir.Node) bool {
 	return strings.Contains(n.Call, "MaxPool") || strings.Contains(n.Call, "AvgPool")
 }
 
+// isUniform reports whether v is one constant in every place.
+func isUniform(v *ir.Value) bool {
+	_, ok := rewrite.Uniform(v)
+	return ok
+}
+
 // keepsRoute reports whether a route overlooks n.
 func (f *function) keepsRoute(n *ir.Node) bool {
 	switch n.Op {
-	case ir.Add, ir.Mean:
+	case ir.Mean:
 		return true
+	case ir.Add:
+		// A shift by a constant turns one activation into another: sigmoid(x) = tanh(x/2)/2 + 1/2.
+		return !slices.ContainsFunc(n.Args, isUniform)
 	case ir.Convert:
 		return n.Results[0].DType.IsFloat()
 	case ir.Mul, ir.Div:
-		_, constant := rewrite.Uniform(n.Args[1])
-		return constant
+		return isUniform(n.Args[1])
 	case ir.Select:
 		return f.isDropout(n)
 	}

@@ -103,7 +103,7 @@ func (f *function) findSpan(v *ir.Value) span {
 	if len(n.Args) == 0 {
 		return unbounded
 	}
-	if isCosine(n) {
+	if isOneCosine(n) {
 		return span{-1, 1, n}
 	}
 	x := f.span(n.Args[0])
@@ -257,6 +257,34 @@ func isCosine(n *ir.Node) bool {
 	x, y := innerProduct(arranged(n.Args[0]).Def)
 	lengths := each(arranged(n.Args[1]).Def.Args, lengthOf)
 	return x != nil && slices.Contains(lengths, x) && slices.Contains(lengths, y)
+}
+
+// isOneCosine is like isCosine, but false for an inner product that runs over several
+// unit vectors, such as one for each head. That is a sum of cosines, and may exceed 1.
+func isOneCosine(n *ir.Node) bool {
+	if !isCosine(n) {
+		return false
+	}
+	x, y := innerProduct(n)
+	if x == nil { // the lengths come afterwards, one for each result
+		return true
+	}
+	isWhole := func(unit *ir.Value) bool {
+		vectors := arranged(unit.Def.Args[1]).Elements()
+		return vectors*summands(n) == unit.Elements()
+	}
+	return isWhole(x) && isWhole(y)
+}
+
+// summands returns how many products are summed in each result of the inner product n.
+func summands(n *ir.Node) int {
+	count := 1
+	for axis, size := range n.Args[0].Shape {
+		if n.ResultAxis(0, axis) < 0 {
+			count *= size
+		}
+	}
+	return count
 }
 
 // innerProduct returns the factors of n, if it is a sum of products.

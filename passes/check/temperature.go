@@ -35,9 +35,9 @@ func (o *objective) shrunkCosines() {
 			continue
 		}
 		o.f.c.blamed[c.scale] = true
-		fix := "use Div in place of Mul: logits are cosines divided by the temperature"
+		fix := "divide the cosines by the temperature, in place of multiplying"
 		if c.scale.Op == ir.Div {
-			fix = "use Mul in place of Div: logits are cosines times a scale above 1"
+			fix = "multiply the cosines by a scale above 1, in place of dividing"
 		}
 		o.f.c.report(diag.Diagnostic{
 			Code:     diag.DoubleSquash,
@@ -77,7 +77,7 @@ func (o *objective) cosines(v *ir.Value, known *memo[*ir.Value, scaledCosines]) 
 		switch {
 		case n == nil:
 			return scaledCosines{}
-		case isCosine(n):
+		case isOneCosine(n):
 			return scaledCosines{bound: 1}
 		case n.Op == ir.Mul, n.Op == ir.Div:
 			return o.scaled(n, known)

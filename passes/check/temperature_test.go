@@ -44,7 +44,7 @@ func TestShrunkCosines(t *testing.T) {
 		},
 		"over the root of the width, with a hidden place": func(g graph) {
 			contrast(g, func(cos tensor) tensor {
-				return cos.MaskedFill(g.Eye(8).Roll(1, 0).Gt(0), math.Inf(-1)).Div(8) // WARNING double-squash "use Mul"
+				return cos.MaskedFill(g.Eye(8).Roll(1, 0).Gt(0), math.Inf(-1)).Div(8) // WARNING double-squash "multiply the cosines"
 			})
 		},
 		"a positive joined to negatives": func(g graph) {
