@@ -40,7 +40,7 @@ func TestTheManualGivesEachLimit(t *testing.T) {
 		"Modules":                        Modules,
 		"Bytes in a token":               Token,
 		"Steps in a tokenizer's":         TokenizerSteps,
-		"Times as long":                  TokenizerGrowth,
+		"Factor by which":                TokenizerGrowth,
 		"Its text":                       memory.Bytes(ChatTemplate),
 		"Statements":                     ChatDepth,
 		"Work of one run":                memory.Bytes(ChatWork),
