@@ -147,7 +147,7 @@ func exports(t *testing.T) []exported {
 func TestExportComesBack(t *testing.T) {
 	for _, e := range exports(t) {
 		t.Run(e.name, func(t *testing.T) {
-			m := must(onnx.LoadOptions{KeepHalves: true}.Parse(e.file))(t)
+			m := must(onnx.LoadOptions{KeepHalf: true}.Parse(e.file))(t)
 			if i := slices.Index(m.Outputs(), "positive"); i >= 0 { // its size depends on the data
 				m = must(m.Tap(m.Outputs()[:i]...))(t)
 			}

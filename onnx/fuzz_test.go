@@ -78,7 +78,7 @@ func requireNoBug(t *testing.T, refusal error) {
 func compilesOrIsRefused(t *testing.T, data []byte) {
 	var a *ir.Array
 	var m *onnx.Model
-	options := onnx.LoadOptions{KeepHalves: crc32.ChecksumIEEE(data)%2 == 0} // either, for about half of the files
+	options := onnx.LoadOptions{KeepHalf: crc32.ChecksumIEEE(data)%2 == 0} // either, for about half of the files
 	var err error
 	if fuzztest.Frugal(t, len(data), func() { a, err = onnxpb.DecodeTensor(data) }); err == nil {
 		b := must(onnxpb.DecodeTensor(onnxpb.EncodeTensor(&onnxpb.Tensor{Array: a})))(t)

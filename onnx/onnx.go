@@ -38,9 +38,9 @@ func Parse(data []byte) (*Model, error) { return LoadOptions{}.Parse(data) }
 
 // LoadOptions say how a file is read. The zero value is what [Load] and [Parse] use.
 type LoadOptions struct {
-	// KeepHalves leaves the weights, inputs and outputs that are float16 or bfloat16 in
+	// KeepHalf leaves the weights, inputs and outputs that are float16 or bfloat16 in
 	// those types. Otherwise they become F32. The nodes compute in F32 either way.
-	KeepHalves bool
+	KeepHalf bool
 }
 
 // Load is like the function [Load], with the options o.
@@ -67,7 +67,7 @@ func (o LoadOptions) Parse(data []byte) (*Model, error) {
 }
 
 func (o LoadOptions) decode(data *memory.Block, path string) (*Model, error) {
-	file, err := onnxpb.Decode(data, path, o.KeepHalves)
+	file, err := onnxpb.Decode(data, path, o.KeepHalf)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (o LoadOptions) decode(data *memory.Block, path string) (*Model, error) {
 // typeOf returns the type that the model gives a port. An error is among those of [Model.Supported].
 func (m *Model) typeOf(port onnxpb.Port) ir.DType {
 	t, _ := port.Elem.DType()
-	if !m.options.KeepHalves {
+	if !m.options.KeepHalf {
 		return t.Widened()
 	}
 	return t

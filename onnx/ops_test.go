@@ -186,7 +186,7 @@ func TestFloat16Model(t *testing.T) {
 	g.Outputs = []onnxpb.Port{input("y", ir.F16, 2)}
 	gives(t, compile(t, parse(t, g).Build), floats{300, 400}, floats{1000, 2000})
 
-	prog := compile(t, must(onnx.LoadOptions{KeepHalves: true}.Parse(file(g)))(t).Build)
+	prog := compile(t, must(onnx.LoadOptions{KeepHalf: true}.Parse(file(g)))(t).Build)
 	var y, w []gradc.Float16
 	if err := prog.Func("Run").Call([]gradc.Float16{half(1000), half(2000)}, &y); err != nil {
 		t.Fatal(err)

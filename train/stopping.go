@@ -15,7 +15,7 @@ import (
 	"github.com/gradc/gradc/runtime"
 )
 
-// A StopRule says when an [EarlyStopping] ends a run.
+// A StopRule says when an [EarlyStopping] ends a run, and which epochs it counts.
 type StopRule struct {
 	Patience int  // how many epochs after the best one to stop; at least 1
 	Maximize bool // whether a higher metric is better, as for an accuracy

@@ -45,14 +45,14 @@ func ReadModel(path string) (*memory.Block, error) {
 
 // Decode reads a model. path names its file; if that is "", it may have no
 // external data. The result takes over the block, and overwrites or frees it.
-// With keepHalves, initializers of 16-bit floats are not widened.
-func Decode(file *memory.Block, path string, keepHalves bool) (m *Model, err error) {
+// With keepHalf, initializers of 16-bit floats are not widened.
+func Decode(file *memory.Block, path string, keepHalf bool) (m *Model, err error) {
 	data := file.Bytes
 	if err := datafile.Placeholder(data); err != nil {
 		return nil, err
 	}
 	defer catch(&err)
-	d := decoder{path: path, keepHalves: keepHalves, external: map[region]*Tensor{}, taken: map[string]int64{}}
+	d := decoder{path: path, keepHalf: keepHalf, external: map[region]*Tensor{}, taken: map[string]int64{}}
 	m = &Model{Opsets: Opsets{}}
 	for number, f := range fields(data) {
 		switch number {
@@ -75,7 +75,7 @@ func Decode(file *memory.Block, path string, keepHalves bool) (m *Model, err err
 
 type decoder struct {
 	path         string
-	keepHalves   bool
+	keepHalf   bool
 	external     map[region]*Tensor // what has been read of other files
 	taken        map[string]int64   // and how many bytes that is, by file
 	depth, nodes int

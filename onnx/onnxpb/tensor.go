@@ -83,7 +83,7 @@ func (d *decoder) tensor(data []byte, isInitializer bool) *Tensor {
 		return t
 	}
 	s.dtype = elem
-	if !isInitializer || !d.keepHalves {
+	if !isInitializer || !d.keepHalf {
 		elem = elem.Widened()
 	}
 	typ := ir.Type{DType: elem, Shape: s.dims}

@@ -19,7 +19,11 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	x, err := tabular.Numbers[float32](t, t.Columns("town")...)
+	others, err := t.Columns("town")
+	if err != nil {
+		log.Fatal(err)
+	}
+	x, err := tabular.Numbers[float32](t, others...)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -118,11 +118,16 @@ func (t *Table) Len() int { return len(t.lines) }
 func (t *Table) Line(row int) int { return int(t.lines[row]) }
 
 // Columns returns the names of all columns but the given ones, in the file's order. It leaves
-// out a column without a name, such as the index that pandas writes.
-func (t *Table) Columns(except ...string) []string {
+// out a column without a name, such as the index that pandas writes. A given name that no column
+// has is an error, since a misspelt label would otherwise stay among the features.
+func (t *Table) Columns(except ...string) ([]string, error) {
 	omitted := map[int]bool{}
 	for _, name := range except {
-		for _, column := range t.named(name) {
+		columns := t.named(name)
+		if len(columns) == 0 {
+			return nil, t.noColumn(name)
+		}
+		for _, column := range columns {
 			omitted[column] = true
 		}
 	}
@@ -132,7 +137,7 @@ func (t *Table) Columns(except ...string) []string {
 			names = append(names, name)
 		}
 	}
-	return names
+	return names, nil
 }
 
 // named returns the columns that have a name. If one has it exactly, as X may beside x, the others do not count.
@@ -148,11 +153,15 @@ func (t *Table) named(name string) []int {
 func (t *Table) column(name string) (int, error) {
 	switch columns := t.named(name); len(columns) {
 	case 0:
-		return 0, fmt.Errorf("%s: there is no column %q; the header is %.200q", t.path, name, strings.Join(t.header, string(t.format.Separator)))
+		return 0, t.noColumn(name)
 	case 1:
 		return columns[0], nil
 	}
 	return 0, fmt.Errorf("%s: two columns are named %q; rename one", t.path, name)
+}
+
+func (t *Table) noColumn(name string) error {
+	return fmt.Errorf("%s: there is no column %q; the header is %.200q", t.path, name, strings.Join(t.header, string(t.format.Separator)))
 }
 
 func (t *Table) cell(row, column int) string {

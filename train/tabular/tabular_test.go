@@ -174,6 +174,16 @@ func TestLabels(t *testing.T) {
 	}
 }
 
+func TestAMisspeltLabelDoesNotStayAmongTheFeatures(t *testing.T) {
+	table, err := parse(Format{}, "x,price\n1,2\n", "x")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if names, err := table.Columns("prize"); err == nil || !strings.Contains(err.Error(), `no column "prize"`) {
+		t.Errorf("got %q, and the error %v", names, err)
+	}
+}
+
 func TestTooLargeIsNotRead(t *testing.T) {
 	if _, err := (Format{}).read(nil, 1<<31, []string{"x"}); err != errTooLarge {
 		t.Error(err)

@@ -30,7 +30,7 @@ func (s *source) isONNX() bool {
 }
 
 func (s *source) readONNX() (*model, error) {
-	m, err := onnx.LoadOptions{KeepHalves: s.keepHalves}.Load(s.path)
+	m, err := onnx.LoadOptions{KeepHalf: s.keepHalf}.Load(s.path)
 	if err != nil {
 		return nil, err
 	}

@@ -25,14 +25,14 @@ type source struct {
 	entries               nameList
 	sizes                 sizes
 	inputs, bound, shapes named
-	keepHalves            bool
+	keepHalf            bool
 }
 
 func (s *source) declare(flags *flag.FlagSet, c *command) {
 	flags.StringVar(&s.expr, "func", "", "the Go `expression` for the model in its package, such as 'Config{Layers: 4}.Model' (default Model)")
 	flags.StringVar(&s.weights, "weights", "", "a safetensors `file` that gives the variables their first values")
 	flags.Var(&s.entries, "entry", "the `names` of the functions to take, with commas between (default all)")
-	flags.BoolVar(&s.keepHalves, "keep-halves", false, "leave an ONNX model's 16-bit weights, inputs and outputs in their types, and not f32")
+	flags.BoolVar(&s.keepHalf, "keep-half", false, "leave an ONNX model's 16-bit weights, inputs and outputs in their types, and not f32")
 	if c.takesInputs {
 		s.inputs.declare(flags, "in", "an input, as `name=file`, in a .npy or an ONNX .pb file; may be repeated")
 		return
@@ -57,8 +57,8 @@ func (s *source) load(packages Packages, args []string) (m *model, err error) {
 		m, err = s.readONNX()
 	case len(s.bound)+len(s.shapes) > 0:
 		return nil, usagef("-bind and -shape are for an ONNX file")
-	case s.keepHalves:
-		return nil, usagef("-keep-halves is for an ONNX file")
+	case s.keepHalf:
+		return nil, usagef("-keep-half is for an ONNX file")
 	case s.isFile():
 		m, err = s.readFile()
 	case packages.Launch != nil:
