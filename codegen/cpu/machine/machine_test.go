@@ -40,6 +40,8 @@ func compile(write func(p program)) string {
 		switch {
 		case in.Op == loop.For:
 			words = append(words, "{")
+		case in.Op == loop.If:
+			words = append(words, "if {")
 		case in.Op == End:
 			words = append(words, "}")
 		case in.Args[1].Place == Memory:
@@ -76,6 +78,10 @@ func TestDecisions(t *testing.T) {
 		{"an invariant is hoisted", "load sqrt { store }", func(p program) {
 			x := p.load()
 			p.For(4, func(loop.Reg) { p.store(p.Do(loop.Sqrt, x)) })
+		}},
+		{"an invariant leaves a loop, and stays in its branch", "load if { sqrt { store } }", func(p program) {
+			x := p.load()
+			p.If(p.Tile(), func() { p.For(4, func(loop.Reg) { p.store(p.Do(loop.Sqrt, x)) }) })
 		}},
 		{"a load is not hoisted", "{ load sqrt store }", func(p program) {
 			p.For(4, func(loop.Reg) { p.store(p.Do(loop.Sqrt, p.load())) })

@@ -38,6 +38,7 @@ type simplifier struct {
 // A body is that of a loop or a branch, while it is being written.
 type body struct {
 	serial int32 // tells it from earlier bodies at its depth
+	branch bool
 	nodes  []node
 	steps  []node // what advances the counters and pointers after each iteration
 }
@@ -110,7 +111,7 @@ func (s *simplifier) nest(head node, fill func()) {
 	depth := len(s.open)
 	s.open = slices.Grow(s.open, 1)[:depth+1]
 	previous := s.open[depth] // at this depth, whose memory serves again
-	s.open[depth] = body{serial: s.bodies, nodes: previous.nodes[:0], steps: previous.steps[:0]}
+	s.open[depth] = body{serial: s.bodies, branch: head.op == loop.If, nodes: previous.nodes[:0], steps: previous.steps[:0]}
 
 	fill()
 
@@ -260,8 +261,8 @@ func (s *simplifier) constant(k loop.Kind, bits int64) id {
 	return x
 }
 
-// pure returns the result of n, computed once and in the outermost body that
-// can. If registers run short there, it costs a memory operand like a constant.
+// pure returns the result of n, computed once and outside as many loops as
+// it can be. If registers run short there, it costs a memory operand like a constant.
 func (s *simplifier) pure(n node) id {
 	if n.op == loop.Move {
 		return n.args[0]
@@ -273,6 +274,10 @@ func (s *simplifier) pure(n node) id {
 	depth := int32(tileDepth)
 	for _, arg := range n.args {
 		depth = max(depth, s.values[arg].depth)
+	}
+	// To leave only a branch saves nothing, and would make every iteration pay for a rare path.
+	for depth < s.depth() && s.open[depth+1].branch {
+		depth++
 	}
 	n.dst = s.newValue(n.kind, depth)
 	s.append(depth, s.inlineConstant(n))
