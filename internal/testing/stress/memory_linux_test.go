@@ -51,7 +51,7 @@ func table(g *builder.Graph) {
 
 func TestMemoryThatCannotBeHad(t *testing.T) {
 	underLimits(t, func(t *testing.T, limit func(uint64)) {
-		limit(256 << 20)
+		limit(400 << 20)
 		_, err := gradc.Compile(func(g *builder.Graph) {
 			for i := range 1 << 10 {
 				g.State(fmt.Sprint("v", i), builder.Normal(1), 1<<17)
@@ -59,7 +59,8 @@ func TestMemoryThatCannotBeHad(t *testing.T) {
 		})
 		wantNoRoom(t, err, "no room for the variables: the system will not give this process another 512 MiB")
 
-		_, err = gradc.Compile(func(g *builder.Graph) { g.State("w", builder.Orthogonal(1), 6_000_000, 4) })
+		// The 153 MiB of w must fit even if Go's heap has just reserved more addresses. The draw takes twice that again.
+		_, err = gradc.Compile(func(g *builder.Graph) { g.State("w", builder.Orthogonal(1), 10_000_000, 4) })
 		wantNoRoom(t, err, "no room to draw the first value of w")
 
 		x := make([]float32, 1<<14)
