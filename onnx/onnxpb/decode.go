@@ -75,7 +75,7 @@ func Decode(file *memory.Block, path string, keepHalf bool) (m *Model, err error
 
 type decoder struct {
 	path         string
-	keepHalf   bool
+	keepHalf     bool
 	external     map[region]*Tensor // what has been read of other files
 	taken        map[string]int64   // and how many bytes that is, by file
 	depth, nodes int

@@ -25,7 +25,7 @@ type source struct {
 	entries               nameList
 	sizes                 sizes
 	inputs, bound, shapes named
-	keepHalf            bool
+	keepHalf              bool
 }
 
 func (s *source) declare(flags *flag.FlagSet, c *command) {
