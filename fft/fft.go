@@ -3,8 +3,8 @@
 // A complex number is a last axis of size 2, which holds its real and imaginary parts, as in
 // torch.view_as_real. Axes are counted without that one: axis -1 of a complex [batch, n, 2] has size n.
 //
-// A transform of any length, prime or not, takes n·log(n) time. It is made of ordinary ops, on the
-// builder's public API, so it has gradients of any order, and can be generated and exported.
+// A transform of any length, prime or not, takes n·log(n) time. It is made of ordinary ops,
+// so it has gradients of any order, and can be generated and exported.
 package fft
 
 import (

@@ -12,7 +12,7 @@
 // Variables have the names that transformers gives them in a model with a head. [Save] writes
 // a model of any family as such files again.
 //
-// A family is written on gradc's public API, as one of your own would be.
+// A family's layers are written on gradc's public API, as your own would be.
 package pretrained
 
 import (
